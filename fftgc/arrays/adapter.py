@@ -1,0 +1,115 @@
+"""What fftgc needs from an array library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from typing import Any, Protocol
+
+import numpy as np
+
+from fftgc.backend import Queue
+
+Array = Any
+Shape = tuple[int, ...]
+
+
+class Expected(Protocol):
+    """The arrays that a plan was made for."""
+
+    shape: Shape
+    dtype: np.dtype
+    output_shape: Shape
+    output_dtype: np.dtype
+    device: str
+
+
+class Adapter(ABC):
+    """One array library. Its arrays must also have ``shape`` and basic slicing that gives views."""
+
+    large = 1 << 17  # allocations of this many bytes are counted, and may start a collection
+    # Gives what a backend takes in place of a dense array. None if that is the array itself.
+    view: Callable[[Array], Any] | None = None
+    # ``intercept(plan, x, out)`` takes over a whole call, to record it or to defer it.
+    intercept: Callable[[Any, Array, Array], Array] | None = None
+
+    def coerce(self, x: Any) -> Array:
+        """``x`` as an array of this library that the other methods take, sharing its memory if it has any."""
+        return x
+
+    @abstractmethod
+    def dtype(self, x: Array) -> np.dtype: ...
+
+    @abstractmethod
+    def device(self, x: Array) -> str: ...
+
+    def signature(self, x: Array) -> Hashable:
+        """Stands for the shape, dtype and device, at the least cost."""
+        return x.shape, x.dtype, self.device(x)
+
+    @abstractmethod
+    def queue(self, x: Array) -> Queue:
+        """Where work on ``x`` runs now."""
+
+    @abstractmethod
+    def match(self, expected: Expected, x: Array, out: Array | None) -> Queue | None:
+        """The queue, if the call can go straight to a backend; None for anything unusual.
+
+        That takes the expected shapes, dtypes and device, C order, alignment, a context that is current
+        already, and an ``out`` that is None, or is writable and either ``x`` or apart from it.
+        """
+
+    @abstractmethod
+    def layout(self, x: Array) -> tuple[int, Shape]:
+        """The address of the first element, and the strides in bytes."""
+
+    def alignment(self, dtype: np.dtype) -> int:
+        """What the address of an array must be a multiple of."""
+        return dtype.itemsize * (1 if dtype.kind == "c" else 2)
+
+    def writable(self, x: Array) -> bool:
+        return True
+
+    def check_together(self, x: Array, out: Array) -> None:  # noqa: B027
+        """Refuse an ``out`` on the device of ``x`` that the queue of ``x`` cannot write."""
+
+    @abstractmethod
+    def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
+        """A C-contiguous array, or ``MemoryError``. Large ones and bytes are aligned to 64 bytes.
+
+        A result takes from ``like`` whatever else the library's arrays have, such as a kind of memory.
+        """
+
+    def owner(self, x: Array) -> object | None:
+        """A weakly referable object that lives as long as the memory of a new ``x``.
+
+        None if the device's pool counts that memory already.
+        """
+        return None
+
+    def permute(self, x: Array, order: Shape) -> Array:
+        return x.transpose(order)
+
+    def copy(self, dst: Array, src: Array) -> None:
+        """Copy between arrays of any layout that do not overlap, converting the dtype."""
+        dst[...] = src
+
+    def scale(self, x: Array, factor: complex) -> None:
+        x *= factor
+
+    def conjugate(self, x: Array) -> None:
+        self.scale(x.imag, -1.0)
+
+    @abstractmethod
+    def to_host(self, x: Array) -> np.ndarray: ...
+
+    @abstractmethod
+    def from_host(self, x: np.ndarray, queue: Queue) -> Array:
+        """An array for ``queue`` with the values of the C-contiguous ``x``. It may share their memory."""
+
+    def keep(self, x: Array, home: Queue, queue: Queue) -> None:  # noqa: B027
+        """Keep the memory of ``x``, allocated for ``home``, safe for the work now on ``queue``."""
+
+    def continue_on(self, native: Any, x: Array) -> Array:
+        """Order ``native`` after the work on ``x`` so far, and return ``x`` as usable there."""
+        if native is not None:
+            raise TypeError(f"host arrays have no queue, so theirs is None; got {type(native).__name__}")
+        return x

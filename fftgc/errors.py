@@ -1,0 +1,28 @@
+"""The errors that fftgc adds to ``ValueError``, ``TypeError`` and ``AxisError``."""
+
+from typing import Any
+
+
+class FFTError(Exception):
+    """Base of the errors that are not about a bad argument."""
+
+
+class BackendUnavailableError(FFTError, RuntimeError):
+    """A backend cannot run in this process. The message says what to install or change."""
+
+
+class BackendError(FFTError, RuntimeError):
+    """A vendor library refused a call. ``call`` is the function's name and ``status`` its status."""
+
+    def __init__(self, call: str, status: int, detail: str = "") -> None:
+        super().__init__(f"{call} failed with status {status}" + (f": {detail}" if detail else ""))
+        self.call = call
+        self.status = status
+        self._detail = detail
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.call, self.status, self._detail)
+
+
+class OutOfMemoryError(FFTError, MemoryError):
+    """A transform does not fit. The message gives the bytes needed, the limit and what holds the rest."""

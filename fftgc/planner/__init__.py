@@ -1,0 +1,1 @@
+"""From shapes, strides and dims to passes. Pure functions only."""
