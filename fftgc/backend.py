@@ -121,6 +121,7 @@ class Device(ABC):
 
     idle_seconds: float | None = 30.0  # how long a cached handle stays unused; None for ever
     survives_fork = False
+    keeps_freed = True  # what a destroyed handle held goes back to the system only at ``trim``
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -146,7 +147,7 @@ class Queue:
     """Where a call runs: the host, a SYCL queue, or a CUDA stream in its context."""
 
     __slots__ = ("device", "native", "scope")
-    capture = 0  # identifies the graph capture that is recording this queue, if any
+    capture: Hashable = None  # identifies the graph capture that is recording this queue, if any
 
     def __init__(self, device: str, scope: Hashable = None, native: Any = None) -> None:
         self.device = device

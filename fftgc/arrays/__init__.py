@@ -1,1 +1,38 @@
-"""One adapter for each array library."""
+"""One adapter for each array library, loaded when its first array is seen."""
+
+import functools
+from typing import Any
+
+from fftgc.arrays.adapter import Adapter
+from fftgc.backend import load
+
+# By the package that defines the array's class: the kind of device that it needs, and its adapter.
+_ADAPTERS = {
+    "numpy": ("cpu", "fftgc.arrays.numpy:NumpyAdapter"),
+    "cupy": ("cuda", "fftgc.arrays.cupy:CupyAdapter"),
+    "dpnp": ("sycl", "fftgc.arrays.dpnp:DpnpAdapter"),
+    "torch": ("cpu", "fftgc.arrays.torch:TorchAdapter"),
+    "dask": ("cpu", "fftgc.interop.dask:DaskAdapter"),
+}
+# The exact classes that an adapter takes as they are. Looked up on every call.
+native: dict[type, Adapter] = {}
+
+
+@functools.cache
+def adapter_of(package: str) -> Adapter:
+    kind, path = _ADAPTERS[package]
+    adapter: Adapter = load(path, kind)()
+    return adapter
+
+
+def adapt(x: Any) -> tuple[Adapter, Any]:
+    """The adapter for ``x``, and ``x`` as that adapter takes it."""
+    adapter = native.get(type(x))
+    if adapter is not None:
+        return adapter, x
+    packages = (cls.__module__.partition(".")[0] for cls in type(x).__mro__)
+    adapter = adapter_of(next((package for package in packages if package in _ADAPTERS), "numpy"))
+    array = adapter.coerce(x)
+    if array is x:
+        native[type(x)] = adapter
+    return adapter, array

@@ -1,0 +1,90 @@
+"""NumPy arrays, and whatever ``numpy.asarray`` takes."""
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from fftgc.arrays.adapter import Adapter, Expected, Shape
+from fftgc.arrays.host import HOST_QUEUE
+from fftgc.backend import Queue
+
+_DLPACK_HOST = (1, 3, 11)  # plain memory, and memory pinned by CUDA and by ROCm
+_BYTE = np.dtype(np.uint8)
+_may_share_memory = np.may_share_memory
+
+
+class NumpyAdapter(Adapter):
+    def coerce(self, x: Any) -> np.ndarray:
+        if any(cls.__name__ == "MaskedArray" for cls in type(x).__mro__):
+            raise TypeError("a masked array has no transform; choose values for the gaps with x.filled()")
+        if not isinstance(x, np.ndarray) and _is_on_a_device(x):
+            raise TypeError(
+                f"{type(x).__module__}.{type(x).__name__} is on a device where fftgc takes only CuPy, dpnp "
+                "and torch arrays; convert it with from_dlpack, or copy it to the host yourself"
+            )
+        return np.asarray(x)
+
+    def dtype(self, x: np.ndarray) -> np.dtype:
+        return x.dtype
+
+    def device(self, x: np.ndarray) -> str:
+        return "cpu"
+
+    def signature(self, x: np.ndarray) -> Hashable:
+        return x.shape, x.dtype
+
+    def queue(self, x: np.ndarray) -> Queue:
+        return HOST_QUEUE
+
+    def match(self, expected: Expected, x: np.ndarray, out: np.ndarray | None) -> Queue | None:
+        flags = x.flags
+        if not (
+            x.shape == expected.shape
+            and x.dtype is expected.dtype
+            and flags.c_contiguous
+            and flags.aligned
+            and expected.device == "cpu"
+        ):
+            return None
+        if out is None or (
+            type(out) is np.ndarray
+            and out.shape == expected.output_shape
+            and out.dtype is expected.output_dtype
+            and out.flags.carray
+            and (out is x or not _may_share_memory(x, out))
+        ):
+            return HOST_QUEUE
+        return None
+
+    def layout(self, x: np.ndarray) -> tuple[int, Shape]:
+        return x.__array_interface__["data"][0], x.strides
+
+    def alignment(self, dtype: np.dtype) -> int:
+        return dtype.alignment
+
+    def writable(self, x: np.ndarray) -> bool:
+        return x.flags.writeable
+
+    def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Any = None) -> np.ndarray:
+        nbytes = math.prod(shape) * dtype.itemsize
+        if nbytes < self.large and dtype is not _BYTE:
+            return np.empty(shape, dtype)
+        block = np.empty(nbytes + 64, _BYTE)
+        return np.ndarray(shape, dtype, block, -block.__array_interface__["data"][0] % 64)
+
+    def owner(self, x: np.ndarray) -> object:
+        return x if x.base is None else x.base
+
+    def to_host(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def from_host(self, x: np.ndarray, queue: Queue) -> np.ndarray:
+        return x
+
+
+def _is_on_a_device(x: Any) -> bool:
+    if hasattr(x, "__cuda_array_interface__") or hasattr(x, "__sycl_usm_array_interface__"):
+        return True
+    return hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] not in _DLPACK_HOST

@@ -1,0 +1,252 @@
+"""Lends a call its handle and its scratch, committing within the budget if it must."""
+
+import logging
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, TypeVar
+
+from fftgc.backend import Backend, Program, Queue
+from fftgc.errors import BackendError, FFTError, OutOfMemoryError
+from fftgc.lifetime.budget import POLL, Budget
+from fftgc.lifetime.descriptor import Descriptor, Lease
+from fftgc.lifetime.handle import Handle, Ticket, loans_of
+from fftgc.lifetime.reaper import reaper
+from fftgc.lifetime.sizes import show
+from fftgc.lifetime.store import Store
+
+log = logging.getLogger("fftgc")
+T = TypeVar("T")
+MAX_RETIRED = 4  # on a device that is never quiet, this many may wait for their destroy
+
+
+class Request(NamedTuple):
+    key: Hashable
+    backend: Backend
+    programs: Callable[[], Sequence[Program]]  # best first; the next is tried if one is refused
+    queue: Queue
+    lease: Lease | None  # None borrows from the cache
+    backward: bool
+    extra: int = 0  # bytes of scratch that the caller wants besides the program's
+    planning: bool = False  # nothing will run, so the scratch only has to be possible
+
+    def loan(self, loans: tuple[int, int]) -> int:
+        return loans[self.backward] + self.extra
+
+
+class Allocator:
+    def __init__(self, device: str) -> None:
+        self.store = Store(device)
+        self.budget = Budget(self.store)
+        self._graphs: dict[Hashable, Ticket] = {}
+
+    def descriptor(self) -> Descriptor:
+        descriptor = Descriptor(self.store.leases, self.store.pending)
+        reaper.wake()
+        return descriptor
+
+    def use(self, request: Request, action: Callable[[Ticket], T]) -> T:
+        """Run ``action`` with the handle pinned and the scratch counted.
+
+        It is run again after a ``MemoryError``; one that cannot be repeated raises ``OutOfMemoryError``.
+        """
+        if request.queue.capture:
+            return self._record(request, action)
+        return self.persist(self._use, request, action)
+
+    def _use(self, request: Request, action: Callable[[Ticket], T]) -> T:
+        store, ticket = self.store, Ticket()
+        if store.pending:
+            self.drain()
+        try:
+            store.tickets[ticket] = None
+            self._acquire(request, ticket)
+            ticket.waiting_since = math.inf
+            return action(ticket)
+        finally:
+            store.tickets.pop(ticket, None)
+            ticket.buffers.clear()
+            if store.retired or store.cache.handles:
+                reaper.wake()
+                self.drain()
+
+    def _acquire(self, request: Request, ticket: Ticket) -> None:
+        store, budget = self.store, self.budget
+        while True:
+            handle = store.live.get(request.key)
+            hit = handle is not None
+            handle = handle or self._commit_first(request, ticket)
+            if handle is None:
+                continue
+            if request.planning:
+                budget.check(handle.nbytes + request.loan(handle.loans))
+            budget.reserve(ticket, 0 if request.planning else request.loan(handle.loans), handle)
+            if handle.execute is not None:  # else it was evicted before we had it pinned
+                break
+            ticket.handle, ticket.nbytes = None, 0
+        handle.used = time.monotonic()
+        if request.lease not in handle.owners:
+            store.cache_hits += hit
+            if request.lease is not None:
+                store.own(handle, request.lease)
+
+    def _commit_first(self, request: Request, ticket: Ticket) -> Handle | None:
+        *preferred, last = request.programs()
+        for program in preferred:
+            try:
+                return self._commit(request, ticket, program)
+            except (OutOfMemoryError, BackendError) as error:
+                log.debug("falling back to the vendor's plain route: %s", str(error))
+                ticket.handle, ticket.nbytes = None, 0
+        return self._commit(request, ticket, last)
+
+    def _commit(self, request: Request, ticket: Ticket, program: Program) -> Handle | None:
+        """Reserve the upper bound, commit, and settle on the measured size. None means: look again."""
+        store, budget = self.store, self.budget
+        loan = request.loan(loans_of(program))
+        budget.check(program.least + loan)
+        budget.expect(program.held + loan)
+        self.drain(force=len(store.retired) > MAX_RETIRED)
+        bound = program.held + (0 if request.planning else loan)
+        while True:
+            # A bound over the limit proves nothing, so such a commit gets all the room that there is.
+            budget.reserve(ticket, max(program.least, min(bound, budget.room())))
+            if request.key in store.live:
+                return None
+            handle = Handle(request.key, request.backend, program)
+            store.enrol(handle, ticket)
+            program.commit()
+            budget.check(program.held + request.loan(loans_of(program)))
+            if budget.cover(ticket, program.held):
+                break
+            # The bound was too low, and we may not wait for room while holding the handle.
+            bound = program.held
+            ticket.handle = None
+            store.sweep(force=True)
+            program = request.backend.program(program.schedule, request.queue)
+        store.settle(handle, ticket, program.held)
+        store.adopt(handle)
+        log.debug("committed %s on %s: %s", program.schedule.problem, store.device, show(handle.nbytes))
+        return handle
+
+    def _record(self, request: Request, action: Callable[[Ticket], T]) -> T:
+        """A captured graph uses its handle and scratch at every replay, so its ticket stays."""
+        store = self.store
+        handle = store.live.get(request.key)
+        self._graphs = {name: kept for name, kept in self._graphs.copy().items() if kept in store.tickets}
+        name = request.queue.capture, handle, request.lease, request.backward, request.extra
+        ticket = self._graphs.get(name) or Ticket()
+        if handle is not None and request.planning:
+            ticket.handle = handle
+        elif handle is not None:
+            ticket.thread, ticket.lease = None, request.lease
+            store.tickets[ticket] = None
+            self._graphs[name] = ticket
+            if not self.budget.grant(ticket, request.loan(handle.loans), handle, in_turn=False):
+                del store.tickets[ticket]
+                raise self.budget.refusal(handle.nbytes + request.loan(handle.loans))
+        if handle is None or handle.execute is None:
+            store.tickets.pop(ticket, None)
+            raise FFTError(
+                "a transform cannot be committed during a graph capture. Plan first: make the plan and "
+                "run the same call once before the capture begins."
+            )
+        if request.lease is not None:
+            store.own(handle, request.lease)
+        return action(ticket)
+
+    def persist(self, attempt: Callable[..., T], *args: object) -> T:
+        """Climb the ladder each time that the vendor or the array library runs out of memory."""
+        rung = 0
+        while True:
+            try:
+                return attempt(*args)
+            except OutOfMemoryError:
+                raise
+            except MemoryError as error:
+                if rung == 3 or not self.budget.enforced:
+                    raise self.budget.refusal(math.inf, str(error)) from error
+            if rung == 0:
+                self.budget.collector.collect()
+                self.drain(force=True)
+                self.budget.trim()
+            else:
+                if rung == 2:
+                    self._await_running_calls()
+                self.budget.empty()
+            rung += 1
+
+    def _await_running_calls(self) -> None:
+        if not self.store.busy_here():
+            for ticket in list(self.store.tickets):
+                while ticket.thread is not None and ticket in self.store.tickets:
+                    time.sleep(POLL)
+
+    def drain(self, force: bool = False) -> None:
+        """Cache or destroy what dead plans held. Unless forced, a destroy that would stall is put off."""
+        store = self.store
+        if store.pending:
+            store.release_pending()
+        if store.cache.handles:
+            for handle in store.cache.excess(self.budget.limit):
+                if not store.pinned(handle):
+                    store.retire(handle, "the cache is full")
+        if store.retired:
+            store.sweep(force)
+            self.budget.trim_if_due()
+
+    def reclaim(self) -> int:
+        store, budget = self.store, self.budget
+        before = budget.workspace_bytes() + budget.array_bytes() + budget.device.spare()
+        budget.collector.collect()
+        store.release_graphs()
+        self._graphs = {}
+        budget.empty()
+        return max(0, before - budget.workspace_bytes() - budget.array_bytes() - budget.device.spare())
+
+    def tend(self) -> None:
+        store = self.store
+        stale = []
+        if store.cache.handles and (idle := self.budget.device.idle_seconds) is not None:
+            stale = store.cache.unused_since(time.monotonic() - idle)
+        for handle in stale:
+            if not store.pinned(handle):
+                store.retire(handle, "it was idle")
+        self.drain()
+        if stale:
+            self.budget.trim_if_due(idle=True)
+
+    def needs_tending(self) -> bool:
+        store = self.store
+        expiring = store.cache.handles and self.budget.device.idle_seconds is not None
+        return bool(store.leases or store.retired or expiring)
+
+
+_allocators: dict[str, Allocator] = {}
+
+
+def allocator_for(device: str) -> Allocator:
+    if device not in _allocators:
+        fresh = Allocator(device)
+        if _allocators.setdefault(device, fresh) is fresh:
+            reaper.tended.append(fresh)
+    return _allocators[device]
+
+
+def all_allocators() -> list[Allocator]:
+    return list(_allocators.values())
+
+
+def _after_fork() -> None:
+    for allocator in all_allocators():
+        store, budget = allocator.store, allocator.budget
+        budget.arrays.lock = threading.RLock()
+        store.after_fork(usable=not store.backends or budget.device.survives_fork)
+    if any(allocator.needs_tending() for allocator in all_allocators()):
+        reaper.wake()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,210 @@
+"""One device's limit, and the ladder that makes room under it."""
+
+import functools
+import math
+import os
+import time
+
+from fftgc.backend import Device, find_device
+from fftgc.errors import OutOfMemoryError
+from fftgc.lifetime import sizes
+from fftgc.lifetime.arrays import ArrayCount
+from fftgc.lifetime.cache import oldest_first
+from fftgc.lifetime.collector import Collector
+from fftgc.lifetime.handle import Handle, Ticket
+from fftgc.lifetime.store import Store
+
+POLL = 0.0003  # seconds. Waiters poll, so that a call that ends has nobody to notify.
+
+
+class Budget:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.arrays = ArrayCount()
+        self.collector = Collector(self.array_bytes, self.workspace_bytes)
+        self.setting: sizes.Amount | None = None
+        self.enforced = True  # False switches the accounting off, to measure what it buys
+        self.peak = 0
+        self._trimmed_at = 0  # the store's ``freed`` at the last trim
+        self._largest_loan = 0
+
+    @functools.cached_property
+    def device(self) -> Device:
+        return find_device(self.store.device)
+
+    @functools.cached_property
+    def _default(self) -> sizes.Amount:
+        text = os.environ.get("FFTGC_MEMORY_LIMIT", "")
+        return sizes.parse(text, "FFTGC_MEMORY_LIMIT") if text else sizes.Amount(share=1.0)
+
+    @property
+    def limit(self) -> int:
+        if not self.enforced:
+            return 1 << 62
+        amount = self.setting or self._default
+        return amount.nbytes or amount.of(self.device.capacity())
+
+    def set_limit(self, setting: sizes.Amount | None) -> None:
+        if setting is None:
+            self._default  # noqa: B018  (a malformed variable is refused before anything changes)
+        self.setting = setting
+        self.collector.reset()
+        limit = self.limit
+        for handle in self.store.handles():
+            if handle.nbytes + max(handle.loans) > limit:
+                self.store.retire(handle, "it does not fit the new limit")
+        self._evict(0, None)
+        if self.peak > limit:
+            self.peak = self.workspace_bytes()
+
+    def loaned(self) -> int:
+        return sum([ticket.nbytes for ticket in list(self.store.tickets)])
+
+    def workspace_bytes(self) -> int:
+        with self.store.lock:
+            return self.loaned() + self.store.held
+
+    def array_bytes(self) -> int:
+        pooled = self.device.pooled()  # includes the loans, which are workspace
+        return self.arrays.nbytes() + (pooled and max(0, pooled - self.loaned()))
+
+    def expect(self, nbytes: int) -> None:
+        """Rungs 1 and 2, before a commit or a large allocation."""
+        if self.collector.relieve(nbytes, self.limit):
+            self.store.release_pending()
+
+    def check(self, nbytes: int) -> None:
+        """Refuse what can never fit."""
+        if nbytes > self.limit:
+            raise self.refusal(nbytes)
+
+    def grant(self, ticket: Ticket, nbytes: int, handle: Handle | None, in_turn: bool = True) -> bool:
+        """Set the ticket's loan to ``nbytes`` and pin ``handle``, if there is room now."""
+        limit, store = self.limit, self.store
+        with store.lock:
+            total = nbytes
+            for other in list(store.tickets):
+                if other is not ticket:
+                    total += other.nbytes
+                    if in_turn and other.waiting_since < ticket.waiting_since and nbytes > ticket.nbytes:
+                        return False
+            total += store.held
+            if total > limit and nbytes > ticket.nbytes:
+                return False
+            ticket.nbytes = nbytes
+            ticket.handle = handle
+            if total > self.peak:
+                self.peak = total
+            return True
+
+    def room(self) -> int:
+        """The most that one call could get."""
+        return self.limit - self._graph_bytes()
+
+    def cover(self, ticket: Ticket, nbytes: int) -> bool:
+        """Raise the ticket's loan to ``nbytes`` if that takes no waiting."""
+        if nbytes <= ticket.nbytes:
+            return True
+        self._evict(nbytes - ticket.nbytes, None)
+        return self.grant(ticket, nbytes, ticket.handle, in_turn=False)
+
+    def reserve(self, ticket: Ticket, nbytes: int, handle: Handle | None = None) -> None:
+        """Rungs 3 to 5: evict, wait or raise. ``handle`` is spared, but not pinned while waiting."""
+        if not self.grant(ticket, nbytes, handle):
+            self._wait_for_room(ticket, nbytes, handle)
+        if nbytes > self._largest_loan or handle is None:
+            # A pool keeps each block that has become too small.
+            self._largest_loan = nbytes
+            spare = self.device.spare()
+            if spare and spare + self.workspace_bytes() > self.limit:
+                self.trim()
+
+    def _wait_for_room(self, ticket: Ticket, nbytes: int, handle: Handle | None) -> None:
+        store = self.store
+        ticket.handle, ticket.nbytes = None, 0
+        nested = store.busy_here(ticket)  # then what we would wait for may be waiting for us
+        if not nested:
+            ticket.waiting_since = min(ticket.waiting_since, time.monotonic())
+        while True:
+            needed = nbytes + (handle.nbytes if handle else 0)
+            if needed + self._graph_bytes(but=handle) > self.limit:
+                raise self.refusal(needed)
+            first = ticket.waiting_since == min(other.waiting_since for other in list(store.tickets))
+            if first or nested:
+                self._evict(nbytes, handle, even_running=not nested)
+            if self.grant(ticket, nbytes, handle, in_turn=not nested):
+                return
+            if nested:
+                raise self.refusal(needed)
+            time.sleep(POLL)
+
+    def _graph_bytes(self, but: Handle | None = None) -> int:
+        loans = sum(ticket.nbytes for ticket in list(self.store.tickets) if ticket.thread is None)
+        return loans + sum(handle.nbytes for handle in self.store.in_graphs() if handle is not but)
+
+    def _evict(self, nbytes: int, keep: Handle | None, even_running: bool = False) -> None:
+        """Drop cached handles, then those of live plans, until ``nbytes`` more would fit."""
+        store = self.store
+        store.release_pending()
+        store.sweep(force=True)
+        excess = self.workspace_bytes() + nbytes - self.limit
+        spared = {keep, *store.in_graphs()}
+        running = []
+        for handle in sorted(oldest_first(list(store.live.values())), key=lambda each: bool(each.owners)):
+            if excess <= 0:
+                break
+            if handle in spared:
+                continue
+            if store.pinned(handle):
+                running.append(handle)
+                continue
+            store.retire(handle, "its memory is needed")
+            excess -= handle.nbytes
+        if even_running:
+            # A handle in a tight loop is never seen idle. Retired, it goes when its present call ends.
+            excess -= self.loaned() - sum(t.nbytes for t in list(store.tickets) if t.thread is None)
+            excess -= sum(handle.nbytes for handle in list(store.retired) if handle.pins)
+            for handle in running:
+                if excess > 0:
+                    store.retire(handle, "another thread waits for its memory")
+                    excess -= handle.nbytes
+        store.sweep(force=True)
+        self.trim_if_due()
+
+    def empty(self) -> None:
+        """Destroy every idle handle, and trim."""
+        store = self.store
+        store.release_pending()
+        for handle in list(store.live.values()):
+            if not store.pinned(handle):
+                store.retire(handle)
+        store.sweep(force=True)
+        if not store.busy_here():
+            store.await_destroyers()
+        self.trim()
+
+    def trim(self) -> None:
+        self._trimmed_at = self.store.freed
+        self._largest_loan = 0
+        for backend in list(self.store.backends):
+            backend.trim()
+        self.device.trim()
+
+    def trim_if_due(self, idle: bool = False) -> None:
+        """Give back what destroyed handles left in the C allocator, once that is worth the time."""
+        untrimmed = self.store.freed - self._trimmed_at
+        if untrimmed and self.device.keeps_freed and (idle or untrimmed > min(self.limit // 8, 1 << 27)):
+            self.trim()
+
+    def refusal(self, nbytes: float, cause: str = "") -> OutOfMemoryError:
+        show, store = sizes.show, self.store
+        with store.lock:
+            graphs, cached, total = self._graph_bytes(), store.cache.nbytes, self.workspace_bytes()
+        need = f"needs {nbytes} bytes ({show(int(nbytes))})" if math.isfinite(nbytes) else "got no memory"
+        return OutOfMemoryError(
+            f"this transform {need} on {store.device}{cause and f' ({cause})'}. "
+            f"The limit is {self.limit} bytes ({show(self.limit)}), of which plans and running calls hold "
+            f"{show(max(0, total - graphs - cached))}, the cache {show(cached)} and captured graphs "
+            f"{show(graphs)}; arrays take {show(self.array_bytes())}. Transform less at a time, use a length "
+            "from fftgc.next_fast_len, or raise the limit with fftgc.memory.set_limit."
+        )

@@ -1,0 +1,88 @@
+"""Decides when memory pressure is worth a garbage collection."""
+
+import gc
+import logging
+import sys
+import time
+from collections.abc import Callable
+
+log = logging.getLogger("fftgc")
+YOUNG_THRESHOLD, FULL_THRESHOLD = 0.4, 0.8
+PAUSE = 45  # a generation rests this many times what it took, so the two take under 5% of the time
+BIG_HEAP = 3_000_000  # objects; even the first collection of such a heap has to earn its time
+SECONDS_PER_OBJECT = 50e-9
+GROWTH = 0.15  # arrays that have grown by this share of the limit cut a rest short
+
+
+class _Generation:
+    def __init__(self, number: int, threshold: float, size: Callable[[], int]) -> None:
+        self.number = number
+        self.threshold = threshold
+        self.size = size
+        self.rests_until = 0.0
+        self.earned = False  # it has rested in advance for a big heap
+        self.floor = 0  # the fewest array bytes seen since its last collection
+        self.growth = GROWTH
+
+    def rested(self) -> bool:
+        now = time.monotonic()
+        if now < self.rests_until:
+            return False
+        if not self.earned and (size := self.size()) > BIG_HEAP:
+            self.rests_until = now + PAUSE * SECONDS_PER_OBJECT * size
+            self.earned = True
+            return False
+        return True
+
+
+class Collector:
+    """Collects the young generations past 40% of the limit, and everything past 80%.
+
+    A handle can be evicted without a collection, so workspace never ends a rest. Arrays in dead cycles can
+    be freed in no other way, so their growth does; each time that frees nothing, it takes twice as much.
+    """
+
+    def __init__(self, arrays: Callable[[], int], workspace: Callable[[], int]) -> None:
+        self._arrays = arrays
+        self._workspace = workspace
+        self.collections = 0
+        self.reset()
+
+    def reset(self) -> None:
+        self._generations = (
+            _Generation(1, YOUNG_THRESHOLD, lambda: gc.get_count()[0]),
+            _Generation(2, FULL_THRESHOLD, sys.getallocatedblocks),
+        )
+
+    def relieve(self, request: int, limit: int) -> bool:
+        """Collect as the pressure of ``request`` more bytes warrants; say whether anything was run."""
+        before = self.collections
+        arrays = self._arrays()
+        for generation in self._generations:
+            if arrays < generation.floor // 2:
+                generation.growth = GROWTH
+            generation.floor = min(generation.floor, arrays)
+            wanted = arrays + self._workspace() + request
+            if wanted <= generation.threshold * limit:
+                continue
+            urgent = wanted > FULL_THRESHOLD * limit and arrays - generation.floor > generation.growth * limit
+            if not urgent and not generation.rested():
+                continue
+            took = self.collect(generation.number)
+            generation.rests_until = time.monotonic() + PAUSE * took
+            generation.earned = took > BIG_HEAP * SECONDS_PER_OBJECT
+            left = self._arrays()
+            if arrays - left > GROWTH * limit / 2:
+                generation.growth = GROWTH
+            elif urgent:
+                generation.growth *= 2
+            generation.floor = arrays = left
+        return self.collections > before
+
+    def collect(self, generation: int = 2) -> float:
+        start = time.perf_counter()
+        found = gc.collect(generation)
+        took = time.perf_counter() - start
+        self.collections += 1
+        log.debug("collected generation %d: %d objects in %.1f ms", generation, found, took * 1e3)
+        return took
