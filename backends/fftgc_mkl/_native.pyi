@@ -1,0 +1,27 @@
+from collections.abc import Callable
+from typing import Any
+
+from fftgc.backend import Schedule
+
+def load(path: str, /) -> None:
+    """Load libmkl_rt, or raise ``RuntimeError``."""
+
+def version() -> str:
+    """oneMKL's description of itself."""
+
+def free_buffers() -> None:
+    """Wait for the calls that are inside oneMKL, then free the scratch that it keeps."""
+
+class Executor:
+    """The stages of one schedule. The sizes are those of a forward call's arrays, in bytes."""
+
+    def __init__(self, schedule: Schedule, src: int, dst: int, response: int, /) -> None: ...
+    def needs(self) -> tuple[int, int, tuple[int, int], tuple[int, int]]:
+        """``least``, ``held``, ``work`` and ``transient``, as in ``Program``."""
+
+    def commit(self) -> int:
+        """Commit the descriptors and fill the tables. Returns the bytes held."""
+
+    def destroy(self) -> None: ...
+    def entry(self) -> Callable[[Any, Any, bool, float, Any, Any, Any], None]:
+        """``Program.execute`` as a built-in function."""

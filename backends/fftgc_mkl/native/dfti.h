@@ -1,0 +1,49 @@
+// oneMKL's DFTI, loaded at run time so that the build needs none of its files.
+#pragma once
+
+#include <cstddef>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace fftgc::dfti {
+
+struct Error : std::runtime_error {
+    Error(const char* function, long code, const char* detail)
+        : std::runtime_error(detail), call(function), status(code) {}
+    const char* call;
+    long status;
+};
+
+void load(const std::string& path);  // throws std::runtime_error
+std::string version();
+long long allocated_bytes();  // by oneMKL, in the whole process
+void free_buffers();          // no other thread may be inside oneMKL
+void note_fork();             // called in the child
+
+// `count` transforms. Real ones are of rank 1, contiguous and out of place.
+struct Layout {
+    std::vector<size_t> lengths;
+    size_t count;
+    size_t stride;  // 1 for rows that follow each other; otherwise the transforms are adjacent columns
+    bool is_real, is_double, in_place;
+    int threads;
+};
+
+// Unscaled and good for both directions. A descriptor's own scale is never used: some are applied twice.
+class Descriptor {
+public:
+    Descriptor() = default;
+    Descriptor(const Descriptor&) = delete;
+    Descriptor& operator=(const Descriptor&) = delete;
+    ~Descriptor();
+
+    void commit(const Layout& layout);
+    void compute(const void* src, void* dst, bool backward) const;
+
+private:
+    void* handle_ = nullptr;
+    bool in_place_ = false, threaded_ = false;
+};
+
+}  // namespace fftgc::dfti

@@ -1,0 +1,233 @@
+// The Python face of the executor. _native.pyi describes it.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "dfti.h"
+#include "process.h"
+#include "program.h"
+
+namespace nb = nanobind;
+
+namespace fftgc {
+namespace {
+
+// Below this size a call takes less time than handing the GIL over and getting it back.
+constexpr size_t kLongCallBytes = 32 * KiB;
+
+// A running call shares the program, so that destroy() can never pull it away.
+struct Executor {
+    std::shared_ptr<Program> program;
+    bool committed = false;
+
+    std::shared_ptr<Program> alive() const {
+        if (!program) throw nb::value_error("the program has been destroyed");
+        return program;
+    }
+};
+
+template <class T>
+T field(nb::handle record, const char* name) {
+    return nb::cast<T>(record.attr(name));
+}
+
+Op parse_op(const std::string& name) {
+    if (name == "c2c") return Op::complex;
+    if (name == "r2c" || name == "c2r") return Op::real;
+    if (name == "filter") return Op::filter;
+    if (name == "rfilter") return Op::real_filter;
+    if (name == "multiply") return Op::multiply;
+    if (name == "copy") return Op::copy;
+    throw nb::value_error(("the mkl backend has no pass " + name).c_str());
+}
+
+Buffer parse_buffer(const std::string& name) {
+    return name == "src" ? Buffer::src : name == "dst" ? Buffer::dst : Buffer::work;
+}
+
+StagePtr make_routed(const Pass& pass, const std::string& route) {
+    if (pass.op == Op::multiply || pass.op == Op::copy) return make_elementwise(pass);
+    if (route == "vendor") return make_vendor(pass);
+    if (route == "tiled") return make_tiled(pass, make_vendor);
+    throw nb::value_error(("the mkl backend has no route " + route).c_str());
+}
+
+// Reads a fftgc.backend.Schedule. Passes that differ only in direction and buffers share a stage.
+class ScheduleReader {
+public:
+    explicit ScheduleReader(nb::handle schedule) : schedule_(schedule), problem_(schedule.attr("problem")) {}
+
+    std::shared_ptr<Program> read(size_t signal, size_t result, size_t response) {
+        std::array<Direction, 2> directions{
+            Direction{steps("forward"), signal, result, response, buffer_bytes(false)},
+            Direction{steps("backward"), result, signal, response, buffer_bytes(true)}};
+        return std::make_shared<Program>(std::move(stages_), std::move(directions));
+    }
+
+private:
+    size_t buffer_bytes(bool backward) { return nb::cast<size_t>(schedule_.attr("work_bytes")(backward)); }
+
+    std::vector<Step> steps(const char* direction) {
+        std::vector<Step> result;
+        for (nb::handle step : schedule_.attr(direction)) {
+            const Buffer src = parse_buffer(field<std::string>(step, "src"));
+            const Buffer dst = parse_buffer(field<std::string>(step, "dst"));
+            const bool ends = src != Buffer::work && dst != Buffer::work;
+            const Pass pass{parse_op(field<std::string>(step, "op")),
+                            field<size_t>(step, "outer"),
+                            field<std::vector<size_t>>(step, "lengths"),
+                            field<size_t>(step, "inner"),
+                            field<std::vector<size_t>>(step, "response"),
+                            field<bool>(problem_, "double"),
+                            src == dst || (ends && field<bool>(problem_, "inplace")),
+                            field<int>(problem_, "threads")};
+            result.push_back({stage_for(pass, field<std::string>(step, "route")), src, dst,
+                              field<bool>(step, "backward"), field<bool>(step, "scaled")});
+        }
+        return result;
+    }
+
+    size_t stage_for(const Pass& pass, const std::string& route) {
+        auto key = [](const Pass& p) {
+            return std::tie(p.op, p.outer, p.lengths, p.inner, p.response, p.in_place);
+        };
+        for (size_t i = 0; i < made_.size(); ++i)
+            if (key(made_[i].first) == key(pass) && made_[i].second == route) return i;
+        stages_.push_back(make_routed(pass, route));
+        made_.emplace_back(pass, route);
+        return made_.size() - 1;
+    }
+
+    nb::handle schedule_;
+    nb::object problem_;
+    std::vector<std::pair<Pass, std::string>> made_;
+    std::vector<StagePtr> stages_;
+};
+
+void raise_backend_error(const dfti::Error& error) {
+    try {
+        nb::object type = nb::module_::import_("fftgc.errors").attr("BackendError");
+        PyErr_SetObject(type.ptr(), type(error.call, error.status, error.what()).ptr());
+    } catch (nb::python_error& failure) {
+        failure.restore();
+    }
+}
+
+// The memory of an array for the length of a call.
+class View {
+public:
+    View(PyObject* array, const char* name, size_t bytes, int flags, size_t alignment = 1) {
+        if (bytes == 0) return;
+        if (PyObject_GetBuffer(array, &view_, flags) != 0) throw nb::python_error();
+        if (size_t(view_.len) >= bytes && reinterpret_cast<uintptr_t>(view_.buf) % alignment == 0) return;
+        PyErr_Format(PyExc_ValueError, "%s must have %zu bytes, aligned to %zu; it has %zd", name, bytes,
+                     alignment, view_.len);
+        PyBuffer_Release(&view_);
+        throw nb::python_error();
+    }
+    View(const View&) = delete;
+    ~View() {
+        if (view_.obj) PyBuffer_Release(&view_);
+    }
+    char* data() const { return static_cast<char*>(view_.buf); }
+
+private:
+    Py_buffer view_{};
+};
+
+void execute(const Executor& executor, PyObject* const* args) {
+    const int backward = PyObject_IsTrue(args[2]);
+    const double scale = PyFloat_AsDouble(args[3]);
+    if (backward < 0 || (scale == -1 && PyErr_Occurred())) throw nb::python_error();
+    const std::shared_ptr<Program> program = executor.alive();
+    const Direction& direction = program->direction(backward);
+    if (!executor.committed) throw nb::value_error("the program has not been committed");
+    if (direction.steps.empty()) throw nb::value_error("a filter runs only forward");
+    const View src(args[0], "src", direction.src_bytes, PyBUF_SIMPLE);
+    const View dst(args[1], "dst", direction.dst_bytes, PyBUF_WRITABLE);
+    const View response(args[4], "response", direction.response_bytes, PyBUF_SIMPLE);
+    const View work(args[5], "work", direction.work_bytes, PyBUF_WRITABLE, kCacheLine);
+    auto run = [&] { program->run(direction, src.data(), dst.data(), scale, response.data(), work.data()); };
+    if (direction.src_bytes < kLongCallBytes) return run();
+    without_gil(program->uses_vendor(), run);
+}
+
+// Bound by hand: on the shortest transforms, nanobind's dispatch would cost as much as the arithmetic.
+PyObject* execute_fastcall(PyObject* self, PyObject* const* args, Py_ssize_t count) {
+    if (count != 7) return PyErr_Format(PyExc_TypeError, "execute takes 7 arguments, not %zd", count);
+    try {
+        execute(*nb::inst_ptr<Executor>(self), args);
+        Py_RETURN_NONE;
+    } catch (nb::python_error& error) {
+        error.restore();
+    } catch (const dfti::Error& error) {
+        raise_backend_error(error);
+    } catch (const std::bad_alloc&) {
+        PyErr_NoMemory();
+    } catch (const nb::builtin_exception& error) {
+        PyErr_SetString(PyExc_ValueError, error.what());
+    } catch (const std::exception& error) {
+        PyErr_SetString(PyExc_RuntimeError, error.what());
+    }
+    return nullptr;
+}
+
+PyMethodDef execute_method = {
+    "execute", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(execute_fastcall)), METH_FASTCALL,
+    "execute(src, dst, backward, scale, response, work, queue)"};
+
+// One native call, so Ctrl-C cannot land between acquiring a descriptor and recording it.
+size_t commit(Executor& executor) {
+    const std::shared_ptr<Program> program = executor.alive();
+    if (executor.committed) throw nb::value_error("the program is already committed");
+    size_t held = 0;
+    without_gil(program->uses_vendor(), [&] { held = program->commit(); });
+    executor.committed = true;
+    return held;
+}
+
+nb::tuple needs(const Executor& executor) {
+    const std::shared_ptr<Program> program = executor.alive();
+    const Needs& total = program->needs();
+    const Direction &forward = program->direction(false), &backward = program->direction(true);
+    return nb::make_tuple(total.tables + total.least, total.tables + total.held,
+                          nb::make_tuple(forward.work_bytes, backward.work_bytes),
+                          nb::make_tuple(forward.transient_bytes, backward.transient_bytes));
+}
+
+}  // namespace
+}  // namespace fftgc
+
+NB_MODULE(_native, m) {
+    using namespace fftgc;
+    nb::set_leak_warnings(false);  // plans that are alive at exit are left alone on purpose
+    watch_process_events();
+    nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+        try {
+            std::rethrow_exception(thrown);
+        } catch (const dfti::Error& error) {
+            raise_backend_error(error);
+        }
+    });
+
+    m.def("load", &dfti::load);
+    m.def("version", &dfti::version);
+    m.def("free_buffers", [] {
+        wait_for_vendor_calls();
+        dfti::free_buffers();
+    });
+
+    nb::class_<Executor>(m, "Executor")
+        .def("__init__",
+             [](Executor* self, nb::handle schedule, size_t signal, size_t result, size_t response) {
+                 new (self) Executor{ScheduleReader(schedule).read(signal, result, response)};
+             })
+        .def("needs", &needs)
+        .def("commit", &commit)
+        .def("destroy", [](Executor& self) { self.program.reset(); })
+        .def("entry", [](nb::pointer_and_handle<Executor> self) {
+            PyObject* function = PyCFunction_New(&execute_method, self.h.ptr());
+            if (!function) throw nb::python_error();
+            return nb::steal(function);
+        });
+}

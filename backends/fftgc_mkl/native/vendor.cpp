@@ -1,0 +1,109 @@
+// The "vendor" route: oneMKL on the data where it lies, a block of rows or of columns at a time.
+#include "dfti.h"
+#include "elementwise.h"
+#include "pool.h"
+#include "stage.h"
+
+namespace fftgc {
+namespace {
+
+constexpr size_t kBlockBytes = 128 * KiB;  // still in the L2 cache when it is scaled
+constexpr size_t kLongRow = 16 * KiB;      // one call a row costs nothing from here on
+constexpr size_t kThreadedRow = 1 * MiB;   // oneMKL's own threads pay from here on
+
+// oneMKL has no workspace query, so these are envelopes of measurements.
+Needs vendor_needs(const dfti::Layout& layout) {
+    const size_t item = layout.is_double ? 16 : 8;
+    Needs needs;
+    needs.held = 64 * KiB;
+    for (size_t n : layout.lengths) {
+        size_t padded = 1;
+        while (padded < 2 * n - 1) padded *= 2;
+        const bool smooth = rough_part(n, 13) == 1;
+        needs.least += n * item / 64;
+        needs.held += smooth ? 2 * n * item : 3 * padded * item;
+        needs.transient = std::max(needs.transient, (smooth ? n : 2 * padded) * item);
+    }
+    return needs;
+}
+
+template <class T>
+class Vendor final : public Stage {
+public:
+    explicit Vendor(const Pass& pass)
+        : columns_(pass.inner > 1),
+          points_(pass.points()),
+          bins_(pass.bins()),
+          lines_(columns_ ? pass.inner : pass.outer),
+          slabs_(columns_ ? pass.outer : 1) {
+        const size_t line = bins_ * pass.item();
+        const size_t fit = line >= kLongRow ? 1 : kBlockBytes / line;
+        block_ = even_part(lines_, columns_ ? round_up(fit, 16) : fit);
+        blocks_ = ceil_div(lines_, block_);
+        threads_ = pass.threads_for(slabs_ * blocks_);
+        const bool alone = slabs_ * blocks_ == 1 && line >= kThreadedRow;
+        layout_ = {pass.lengths,   block_,        pass.inner,
+                   pass.is_real(), pass.is_double, pass.in_place,
+                   alone ? pass.threads_for(line) : 1};
+        const Needs one = vendor_needs(layout_);
+        needs.include(one, threads_);
+        if (lines_ % block_) needs.include(one, 0);
+    }
+
+    void commit() override {
+        full_.commit(layout_);
+        if (lines_ % block_ == 0) return;
+        dfti::Layout rest = layout_;
+        rest.count = lines_ % block_;
+        last_.commit(rest);
+    }
+
+    void run(const Call& call) const override {
+        parallel(threads_, slabs_ * blocks_, [&](size_t begin, size_t end, int) {
+            size_t slab = begin ? begin / blocks_ : 0, first = (begin - slab * blocks_) * block_;
+            for (size_t task = begin; task < end; ++task) {
+                const size_t count = std::min(block_, lines_ - first);
+                const dfti::Descriptor& descriptor = count == block_ ? full_ : last_;
+                if (columns_)
+                    run_columns(call, descriptor, slab * points_ * lines_ + first, count);
+                else
+                    run_rows(call, descriptor, first, count);
+                first += count;
+                if (first == lines_) first = 0, ++slab;
+            }
+        });
+    }
+
+private:
+    void run_rows(const Call& call, const dfti::Descriptor& descriptor, size_t first, size_t count) const {
+        const size_t signal = layout_.is_real ? points_ : 2 * points_, spectrum = 2 * bins_;
+        const size_t in = call.backward ? spectrum : signal, out = call.backward ? signal : spectrum;
+        T* dst = static_cast<T*>(call.dst) + first * out;
+        descriptor.compute(static_cast<const T*>(call.src) + first * in, dst, call.backward);
+        if (call.scale != 1) scale_reals(dst, dst, count * out, T(call.scale));
+    }
+
+    void run_columns(const Call& call, const dfti::Descriptor& descriptor, size_t first, size_t count) const {
+        T* dst = static_cast<T*>(call.dst) + 2 * first;
+        descriptor.compute(static_cast<const T*>(call.src) + 2 * first, dst, call.backward);
+        if (call.scale == 1) return;
+        if (count == lines_) return scale_reals(dst, dst, 2 * count * points_, T(call.scale));
+        for (size_t k = 0; k < points_; ++k, dst += 2 * lines_) scale_reals(dst, dst, 2 * count, T(call.scale));
+    }
+
+    bool columns_;
+    size_t points_, bins_;
+    size_t lines_, slabs_;   // each slab has that many lines,
+    size_t block_, blocks_;  // which are cut into blocks
+    int threads_;
+    dfti::Layout layout_;
+    dfti::Descriptor full_, last_;
+};
+
+}  // namespace
+
+StagePtr make_vendor(const Pass& pass) {
+    return pass.is_filter() ? make_tiled(pass, make_vendor) : make_stage<Vendor>(pass);
+}
+
+}  // namespace fftgc
