@@ -1,0 +1,68 @@
+"""What one descriptor transforms, and bounds on the memory that oneMKL takes for it.
+
+On the CPU device oneMKL reports neither what a commit holds nor what a computation takes, so those bounds
+are empirical. They cover thousands of random layouts on oneMKL 2026, measured with ``MKL_Mem_Stat``.
+"""
+
+import ctypes
+from typing import NamedTuple
+
+SLACK = 64 << 10  # covers the part of a descriptor, or of a thread's scratch, that no length explains
+_SHORT = 1 << 16  # transforms up to this length may need no tables
+_GATHERED_COLUMNS = 24  # along a strided axis, each thread copies this many columns at a time
+
+
+class NativeLayout(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_int64) for name in ("double", "real", "inplace", "batch", "stride", "rank")),
+        ("lengths", ctypes.c_int64 * 3),
+    )
+
+
+class Layout(NamedTuple):
+    """A batch is of consecutive arrays if ``stride`` is 1, and else of ``stride`` interleaved ones."""
+
+    double: bool
+    real: bool
+    inplace: bool
+    batch: int
+    stride: int
+    lengths: tuple[int, ...]
+
+    def native(self) -> NativeLayout:
+        return NativeLayout(*self[:-1], len(self.lengths), self.lengths)
+
+    @property
+    def itemsize(self) -> int:
+        return 16 if self.double else 8
+
+    def least(self) -> int:
+        """The tables of a long transform take a quarter of its complex data or more; this is half that."""
+        longest = max(self.lengths)
+        return longest * self.itemsize // 8 if longest > _SHORT else 0
+
+    def most_on_cpu(self) -> int:
+        return SLACK + self.itemsize * sum(2 * n if _is_smooth(n) else 3 * _padded(n) for n in self.lengths)
+
+    def scratch_on_cpu(self, threads: int) -> int:
+        """What one computation takes besides."""
+        elements = 0
+        for axis, n in enumerate(self.lengths):
+            strided = self.stride > 1 or axis < len(self.lengths) - 1
+            own = n if _is_smooth(n) else 2 * _padded(n)
+            elements = max(elements, own + strided * _GATHERED_COLUMNS * n)
+        if len(self.lengths) == 1:
+            threads = min(threads, self.batch)
+        return threads * (SLACK + elements * self.itemsize)
+
+
+def _is_smooth(n: int) -> bool:
+    """Whether oneMKL has a kernel for each factor. Other lengths become a longer convolution."""
+    for prime in (2, 3, 5, 7, 11, 13):
+        while n % prime == 0:
+            n //= prime
+    return n == 1
+
+
+def _padded(n: int) -> int:
+    return 1 << (2 * n - 2).bit_length()
