@@ -245,11 +245,12 @@ _INSTALL = {
     "sycl": 'install the "sycl" extra: pip install ".[sycl]"',
     "cuda": 'install the "cuda12" or "cuda13" extra: pip install ".[cuda13]"',
     "cpu": "reinstall fftgc",
+    "scipy": "install SciPy: pip install scipy",
 }
 
 
 def load(path: str, kind: str) -> Any:
-    """Import ``module:attribute``, which serves that kind of device."""
+    """Import ``module:attribute``, which serves that kind of device or that library."""
     module, _, attribute = path.partition(":")
     try:
         return getattr(importlib.import_module(module), attribute)

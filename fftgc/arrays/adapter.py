@@ -1,5 +1,6 @@
 """What fftgc needs from an array library."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol
@@ -26,6 +27,8 @@ class Adapter(ABC):
     """One array library. Its arrays must also have ``shape`` and basic slicing that gives views."""
 
     large = 1 << 17  # allocations of this many bytes are counted, and may start a collection
+    slab = 1 << 23  # an array in an unusual layout is staged about this many bytes at a time
+    lazy = False  # its arrays are recipes, so planning for one commits nothing
     # Gives what a backend takes in place of a dense array. None if that is the array itself.
     view: Callable[[Array], Any] | None = None
     # ``intercept(plan, x, out)`` takes over a whole call, to record it or to defer it.
@@ -78,6 +81,10 @@ class Adapter(ABC):
         A result takes from ``like`` whatever else the library's arrays have, such as a kind of memory.
         """
 
+    def result(self, expected: Expected, queue: Queue, like: Array) -> Array:
+        """``empty`` for a small result, where every step counts."""
+        return self.empty(expected.output_shape, expected.output_dtype, queue, like)
+
     def owner(self, x: Array) -> object | None:
         """A weakly referable object that lives as long as the memory of a new ``x``.
 
@@ -95,8 +102,9 @@ class Adapter(ABC):
     def scale(self, x: Array, factor: complex) -> None:
         x *= factor
 
-    def conjugate(self, x: Array) -> None:
-        self.scale(x.imag, -1.0)
+    def roll(self, x: Array, shifts: Shape, axes: Shape) -> Array:
+        roll = sys.modules[type(x).__module__.partition(".")[0]].roll
+        return roll(x, shifts, axes) if axes else roll(x, 0)
 
     @abstractmethod
     def to_host(self, x: Array) -> np.ndarray: ...

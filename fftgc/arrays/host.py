@@ -53,7 +53,10 @@ def _cgroup_values(root: Path, controller: str, name: str) -> Iterator[list[str]
 
 
 def container_memory(root: Path = Path("/")) -> list[int]:
-    files = [*_cgroup_values(root, "", "memory.max"), *_cgroup_values(root, "memory", "memory.limit_in_bytes")]
+    files = [
+        *_cgroup_values(root, "", "memory.max"),
+        *_cgroup_values(root, "memory", "memory.limit_in_bytes"),
+    ]
     return [int(words[0]) for words in files if words and words[0].isdigit()]
 
 

@@ -74,8 +74,14 @@ class NumpyAdapter(Adapter):
         block = np.empty(nbytes + 64, _BYTE)
         return np.ndarray(shape, dtype, block, -block.__array_interface__["data"][0] % 64)
 
+    def result(self, expected: Expected, queue: Queue, like: Any) -> np.ndarray:
+        return np.empty(expected.output_shape, expected.output_dtype)
+
     def owner(self, x: np.ndarray) -> object:
         return x if x.base is None else x.base
+
+    def roll(self, x: np.ndarray, shifts: Shape, axes: Shape) -> np.ndarray:
+        return np.roll(x, shifts, axes) if axes else x.copy()
 
     def to_host(self, x: np.ndarray) -> np.ndarray:
         return x

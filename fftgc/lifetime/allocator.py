@@ -10,12 +10,12 @@ from typing import NamedTuple, TypeVar
 
 from fftgc.backend import Backend, Program, Queue
 from fftgc.errors import BackendError, FFTError, OutOfMemoryError
-from fftgc.lifetime.budget import POLL, Budget
+from fftgc.lifetime.budget import Budget
 from fftgc.lifetime.descriptor import Descriptor, Lease
 from fftgc.lifetime.handle import Handle, Ticket, loans_of
 from fftgc.lifetime.reaper import reaper
-from fftgc.lifetime.sizes import show
-from fftgc.lifetime.store import Store
+from fftgc.lifetime.sizes import Amount, show
+from fftgc.lifetime.store import POLL, Store
 
 log = logging.getLogger("fftgc")
 T = TypeVar("T")
@@ -157,6 +157,17 @@ class Allocator:
             store.own(handle, request.lease)
         return action(ticket)
 
+    def hold(self, nbytes: int, action: Callable[[], T]) -> T:
+        """Run ``action`` with ``nbytes`` of scratch counted."""
+        ticket = Ticket()
+        try:
+            self.store.tickets[ticket] = None
+            self.budget.reserve(ticket, nbytes)
+            ticket.waiting_since = math.inf
+            return action()
+        finally:
+            self.store.tickets.pop(ticket, None)
+
     def persist(self, attempt: Callable[..., T], *args: object) -> T:
         """Climb the ladder each time that the vendor or the array library runs out of memory."""
         rung = 0
@@ -196,6 +207,17 @@ class Allocator:
         if store.retired:
             store.sweep(force)
             self.budget.trim_if_due()
+
+    def finish(self) -> None:
+        """Drain, whatever it takes."""
+        self.drain(force=True)
+        self.store.sweep_all()
+        if self.needs_tending():
+            reaper.wake()
+
+    def set_limit(self, setting: Amount | None) -> None:
+        self.budget.set_limit(setting)
+        self.finish()
 
     def reclaim(self) -> int:
         store, budget = self.store, self.budget

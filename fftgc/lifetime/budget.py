@@ -12,9 +12,7 @@ from fftgc.lifetime.arrays import ArrayCount
 from fftgc.lifetime.cache import oldest_first
 from fftgc.lifetime.collector import Collector
 from fftgc.lifetime.handle import Handle, Ticket
-from fftgc.lifetime.store import Store
-
-POLL = 0.0003  # seconds. Waiters poll, so that a call that ends has nobody to notify.
+from fftgc.lifetime.store import POLL, Store
 
 
 class Budget:
@@ -178,9 +176,7 @@ class Budget:
         for handle in list(store.live.values()):
             if not store.pinned(handle):
                 store.retire(handle)
-        store.sweep(force=True)
-        if not store.busy_here():
-            store.await_destroyers()
+        store.sweep_all()
         self.trim()
 
     def trim(self) -> None:

@@ -20,6 +20,7 @@ from fftgc.lifetime.sizes import show
 
 log = logging.getLogger("fftgc")
 MAX_PER_DESCRIPTOR = 8
+POLL = 0.0003  # seconds. Waiters poll, so that a call that ends has nobody to notify.
 _NO_SCOPE = object()
 
 
@@ -71,9 +72,9 @@ class Store:
             handle.execute = execute
 
     def own(self, handle: Handle, lease: Lease) -> bool:
-        """Add a handle to a lease, unless it has been retired."""
+        """Add a handle to a lease, unless the one has been retired or the other released."""
         with self.lock:
-            if handle.execute is None:
+            if handle.execute is None or lease not in self.leases:
                 return False
             lease.handles[handle] = None
             handle.owners.add(lease)
@@ -167,12 +168,13 @@ class Store:
             handle.program = handle.key = None
             handle.scope = _NO_SCOPE
 
-    def await_destroyers(self) -> None:
-        """Return once the destroys that other threads have begun are over."""
-        me = threading.get_ident()
-        for handle in list(self.retired):
-            while handle.destroyer not in (None, me):
-                time.sleep(0.0005)
+    def sweep_all(self) -> None:
+        """Sweep, and also see out the destroys that other threads have begun."""
+        if not self.busy_here():
+            for handle in list(self.retired):
+                while handle.destroyer is not None:
+                    time.sleep(POLL)
+        self.sweep(force=True)
 
     def busy_here(self, ticket: Ticket | None = None) -> bool:
         """Whether this thread is inside another fftgc call, as a finalizer or a signal handler may be."""

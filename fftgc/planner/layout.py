@@ -81,7 +81,9 @@ def slab_shape(shape: Shape, divisible: Shape, elements: int) -> Shape:
 def slabs(shape: Shape, slab: Shape) -> Iterator[tuple[tuple[slice, ...], Shape]]:
     """The index and the shape of each slab. An axis that is not cut is indexed whole."""
     cuts = [
-        [(slice(None), n)] if step == n else [(slice(i, i + step), min(step, n - i)) for i in range(0, n, step)]
+        [(slice(None), n)]
+        if step == n
+        else [(slice(i, i + step), min(step, n - i)) for i in range(0, n, step)]
         for n, step in zip(shape, slab, strict=True)
     ]
     for parts in itertools.product(*cuts):

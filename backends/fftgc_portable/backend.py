@@ -1,0 +1,127 @@
+"""Runs passes through a library with the interface of ``numpy.fft``, a bounded slab at a time."""
+
+import importlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fftgc.backend import Backend, Pass, Program, Queue, Schedule
+from fftgc.errors import BackendUnavailableError
+from fftgc_portable.rules import PortableRules
+
+SLAB = 1 << 15  # elements. The library's temporaries are a few times the slab, and stay in the cache.
+SMALL = 1 << 16  # bytes of temporaries that count as held, so that small calls borrow nothing
+
+
+class NumpyBackend(Backend):
+    name = "portable"
+    rules = PortableRules()
+
+    def describe(self) -> tuple[str, dict[str, str]]:
+        return f"numpy.fft {np.__version__}", {"cpu": "one thread"}
+
+    def program(self, schedule: Schedule, queue: Queue) -> Program:
+        return PortableProgram(schedule, queue, self)
+
+    def lines(self, step: Pass, src: np.ndarray, dst: np.ndarray) -> None:
+        """Transform along axis 1, without normalising. ``dst`` may be ``src``."""
+        function = {
+            "c2c": np.fft.ifft if step.backward else np.fft.fft,
+            "r2c": np.fft.rfft,
+            "c2r": np.fft.irfft,
+        }
+        function[step.op](src, step.lengths[0], 1, "forward" if step.backward else "backward", dst)
+
+
+class MklFftBackend(NumpyBackend):
+    name = "mkl_fft"
+
+    def __init__(self) -> None:
+        try:
+            self.library = importlib.import_module("mkl_fft")
+        except ImportError as error:
+            raise BackendUnavailableError(f"{error}; install it with: pip install mkl_fft") from error
+
+    def describe(self) -> tuple[str, dict[str, str]]:
+        return f"mkl_fft {self.library.__version__}", {"cpu": "oneMKL's own threads"}
+
+    def lines(self, step: Pass, src: np.ndarray, dst: np.ndarray) -> None:
+        # mkl_fft returns garbage for an ``out`` that overlaps its input, and its scale cannot be trusted.
+        name = {"c2c": "ifft" if step.backward else "fft", "r2c": "rfft", "c2r": "irfft"}[step.op]
+        n = step.lengths[0]
+        rows = np.array(src.transpose(0, 2, 1), order="C").reshape(-1, src.shape[1])
+        if step.op == "c2r":
+            rows.imag[:, [0] if n % 2 else [0, -1]] = 0
+        result = getattr(self.library, name)(rows, n, -1, norm="forward" if step.backward else "backward")
+        dst[...] = result.reshape(dst.shape[0], dst.shape[2], -1).transpose(0, 2, 1)
+
+
+class PortableProgram(Program):
+    """Holds nothing between calls; what the library takes during one is bounded and counted."""
+
+    def __init__(self, schedule: Schedule, queue: Queue, backend: NumpyBackend) -> None:
+        super().__init__(schedule, queue)
+        self.lines = backend.lines
+        self.complex = np.dtype(f"c{schedule.problem.itemsize}")
+        self.real = np.dtype(f"f{schedule.problem.itemsize // 2}")
+        self.work = schedule.work_bytes(False), schedule.work_bytes(True)
+        scratch = max(map(_temporaries, schedule.forward))
+        self.least = self.held = 1024 + (scratch if scratch <= SMALL else 0)
+        self.transient = (0, 0) if scratch <= SMALL else (scratch, scratch)
+
+    def commit(self) -> None:
+        """These libraries make their tables in each call."""
+
+    def destroy(self) -> None:
+        """Nothing was committed."""
+
+    def execute(
+        self, src: Any, dst: Any, backward: bool, scale: float, response: Any, work: Any, queue: Any
+    ) -> None:
+        buffers = {"src": src, "dst": dst, "work": None if work is None else work.view(self.complex)}
+        with np.errstate(all="ignore"):  # as in the other backends, a NaN or an overflow is only a value
+            for step in self.schedule.backward if backward else self.schedule.forward:
+                self._run(step, buffers[step.src], buffers[step.dst], scale if step.scaled else 1.0, response)
+
+    def _run(self, step: Pass, src: np.ndarray, dst: np.ndarray, scale: float, response: Any) -> None:
+        if step.op in ("multiply", "copy"):
+            src, dst = src.reshape(step.lengths), dst.reshape(step.lengths)
+            if step.op == "copy":
+                np.copyto(dst, src)
+            else:
+                shape = [n if stride else 1 for n, stride in zip(step.lengths, step.response, strict=True)]
+                np.multiply(src, response.reshape(shape), out=dst)
+            self._scale(dst, scale)
+            return
+        src, dst = src.reshape(step.outer, -1, step.inner), dst.reshape(step.outer, -1, step.inner)
+        for index in _slabs(step):
+            self.lines(step, src[index], dst[index])
+            self._scale(dst[index], scale)
+
+    def _scale(self, x: np.ndarray, scale: float) -> None:
+        if scale != 1:
+            parts = x.view(self.real)  # a complex product would turn an infinity into a NaN
+            parts *= scale
+
+
+def _slabs(step: Pass) -> Iterator[tuple[slice, ...]]:
+    lines = max(8, SLAB // step.lengths[0]) if step.lengths[0] <= SLAB else 1
+    inner = min(step.inner, lines)
+    outer = max(1, lines // step.inner)
+    for o in range(0, step.outer, outer):
+        for i in range(0, step.inner, inner):
+            yield slice(o, o + outer), slice(None), slice(i, i + inner)
+
+
+def _temporaries(step: Pass) -> int:
+    """A bound on the library's tables and buffers. NumPy may work in double precision on single."""
+    if step.op in ("multiply", "copy"):
+        return 0
+    n = rest = step.lengths[0]
+    for prime in (2, 3, 5, 7, 11, 13):
+        while rest % prime == 0:
+            rest //= prime
+    slab = min(step.size, max(SLAB, 8 * n) if n <= SLAB else n)
+    return 16 * (2 * slab + math.ceil(n * (2 if rest == 1 else 11)))

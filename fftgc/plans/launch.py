@@ -1,0 +1,133 @@
+"""Runs an operation on dense arrays. This is the hot path."""
+
+import math
+from threading import get_ident
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fftgc.arrays.adapter import Adapter, Array, Shape
+from fftgc.backend import Queue
+from fftgc.lifetime.allocator import Allocator
+from fftgc.lifetime.descriptor import Lease
+from fftgc.lifetime.handle import Ticket
+
+if TYPE_CHECKING:
+    from fftgc.plans.operation import Operation
+    from fftgc.plans.response import Placed
+
+_BYTE = np.dtype(np.uint8)
+
+
+def direct(
+    op: "Operation",
+    lease: Lease | None,
+    adapter: Adapter,
+    x: Array,
+    out: Array | None,
+    scale: float,
+    response: "Placed | None" = None,
+) -> Array | None:
+    """The result, or None if the arrays need a closer look; then nothing has been written."""
+    queue = adapter.match(op, x, out)
+    if queue is None:
+        return None
+    if out is None:
+        try:
+            out = adapter.result(op, queue, x) if op.output_bytes < adapter.large else None
+        except MemoryError:
+            out = None
+        if out is None:
+            out = allocate(op.allocator, adapter, op.output_shape, op.output_dtype, queue, x)
+    inplace = out is x
+    handle = op.recent[inplace]
+    if handle.scope == queue.scope and (lease is None or lease in handle.owners):
+        backward, pins, me = op.backward, handle.pins, get_ident()
+        try:
+            pins.append(me)
+            execute = handle.execute
+            if execute is not None and not handle.loans[backward]:
+                handle.used = monotonic()
+                if lease is None:
+                    op.store.cache_hits += 1
+                view, factors = adapter.view, response and response.view
+                if view is None:
+                    execute(x, out, backward, scale, factors, None, queue)
+                else:
+                    execute(view(x), view(out), backward, scale, factors, None, queue)
+                return out
+        except MemoryError as error:
+            if inplace:
+                raise _half_done(op.allocator, error) from error
+        finally:
+            pins.remove(me)
+    if not op.output_bytes:
+        return out
+
+    def action(ticket: Ticket) -> None:
+        op.recent[inplace] = ticket.handle
+        run(op.allocator, ticket, adapter, queue, x, out, op.backward, scale, response, inplace)
+
+    op.allocator.use(op.request(adapter, queue, lease, op.c_order, inplace), action)
+    return out
+
+
+def run(
+    allocator: Allocator,
+    ticket: Ticket,
+    adapter: Adapter,
+    queue: Queue,
+    src: Array,
+    dst: Array,
+    backward: bool,
+    scale: float,
+    response: "Placed | None",
+    overwrites_input: bool,
+) -> None:
+    """Execute the ticket's handle. If that overwrites the caller's input, it cannot be tried again."""
+    program = ticket.handle.program
+    nbytes = program.work[backward]
+    arrays = [src, dst, scratch(ticket, "work", adapter, (nbytes,), _BYTE, queue) if nbytes else None]
+    if adapter.view is not None:
+        arrays = [array if array is None else adapter.view(array) for array in arrays]
+    if queue.capture:
+        ticket.buffers[id(response)] = response  # the graph may outlive the plan
+    try:
+        program.execute(arrays[0], arrays[1], backward, scale, response and response.view, arrays[2], queue)
+    except MemoryError as error:
+        if overwrites_input:
+            raise _half_done(allocator, error) from error
+        raise
+
+
+def scratch(
+    ticket: Ticket, name: str, adapter: Adapter, shape: Shape, dtype: np.dtype, queue: Queue
+) -> Array:
+    """An array that the ticket's loan pays for, and that lives as long as the ticket."""
+    key = name, shape, dtype, adapter
+    if key not in ticket.buffers:
+        ticket.buffers[key] = adapter.empty(shape, dtype, queue)
+    return ticket.buffers[key]
+
+
+def allocate(
+    allocator: Allocator, adapter: Adapter, shape: Shape, dtype: np.dtype, queue: Queue, like: Any = None
+) -> Array:
+    """An array that may outlive the call. It hastens collection, and the limit never refuses it."""
+    nbytes, budget = math.prod(shape) * dtype.itemsize, allocator.budget
+    if queue.capture:
+        return adapter.empty(shape, dtype, queue, like)
+    if nbytes < adapter.large:
+        return allocator.persist(adapter.empty, shape, dtype, queue, like)
+    if nbytes > budget.device.capacity():
+        raise budget.refusal(nbytes, "for its result alone")
+    budget.expect(nbytes)
+    array = allocator.persist(adapter.empty, shape, dtype, queue, like)
+    if (owner := adapter.owner(array)) is not None:
+        budget.arrays.add(owner, nbytes)
+    return array
+
+
+def _half_done(allocator: Allocator, error: MemoryError) -> MemoryError:
+    return allocator.budget.refusal(math.inf, f"{error}; the array may be partly transformed")

@@ -1,0 +1,39 @@
+import hypothesis
+import pytest
+
+import fftgc
+from fftgc.lifetime.allocator import all_allocators
+from support import BACKENDS, VENDORS, Target, require
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(params=BACKENDS)
+def target(request):
+    require(request.param)
+    return Target(request.param)
+
+
+@pytest.fixture(params=VENDORS)
+def vendor(request):
+    """A target whose handles hold real memory, with none of them left from earlier tests."""
+    require(request.param)
+    target = Target(request.param)
+    fftgc.memory.reclaim(target.device)
+    return target
+
+
+@pytest.fixture(autouse=True)
+def default_limits():
+    yield
+    for allocator in all_allocators():
+        if allocator.budget.setting is not None or allocator.store.cache.limit is not None:
+            fftgc.memory.set_limit(None, allocator.store.device)
+            fftgc.memory.set_cache_limit(None, allocator.store.device)
