@@ -7,7 +7,7 @@ are empirical. They cover thousands of random layouts on oneMKL 2026, measured w
 import ctypes
 from typing import NamedTuple
 
-SLACK = 64 << 10  # covers the part of a descriptor, or of a thread's scratch, that no length explains
+SLACK = 64 << 10  # covers the part of a descriptor, or of scratch, that no length explains
 _SHORT = 1 << 16  # transforms up to this length may need no tables
 _GATHERED_COLUMNS = 24  # along a strided axis, each thread copies this many columns at a time
 
@@ -53,7 +53,7 @@ class Layout(NamedTuple):
             elements = max(elements, own + strided * _GATHERED_COLUMNS * n)
         if len(self.lengths) == 1:
             threads = min(threads, self.batch)
-        return threads * (SLACK + elements * self.itemsize)
+        return SLACK + threads * elements * self.itemsize
 
 
 def _is_smooth(n: int) -> bool:

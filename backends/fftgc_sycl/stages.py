@@ -13,7 +13,7 @@ _BUFFERS = {"src": 0, "dst": 1, "work": 2}
 _TILE_BYTES = 2 << 20
 _LARGEST_TILE_BYTES = 16 << 20  # on a GPU, and on the CPU for rows so long that too few would fit
 _FEWEST_ROWS = 8  # fewer use only part of each cache line that the transposition reads
-_SMALL_SCRATCH_BYTES = 1 << 20  # the threads may keep this much each without our looking
+UNCOUNTED_SCRATCH = 256 << 10  # counting less, and watching what is kept of it, would slow small transforms
 
 
 def _integers(names: str) -> list[tuple[str, type]]:
@@ -67,9 +67,9 @@ class Lowered:
                 if layout not in self.layouts:
                     self.layouts.append(layout)
                 stage.transform = self.layouts.index(layout)
-                scratch = layout.scratch_on_cpu(self._threads)
-                stage.large_scratch = scratch > _SMALL_SCRATCH_BYTES
-                self.scratch[backward] = max(self.scratch[backward], scratch)
+                if (scratch := layout.scratch_on_cpu(self._threads)) > UNCOUNTED_SCRATCH:
+                    stage.large_scratch = True
+                    self.scratch[backward] = max(self.scratch[backward], scratch)
         return stages
 
     def _transform(self, stage: Stage, step: Pass, backward: bool) -> Layout:

@@ -217,6 +217,8 @@ class DpnpAdapter(Adapter):
         _kernels.run(_tensor_impl._copy_usm_ndarray_into_usm_ndarray, source, dst.get_array(), queue.native)
 
     def scale(self, x: Array, factor: complex) -> None:
+        if not x.size:
+            return
         queue = self.queue(x)
         scalar = self.from_host(np.array([factor], x.dtype), queue).get_array()
         factors = usm_ndarray(x.shape, dtype=x.dtype, buffer=scalar, strides=(0,) * x.ndim)
