@@ -1,0 +1,1 @@
+"""Benchmarks that are too long to ship in the package."""

@@ -1,0 +1,1 @@
+"""The full speed suite: ``python -m benchmarks.speed --device host --output DIR``."""

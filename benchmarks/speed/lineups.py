@@ -1,0 +1,50 @@
+"""Who runs in each contest."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from benchmarks.speed.vendors import bare
+from fftgc.cli.bench import forms
+from fftgc.cli.bench.cases import Work
+from fftgc.cli.bench.forms import ONE_SHOT, PLAN, PRODUCT, Form, Lineup, Peer
+from fftgc.transforms import Effort
+
+ONE_THREAD = "one thread"
+
+
+def calls(work: Work, efforts: Sequence[Effort], peers: Sequence[Peer]) -> Iterator[Form]:
+    """Every way to call a transform that is too small to hide the cost of calling."""
+    yield from forms.ours(work, efforts, (PLAN, PRODUCT, ONE_SHOT))
+    for peer in peers:
+        yield from peer(work)
+    if work.device.name.startswith("cuda"):
+        yield bare(work)
+    yield forms.floor(work)
+
+
+def vendor(work: Work, efforts: Sequence[Effort], peers: Sequence[Peer]) -> Iterator[Form]:
+    yield from forms.ours(work, efforts)
+    yield bare(work)
+    yield forms.floor(work)
+
+
+def scaling(work: Work, efforts: Sequence[Effort], peers: Sequence[Peer]) -> Iterator[Form]:
+    """The case's thread count against one thread."""
+    yield from forms.ours(work, efforts)
+    for effort in efforts:
+        prepare = functools.partial(forms.planned, work, effort, 1)
+        yield Form(forms.column(ONE_THREAD, effort), ONE_THREAD, prepare, "fftgc")
+
+
+def growth(work: Work, efforts: Sequence[Effort], peers: Sequence[Peer]) -> Iterator[Form]:
+    yield from forms.ours(work, efforts)
+    yield forms.floor(work)
+
+
+LINEUPS: dict[str, Lineup] = {
+    "peers": forms.against_peers,
+    "calls": calls,
+    "vendor": vendor,
+    "scaling": scaling,
+    "growth": growth,
+}

@@ -1,0 +1,211 @@
+"""The cases and the goals of each kind of device. A goal over several cases shows the worst, or the mean."""
+
+import functools
+from collections.abc import Iterable, Sequence
+
+from benchmarks.speed import goals
+from benchmarks.speed.goals import Goal, extra_microseconds, slowdown, speedup
+from benchmarks.speed.lineups import LINEUPS, ONE_THREAD
+from benchmarks.speed.vendors import BARE
+from fftgc.arrays.host import default_threads
+from fftgc.cli.bench.cases import Case, Task, case
+from fftgc.cli.bench.forms import ONE_SHOT, PLAN, PRODUCT, column
+from fftgc.cli.bench.host_peers import NEW_ARRAY
+from fftgc.cli.bench.suite import Suite
+
+LOOP = case("in place", (8, 32000, 64), 1)
+
+
+def full(kind: str, threads: Sequence[int] | None) -> Suite:
+    if kind == "cpu":
+        cases, aims = _host(threads or sorted({1, default_threads()}))
+    else:
+        cases, aims = _cuda() if kind == "cuda" else _sycl()
+    cases += [each for goal in aims for each in goal.cases]
+    return Suite(list(dict.fromkeys(cases)), LINEUPS, functools.partial(goals.judge, aims))
+
+
+def _as(task: Task, cases: Iterable[Case]) -> list[Case]:
+    return [each._replace(task=task) for each in cases]
+
+
+def _loop_goals(loop: Case, suffix: str = "") -> list[Goal]:
+    return [
+        Goal(f"in-place loop, {variant}{suffix}: speed-up >= 1.5", [loop], speedup(variant), 1.5)
+        for variant in (ONE_SHOT, PLAN)
+    ]
+
+
+def _vendor_goal(cases: Iterable[Case]) -> Goal:
+    large = [each._replace(contest="vendor") for each in cases]
+    return Goal(
+        "large `p(x, out=y)`: time over the bare call's <= 1.05", large, slowdown(PLAN, BARE), most=1.05
+    )
+
+
+def _cuda() -> tuple[list[Case], list[Goal]]:
+    rows, line, square = (
+        case("forward", (32768, 1024), 1),
+        case("forward", (1 << 24,)),
+        case("forward", (4096, 4096)),
+    )
+    main = [
+        case("forward", (1024,)),
+        case("forward", (256, 256)),
+        rows,
+        case("forward", (1024, 32768), 0),
+        case("forward", (8, 32000, 64), 1),
+        case("forward", (64, 1000, 512), 1),
+        line,
+        square,
+        case("forward", (256, 256, 256)),
+        case("forward", (2048, 10007), 1),
+    ]
+    other = [
+        case("forward", (32768, 1024), 1, "float32"),
+        case("forward", (4096, 4096), None, "float32"),
+        case("forward", (16384, 1024), 1, "complex128"),
+        case("forward", (8, 32000, 64), 1, "complex128"),
+        case("forward", (2048, 2048), None, "float64"),
+    ]
+    trips, other_trips = _as("round trip", main), _as("round trip", other)
+    row_filters = [case("filter", ((1 << 25) >> power, 1 << power), 1) for power in range(6, 13)]
+    other_filters = [
+        case("filter", (32768, 1000), 1),
+        case("filter", (8, 32000, 64), 1),
+        case("filter", (4096, 4096)),
+        case("filter", (1 << 24,)),
+        case("filter", (32768, 1024), 1, "float32"),
+        case("filter", (16384, 1024), 1, "complex128"),
+    ]
+    small = [case("forward", (1024,), contest="calls")]
+    return [*main, *other], [
+        Goal("round trip: mean speed-up >= 1.25", trips, speedup(), 1.25, mean=True),
+        Goal("round trip: every speed-up >= 0.97", trips, speedup(), 0.97),
+        Goal("real and double round trips: every speed-up >= 0.97", other_trips, speedup(), 0.97),
+        *_loop_goals(LOOP),
+        Goal("filter on rows of 64 to 4096: every speed-up >= 3", row_filters, speedup(), 3),
+        Goal("filter on other shapes: every speed-up >= 1", other_filters, speedup(), 1),
+        Goal("filter on other shapes: mean speed-up >= 1.3", other_filters, speedup(), 1.3, mean=True),
+        Goal(
+            "`p(x, out=y)` at 1024: within 3 us of the bare call",
+            small,
+            extra_microseconds(PLAN, BARE),
+            most=3,
+            style="{:+.2f} us",
+        ),
+        Goal("`p * x` at 1024: speed-up over torch >= 1", small, speedup(PRODUCT, "torch"), 1),
+        _vendor_goal([rows, line, square]),
+    ]
+
+
+def _host(threads: Sequence[int]) -> tuple[list[Case], list[Goal]]:
+    doubles = [(64,), (1024,), (65536,), (10007,), (256, 256), (128, 128, 128)]
+    line, rows, square = (
+        case("forward", (1 << 22,)),
+        case("forward", (4096, 1024), 1),
+        case("forward", (2048, 2048)),
+    )
+    batches = [
+        rows,
+        case("forward", (1024, 4096), 0),
+        case("forward", (8, 32000, 64), 1),
+        case("forward", (1000000, 7, 7), 1),
+    ]
+    complexes = [*(case("forward", shape, None, "complex128") for shape in doubles), line, *batches, square]
+    reals = [case("forward", (2048, 2048), None, "float32"), case("forward", (4096, 1000), 1, "float32")]
+    main = [*complexes, *reals, *_as("inverse", reals), *_as("round trip", [*complexes, *reals])]
+    filters = [case("filter", ((1 << 22) // n, n), 1) for n in (64, 256, 1024, 4096)]
+    other_filters = [case("filter", (4096, 1000), 1, "float32"), case("filter", (2048, 2048))]
+
+    cases, aims = [], []
+    for count in threads:
+        suffix = f", {count} thread{'s' * (count > 1)}"
+        timed, row_filters, others = (
+            [each._replace(threads=count) for each in group] for group in (main, filters, other_filters)
+        )
+        cases += [*timed, *others]
+        large, long = ([each for each in timed if each.size >= size] for size in (65536, 10007))
+        aims += [
+            Goal(f"from 65536 elements{suffix}: mean speed-up >= 1.3", large, speedup(), 1.3, mean=True),
+            Goal(f"from 10007 elements{suffix}: every speed-up >= 0.9", long, speedup(), 0.9),
+            *_loop_goals(LOOP._replace(threads=count), suffix),
+            Goal(f"filter on rows{suffix}: every speed-up >= 1.5", row_filters, speedup(), 1.5),
+        ]
+    aims += _call_goals()
+    if max(threads) > 1:
+        aims += _scaling_goals(batches, [each for each in complexes if each.size <= 65536])
+    aims.append(_vendor_goal(each._replace(threads=n) for each in (rows, line, square) for n in threads))
+    smaller = {
+        base._replace(shape=shape, threads=max(threads), contest="growth"): base._replace(
+            threads=max(threads), contest="growth"
+        )
+        for base, shape in [
+            (case("forward", (65536,), None, "complex128"), (655360,)),
+            (case("forward", (10007,), None, "complex128"), (100003,)),
+            (line, (10 << 22,)),
+            (rows, (40960, 1024)),
+            (batches[1], (1024, 40960)),
+            (batches[2], (80, 32000, 64)),
+        ]
+    }
+    larger = list(smaller)
+    aims += [
+        Goal("ten times the size: time grows <= 2 times n log n", larger, goals.time_growth(smaller), most=2),
+        Goal(
+            "ten times the size: workspace grows <= 2 times one transform's length",
+            larger,
+            goals.scratch_growth(smaller),
+            most=2,
+        ),
+    ]
+    return [*cases, *smaller.values()], aims
+
+
+def _call_goals() -> list[Goal]:
+    tiny = [case("forward", (64,), None, "complex128", contest="calls")]
+    rivals = {"`mkl_fft.fft(x)`": ("mkl_fft", NEW_ARRAY), "`p * x`": (column(PRODUCT, "{effort}"), None)}
+    return [
+        Goal(
+            "`p * x` at 64: speed-up over `mkl_fft.fft(x)` >= 1",
+            tiny,
+            speedup(PRODUCT, "mkl_fft", NEW_ARRAY),
+            1,
+        ),
+        *(
+            Goal(
+                f"`fft(x)` at 64: within 1 us of {name}",
+                tiny,
+                extra_microseconds(ONE_SHOT, *rival),
+                most=1,
+                style="{:.2f} of its time",
+                shown=slowdown(ONE_SHOT, *rival),
+            )
+            for name, rival in rivals.items()
+        ),
+    ]
+
+
+def _scaling_goals(large: Sequence[Case], small: Sequence[Case]) -> list[Goal]:
+    large, small = (
+        [each._replace(threads=2, contest="scaling") for each in group] for group in (large, small)
+    )
+    gain = speedup(PLAN, column(ONE_THREAD, "{effort}"))
+    return [
+        Goal("two threads over one, large batches: every speed-up >= 1.7", large, gain, 1.7),
+        Goal("two threads over one, small arrays: no slower, within 3% for noise", small, gain, 0.97),
+    ]
+
+
+def _sycl() -> tuple[list[Case], list[Goal]]:
+    main = [
+        case("forward", (256, 256)),
+        case("forward", (4096, 1024), 1),
+        case("forward", (1024, 4096), 0),
+        case("forward", (4096, 1000), 1, "float32"),
+    ]
+    small = [case("forward", (8, 64), along, contest="calls") for along in (1, None)]
+    return [*main, *_as("round trip", main), case("filter", (4096, 1024), 1), LOOP], [
+        Goal(f"{call} at (8, 64): speed-up over dpnp.fft >= 3", small, speedup(variant), 3)
+        for variant, call in ((PRODUCT, "`p * x`"), (ONE_SHOT, "`fft(x)`"))
+    ]

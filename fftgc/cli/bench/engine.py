@@ -1,0 +1,152 @@
+"""Checks the forms of a case, and then times the correct ones in turn."""
+
+import contextlib
+import gc
+import math
+import time
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from fftgc.cli.bench.cases import Work
+from fftgc.cli.bench.forms import Form, Job
+from fftgc.cli.bench.results import Entry, Result
+from fftgc.cli.devices import Device, tolerance
+from fftgc.cli.terminal import reason
+
+SAMPLE_SECONDS = 0.003  # a sample is as many calls as take this long
+_FEWEST_ROUNDS, _MOST_ROUNDS = 5, 15
+_CASE_SECONDS = 0.4  # no round beyond the fewest starts after this long
+# A slow peer's form that takes this many times the fastest peer's time gets only a few samples.
+_HOPELESS, _HOPELESS_SECONDS, _HOPELESS_ROUNDS = 2.0, 0.02, 2
+
+
+class Runner(NamedTuple):
+    form: Form
+    job: Job
+    entry: Entry
+
+
+def contest(work: Work, forms: Iterable[Form]) -> Result:
+    """Run one case. A form that fails or is wrong is recorded as such, and the others go on."""
+    entries, runners = [], []
+    for form in forms:
+        entries.append(entry := Entry(form.column, form.name, form.role))
+        with _recording_failure(entry), form.scope():
+            runner = Runner(form, form.prepare(), entry)
+            if form.role == "floor" or _check(work, runner):
+                runners.append(runner)
+    work.reset()
+    with _collector_off():
+        _race(work, runners)
+    for _, job, entry in runners:
+        for plan in job.plans:
+            entry.passes += [line.strip() for line in plan.explain().splitlines()[1:]]
+            entry.workspace_bytes = max(entry.workspace_bytes or 0, plan.workspace_bytes)
+    return Result(work.case, entries)
+
+
+def _check(work: Work, runner: Runner) -> bool:
+    """Compare with the reference. It is the second call that counts, which also catches a spoiled input."""
+    _, job, entry = runner
+    inplace, errors = work.case.task == "in place", []
+    work.reset()
+    if job.halfway is None:
+        job.run()
+    else:
+        spectrum = job.halfway()
+        errors.append(work.data.error(work.src if inplace else spectrum, work.data.spectrum))
+        del spectrum
+    work.reset() if inplace else work.poison()
+    result = job.run()
+    if inplace or job.output is not None:
+        result = work.src if inplace else job.output
+    errors.append(work.data.error(result, work.wanted))
+    error = max(errors)
+    entry.error = error if math.isfinite(error) else None
+    if error > tolerance(work.case.dtype):
+        entry.status, entry.detail = "wrong", f"relative error {error:.2g}"
+    return entry.status == "ok"
+
+
+def _race(work: Work, runners: list[Runner]) -> None:
+    device = work.device
+    threaded = not device.is_gpu and work.case.threads != 1
+
+    def turn(runner: Runner, first: bool) -> None:
+        form, job, entry = runner
+        if threaded:
+            _wait_for_idle_threads()
+        with _recording_failure(entry), form.scope():
+            if first:
+                entry.calls, seconds = _calibrate(device, job)
+                if entry.calls == 1 and form.role != "floor":
+                    entry.samples.append(seconds)
+                    return
+            elif entry.calls > 1:
+                job.run()  # refills the caches and wakes the threads that the last turn displaced
+            entry.samples.append(_time(device, job, entry.calls))
+
+    deadline = time.perf_counter() + _CASE_SECONDS
+    for index in range(_MOST_ROUNDS):
+        if index >= _FEWEST_ROUNDS and time.perf_counter() > deadline:
+            break
+        runners = [runner for runner in runners if runner.entry.status == "ok"]
+        if index == _HOPELESS_ROUNDS:
+            peers = [min(entry.samples) for _, _, entry in runners if entry.role == "peer"]
+            cutoff = max(_HOPELESS * min(peers, default=math.inf), _HOPELESS_SECONDS)
+            runners = [r for r in runners if r.entry.role != "peer" or min(r.entry.samples) < cutoff]
+        # The order alternates, so that nobody always runs in the same contender's wake.
+        for runner in runners[:: -1 if index % 2 else 1]:
+            turn(runner, index == 0)
+
+
+def _calibrate(device: Device, job: Job) -> tuple[int, float]:
+    """The calls that fill a sample, and the seconds that each took."""
+    calls = 1
+    seconds = _time(device, job, calls)
+    if seconds < 10 * SAMPLE_SECONDS:
+        seconds = _time(device, job, calls)
+    while calls * seconds < SAMPLE_SECONDS / 4:
+        calls *= 4
+        seconds = _time(device, job, calls)
+    return math.ceil(SAMPLE_SECONDS / seconds), seconds
+
+
+def _time(device: Device, job: Job, calls: int) -> float:
+    """Seconds a call, for calls made back to back: the slower of launching the work and doing it."""
+    run = job.run
+    device.synchronize()
+    start = time.perf_counter()
+    for _ in range(calls):
+        run()
+    device.synchronize()
+    return (time.perf_counter() - start) / calls
+
+
+def _wait_for_idle_threads() -> None:
+    """Let the last contender's thread pool stop spinning."""
+    pause = 0.005
+    for _ in range(50):
+        used = time.process_time()
+        time.sleep(pause)
+        if time.process_time() - used < pause / 4:
+            return
+
+
+@contextlib.contextmanager
+def _recording_failure(entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        entry.status, entry.detail = "failed", reason(error)
+
+
+@contextlib.contextmanager
+def _collector_off() -> Iterator[None]:
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

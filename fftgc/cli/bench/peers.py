@@ -1,0 +1,61 @@
+"""Finding the peers that are installed. None of them is a dependency."""
+
+import contextlib
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+from fftgc.cli.bench import cuda_peers, host_peers
+from fftgc.cli.bench.forms import Peer
+from fftgc.cli.terminal import reason
+
+# By module, in the order of import. oneMKL's FFTW symbols replace those of a pyFFTW that is imported after
+# it, and torch needs its own copies of NVIDIA's libraries to be the ones loaded.
+_PEERS: dict[str, dict[str, Peer]] = {
+    "cpu": {
+        "pyfftw": host_peers.pyfftw,
+        "mkl_fft": host_peers.mkl_fft,
+        "ducc0": host_peers.ducc0,
+        "scipy": host_peers.scipy,
+        "numpy": host_peers.numpy,
+    },
+    "sycl": {"dpnp": host_peers.dpnp},
+    "cuda": {"torch": cuda_peers.torch, "cupy": cuda_peers.cupy, "nvmath": cuda_peers.nvmath},
+}
+
+
+class Field(NamedTuple):
+    peers: list[Peer]
+    versions: dict[str, str]
+    absent: dict[str, str]  # why
+
+
+def load(kind: str) -> Field:
+    """Import the peers for a kind of device. Call this before any backend is loaded."""
+    # Intel's OpenMP threads spin for 200 ms after a call, and the next turn would have to wait for that.
+    os.environ.setdefault("KMP_BLOCKTIME", "5")
+    field = Field([], {}, {})
+    for name, peer in _PEERS[kind].items():
+        if name == "pyfftw" and name not in sys.modules and _mkl_is_loaded():
+            field.absent[name] = "oneMKL was loaded first, and would run in FFTW's place"
+            continue
+        try:
+            module = importlib.import_module(name)
+        except Exception as error:
+            missing = isinstance(error, ModuleNotFoundError) and error.name == name
+            field.absent[name] = "not installed" if missing else reason(error)
+            continue
+        if name == "torch" and not module.cuda.is_available():
+            field.absent[name] = "it finds no GPU"
+            continue
+        field.peers.append(peer)
+        field.versions[name] = str(getattr(module, "__version__", "of unknown version"))
+    return field
+
+
+def _mkl_is_loaded() -> bool:
+    with contextlib.suppress(OSError):
+        return "libmkl_" in Path("/proc/self/maps").read_text()
+    return False

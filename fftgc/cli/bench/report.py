@@ -1,0 +1,119 @@
+"""A run's results as Markdown and JSON."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from fftgc.cli.bench.results import Result, Verdict
+from fftgc.lifetime import sizes
+
+
+@dataclasses.dataclass
+class Report:
+    command: str
+    model: str  # the processor or card
+    is_gpu: bool
+    versions: dict[str, str]
+    absent: dict[str, str]
+    notes: list[str]
+    results: list[Result] = dataclasses.field(default_factory=list)
+    verdicts: list[Verdict] = dataclasses.field(default_factory=list)
+    complete: bool = False
+
+    def write(self, stem: Path) -> None:
+        """Replace the two files, each in one step."""
+        for suffix, text in ((".md", self.markdown()), (".json", self.json())):
+            partial = stem.with_suffix(".partial")
+            partial.write_text(text + "\n", encoding="utf-8")
+            partial.replace(stem.with_suffix(suffix))
+
+    def json(self) -> str:
+        results = [
+            {
+                "name": result.case.name,
+                **result.case._asdict(),
+                "skipped": result.skipped,
+                "entries": [{**vars(entry), "seconds": entry.seconds} for entry in result.entries],
+            }
+            for result in self.results
+        ]
+        verdicts = [verdict._asdict() for verdict in self.verdicts]
+        return json.dumps({**vars(self), "results": results, "verdicts": verdicts}, indent=1)
+
+    def markdown(self) -> str:
+        versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        unit = "in microseconds" if self.is_gpu else "relative to the first column's"
+        blocks = [
+            f"# Speed on {self.model}",
+            f"`{self.command}`" + ("" if self.complete else " (unfinished)"),
+            f"{versions}.",
+            f"Times are medians, {unit}; lower is faster. Each peer is shown in its fastest correct form.\n"
+            "A speed-up is the fastest peer's time over fftgc's, for each of fftgc's columns in order.",
+            *self.notes,
+        ]
+        sections: dict[str, list[Result]] = {}
+        for result in self.results:
+            if result.entries:
+                sections.setdefault(f"{result.case.contest}: {result.case.task}", []).append(result)
+        for title, results in sections.items():
+            blocks += [f"## {title.capitalize()}", self._times(results)]
+        if problems := list(self._problems()):
+            blocks += ["## Not timed", "\n".join(f"- {problem}" for problem in problems)]
+        if self.verdicts:
+            blocks += ["## Goals", self._goals()]
+        return "\n\n".join(blocks)
+
+    def _times(self, results: list[Result]) -> str:
+        columns = list(dict.fromkeys(column for result in results for column in result.columns()))
+        contested = any(result.fastest_peer() for result in results)
+        rows = [["case", *columns, "speed-up" if contested else "workspace"]]
+        for result in results:
+            unit = 1e-6 if self.is_gpu else result.seconds(columns[0])
+            if contested:
+                last = [_number(result.speedup(column)) for column in result.columns("fftgc")]
+            else:
+                last = [
+                    sizes.show(e.workspace_bytes) for e in result.entries if e.workspace_bytes is not None
+                ]
+            cells = [_cell(result, column, unit) for column in columns]
+            rows.append([result.case.label, *cells, " / ".join(last)])
+        return _table(rows)
+
+    def _problems(self) -> Iterator[str]:
+        yield from (f"{name}: {why}" for name, why in self.absent.items())
+        for case, entries, skipped in self.results:
+            if skipped:
+                yield f"{case.name}: {skipped}"
+            for entry in entries:
+                if entry.status != "ok":
+                    yield f"{case.name}: {entry.column} ({entry.form}) {entry.status}, {entry.detail[:200]}"
+
+    def _goals(self) -> str:
+        efforts = list(dict.fromkeys(verdict.effort for verdict in self.verdicts))
+        goals: dict[str, dict[str, str]] = {}
+        for goal, effort, figure, met, measured, cases in self.verdicts:
+            share = f" in {measured} of {cases} cases" if measured < cases else ""
+            text = f"{figure}, {'met' if met else 'MISSED'}{share}" if measured else "not measured"
+            goals.setdefault(goal, {})[effort] = text
+        return _table([["goal", *efforts], *([goal, *cells.values()] for goal, cells in goals.items())])
+
+
+def _cell(result: Result, column: str, unit: float | None) -> str:
+    if seconds := result.seconds(column):
+        return _number(seconds / unit if unit else None)
+    return next((entry.status for entry in result.entries if entry.column == column), "-")
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f}"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    """A Markdown table that is also aligned as plain text. The first row is the header."""
+    widths = [max(3, *map(len, cells)) for cells in zip(*rows, strict=True)]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    lines = (
+        [row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in (rows[0], rule, *rows[1:])
+    )
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
