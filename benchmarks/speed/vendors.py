@@ -1,4 +1,4 @@
-"""The bare vendor call for a contiguous batch of complex transforms: what fftgc's overhead is measured from."""
+"""The bare vendor call for a contiguous batch of complex transforms, as the measure of overhead."""
 
 import ctypes
 import functools

@@ -20,9 +20,10 @@ from fftgc.cli.bench.forms import Form
 from fftgc.cli.bench.report import Report
 from fftgc.cli.bench.results import Result
 from fftgc.cli.bench.suite import Suite, short
+from fftgc.transforms import Effort
 
 _KINDS = {"host": "cpu", "sycl": "sycl", "cuda": "cuda"}
-_EFFORTS = ("estimate", "measure")
+_EFFORTS: Sequence[Effort] = ("estimate", "measure")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -122,8 +123,13 @@ def _results(
 
 
 def _contest(work: Work, lineup: Callable[[Work], Sequence[Form]]) -> Result:
-    with work.cleanup:
+    try:
         return engine.contest(work, lineup(work))
+    finally:
+        try:
+            work.cleanup.close()
+        except Exception as error:
+            terminal.complain(f"{work.case.name}: a peer failed to clean up, {terminal.reason(error)}")
 
 
 def _footprint(case: Case) -> int:
