@@ -1,0 +1,57 @@
+"""Splits a transform of a chunked array into passes whose dimensions are whole in every chunk. Pure."""
+
+import math
+from collections.abc import Collection, Sequence
+
+from fftgc.arrays.adapter import Shape
+
+Chunks = tuple[Shape, ...]  # as in Dask: for each dimension, the lengths of its pieces
+
+
+def largest(chunks: Chunks) -> int:
+    """The number of elements in the largest chunk."""
+    return math.prod(map(max, chunks))
+
+
+def next_dims(chunks: Chunks, pending: Shape, first: int | None, last: int | None, room: int) -> Shape:
+    """Those of ``pending`` to transform next, in the order given, in chunks of ``room`` elements.
+
+    ``first`` must be in the first pass and ``last`` in the last one.
+    """
+    lengths = {axis: sum(chunks[axis]) for axis in pending}
+    whole = [axis for axis in pending if max(chunks[axis]) == lengths[axis]]
+    if len(whole) == len(pending) or len(pending) == 1 or math.prod(lengths.values()) <= room:
+        return pending
+    chosen = [axis for axis in whole if axis != last]
+    if not chosen or (first in pending and first not in chosen):
+        # The data has to move, so have it arrive with as many dimensions whole as there is room for.
+        chosen = []
+        for axis in sorted(pending, key=lambda axis: (axis != first, axis not in whole, -axis)):
+            if axis != last and (not chosen or math.prod(lengths[a] for a in [*chosen, axis]) <= room):
+                chosen.append(axis)
+    return tuple(axis for axis in pending if axis in chosen)
+
+
+def with_whole(chunks: Chunks, dims: Collection[int], later: Collection[int], room: int) -> Chunks:
+    """Chunks in which ``dims`` are whole, and that hold at most ``room`` elements if ``dims`` alone do.
+
+    Other dimensions are only ever divided further, which keeps the exchange between few chunks, and those
+    that ``later`` passes need whole are divided last.
+    """
+    result = [(sum(pieces),) if axis in dims else pieces for axis, pieces in enumerate(chunks)]
+    others = [axis for axis in range(len(chunks)) if axis not in dims]
+    for axis in sorted(others, key=lambda axis: (axis in later, -max(chunks[axis]))):
+        size = largest(tuple(result))
+        if size <= room:
+            break
+        result[axis] = _divided(result[axis], max(1, max(result[axis]) * room // size))
+    return tuple(result)
+
+
+def _divided(pieces: Sequence[int], most: int) -> Shape:
+    """Each piece in nearly equal parts of at most ``most``."""
+    parts: list[int] = []
+    for piece in pieces:
+        count = -(-piece // most)
+        parts += [(piece + i) // count for i in reversed(range(count))]
+    return tuple(parts)

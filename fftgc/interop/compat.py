@@ -1,0 +1,211 @@
+"""The one implementation behind ``fftgc.numpy_fft`` and ``fftgc.scipy_fft``.
+
+A call on a NumPy array that fftgc has no recipe for goes to the original library, which either computes it
+(long double) or refuses it with the very exception that its callers expect. Other arrays never go there.
+"""
+
+import contextlib
+import functools
+import inspect
+import operator
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import numpy.fft
+
+from fftgc.arrays import adapt, native
+from fftgc.arrays.adapter import Adapter, Array
+from fftgc.backend import load
+from fftgc.interop import shaping
+from fftgc.interop.recipe import Function, Lengths, Recipe, recipe
+from fftgc.plans import arguments
+
+Norm = Literal["backward", "ortho", "forward"] | None
+Ints = Sequence[int] | None
+
+_REFUSALS = (TypeError, ValueError, IndexError, NotImplementedError)
+# Taken now, in case a program goes on to put our functions in their place.
+_NUMPY = {name: getattr(numpy.fft, name) for name in numpy.fft.__all__}
+_function = functools.cache(Function.named)
+
+
+def numpy_transform(name: str, x: Any, lengths: Any, axes: Any, norm: Norm, out: Any) -> Any:
+    function = _function("numpy", name)
+    adapter = native.get(type(x))
+    if adapter is None:
+        adapter, x = _adapt(x)
+    try:
+        if function.one_axis:
+            found = recipe(function, adapter, x, *_one_axis(lengths, axes), norm, None)
+        else:
+            found = recipe(function, adapter, x, *_numpy_axes(lengths, axes), norm, None)
+        direct = out is None or _check_out(found, adapter, x, out)
+    except _REFUSALS:
+        if type(x) is not np.ndarray:
+            raise
+    else:
+        if direct:
+            return _run(found, adapter, x, out, False)
+        shaping.assign(adapter, out, _run(found, adapter, x, None, False))
+        return out
+    return _NUMPY[name](x, lengths, axes, norm, out)
+
+
+def scipy_transform(
+    name: str, x: Any, lengths: Any, axes: Any, norm: Norm, overwrite_x: bool, workers: int | None, plan: Any
+) -> Any:
+    function = _function("scipy", name)
+    adapter = native.get(type(x))
+    if adapter is None:
+        adapter, x = _adapt(x)
+    try:
+        if plan is not None:
+            raise NotImplementedError("plan must be None; to use an fftgc plan p, write p * x")
+        if function.one_axis:
+            found = recipe(function, adapter, x, *_one_axis(lengths, axes), norm, _threads(workers))
+        else:
+            shape, dims = _scipy_ints(lengths, "s"), _scipy_ints(axes, "axes")
+            found = recipe(function, adapter, x, shape, dims, norm, _threads(workers))
+    except _REFUSALS:
+        if type(x) is not np.ndarray:
+            raise
+    else:
+        return _run(found, adapter, x, None, overwrite_x)
+    return _in_scipy(name, x, lengths, axes, norm, overwrite_x, workers, plan=plan)
+
+
+def shift(x: Any, axes: Any, sign: int) -> Any:
+    """``fftshift`` or its inverse. An axis that is repeated is shifted again."""
+    adapter, x = _adapt(x)
+    ndim = len(x.shape)
+    given = range(ndim) if axes is None else axes if np.iterable(axes) else [axes]
+    dims = [np.lib.array_utils.normalize_axis_index(axis, ndim) for axis in given]
+    shifts = {axis: sign * dims.count(axis) * (x.shape[axis] // 2) for axis in dims}
+    with adapter.queue(x).current():
+        return adapter.roll(x, tuple(shifts.values()), tuple(shifts))
+
+
+def from_scipy(name: str) -> Any:
+    return load(f"scipy.fft:{name}", "scipy")
+
+
+def left_to_scipy(name: str, module: str) -> Callable[..., Any]:
+    """A function for ``module`` with the signature of a transform that SciPy has and fftgc lacks."""
+    signature = inspect.signature(from_scipy(name))
+    first = next(iter(signature.parameters))
+
+    def transform(*args: Any, **options: Any) -> Any:
+        if not args:
+            signature.bind(**options)
+            args = (options.pop(first),)
+        return _on_host(name, *args, **options)
+
+    transform.__module__, transform.__name__, transform.__qualname__ = module, name, name
+    transform.__doc__ = f"``scipy.fft.{name}``, computed by SciPy. The array must be in the host's memory."
+    transform.__signature__ = signature  # type: ignore[attr-defined]
+    return transform
+
+
+def _on_host(name: str, x: Any, /, *args: Any, **options: Any) -> Any:
+    adapter, x = _adapt(x)
+    if type(x) is np.ndarray:
+        return _in_scipy(name, x, *args, **options)
+    if adapter.lazy or adapter.device(x) != "cpu" or getattr(x, "requires_grad", False):
+        raise TypeError(
+            f"{name} is computed by SciPy, which takes no lazy array, no array on a device and no tensor "
+            "that needs gradients; convert this one to a NumPy array yourself"
+        )
+    result = _in_scipy(name, adapter.to_host(x), *args, **options)
+    return adapter.from_host(np.ascontiguousarray(result), adapter.queue(x))
+
+
+def _in_scipy(name: str, *args: Any, **options: Any) -> Any:
+    """SciPy's own implementation, even while fftgc is its backend."""
+    original: Callable[..., Any] = from_scipy(name)
+    set_backend = getattr(sys.modules["scipy.fft"], "set_backend", None)
+    with set_backend("scipy", only=True) if set_backend else contextlib.nullcontext():
+        return original(*args, **options)
+
+
+def _adapt(x: Any) -> tuple[Adapter, Array]:
+    """Both libraries take a masked array's data and ignore its mask."""
+    return adapt(np.asarray(x) if isinstance(x, np.ndarray) else x)
+
+
+def _one_axis(n: Any, axis: Any) -> tuple[Lengths | None, tuple[int]]:
+    return None if n is None else (operator.index(n),), (operator.index(axis),)
+
+
+def _numpy_axes(s: Any, axes: Any) -> tuple[Lengths | None, tuple[int, ...] | None]:
+    dims = None if axes is None else tuple(map(operator.index, axes))
+    if s is None:
+        return None, dims
+    lengths = tuple([None if n is None else operator.index(n) for n in s])
+    # NumPy is retiring these two forms. A tiny call of its own gives the installed version's verdict.
+    if dims is None:
+        _NUMPY["fftn"](np.zeros(1), (1,))
+    if None in lengths:
+        _NUMPY["fftn"](np.zeros(1), (None,), (0,))
+    return lengths, dims
+
+
+def _scipy_ints(given: Any, name: str) -> tuple[int, ...] | None:
+    if given is None:
+        return None
+    try:
+        return tuple(map(operator.index, given if np.iterable(given) else [given]))
+    except TypeError:
+        raise ValueError(f"{name} must be an integer or a sequence of integers; got {given!r}") from None
+
+
+def _threads(workers: Any) -> int:
+    if workers is None:
+        # Nobody can have called ``set_workers`` before SciPy was imported.
+        get_workers = getattr(sys.modules.get("scipy.fft"), "get_workers", None)
+        return get_workers() if get_workers else 1
+    if (count := operator.index(workers)) > 0:
+        return count
+    processors = os.cpu_count() or 1
+    if not -processors <= count < 0:
+        raise ValueError(f"workers must be positive, or from -{processors} to -1; got {count}")
+    return processors + 1 + count
+
+
+def _check_out(found: Recipe, adapter: Adapter, x: Array, given: Any) -> bool:
+    """Refuse an ``out`` that cannot take the result. Returns whether the last plan may write to it."""
+    if not found.steps:
+        return True
+    if adapter.lazy:
+        raise TypeError("a lazy result cannot be written to out; store or compute it instead")
+    plan = found.steps[-1].plan
+    other, out = adapt(given)
+    dtype = other.dtype(out)
+    arguments.checked_out(adapter, x, given, plan.output_shape, dtype, "out")
+    if not np.can_cast(plan.output_dtype, dtype, "same_kind"):
+        raise TypeError(f"out has dtype {dtype}, which cannot hold a {plan.output_dtype} result")
+    return dtype == plan.output_dtype and not found.conjugate_output
+
+
+def _run(found: Recipe, adapter: Adapter, x: Array, out: Any, overwrite: bool) -> Any:
+    """``overwrite`` says whether ``x`` may be destroyed."""
+    steps, conjugate_input, conjugate_output, cast = found
+    for step in steps:
+        cut, pad, plan = step
+        if cut:
+            x, overwrite = x[cut], False  # a result in that memory would keep all of it alive
+        if conjugate_input:
+            x = shaping.conjugated(adapter, x)
+        if pad:
+            x, overwrite = shaping.padded(adapter, x, plan.shape, plan.dtype), True
+        if out is not None and step is steps[-1]:
+            return plan(x, out)
+        if overwrite and adapter.intercept is None and adapter.match(plan._op, x, x) is not None:
+            x = plan(x, x)
+        else:
+            x = plan(x)
+    if conjugate_output:
+        x = shaping.conjugated(adapter, x, overwrite=True)
+    return x if cast is None else shaping.converted(adapter, x, cast)
