@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fftgc.arrays import adapt
-from fftgc.backend import find_device
+from fftgc.backend import find_device, kind_of
 from fftgc.lifetime import sizes
 from fftgc.lifetime.allocator import Allocator, all_allocators, allocator_for
 from fftgc.plans import build
@@ -49,7 +49,7 @@ def _allocator(device: Any) -> Allocator:
     if device is None:
         return allocator_for("cpu")
     if isinstance(device, str):
-        return allocator_for(find_device(device).name)
+        return allocator_for("cpu" if kind_of(device) == "cpu" else find_device(device).name)
     if not hasattr(device, "dtype") or not hasattr(device, "shape"):
         raise TypeError(f"device must be None, an array or a plan's .device; got {type(device).__name__}")
     if isinstance(device, build.Plan):

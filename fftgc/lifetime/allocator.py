@@ -1,9 +1,9 @@
 """Lends a call its handle and its scratch, committing within the budget if it must."""
 
+import atexit
 import logging
 import math
 import os
-import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, TypeVar
@@ -13,13 +13,14 @@ from fftgc.errors import BackendError, FFTError, OutOfMemoryError
 from fftgc.lifetime.budget import Budget
 from fftgc.lifetime.descriptor import Descriptor, Lease
 from fftgc.lifetime.handle import Handle, Ticket, loans_of
-from fftgc.lifetime.reaper import reaper
+from fftgc.lifetime.reaper import Reaper
 from fftgc.lifetime.sizes import Amount, show
 from fftgc.lifetime.store import POLL, Store
 
 log = logging.getLogger("fftgc")
 T = TypeVar("T")
 MAX_RETIRED = 4  # on a device that is never quiet, this many may wait for their destroy
+TRIM_DELAY = 1.0  # seconds without a destroy, after which the reaper gives freed memory back
 
 
 class Request(NamedTuple):
@@ -40,7 +41,7 @@ class Allocator:
     def __init__(self, device: str) -> None:
         self.store = Store(device)
         self.budget = Budget(self.store)
-        self._graphs: dict[Hashable, Ticket] = {}
+        self._last_freed = (0, 0.0)  # the store's ``freed``, and when the reaper first saw it
 
     def descriptor(self) -> Descriptor:
         descriptor = Descriptor(self.store.leases, self.store.pending)
@@ -69,7 +70,6 @@ class Allocator:
             store.tickets.pop(ticket, None)
             ticket.buffers.clear()
             if store.retired or store.cache.handles:
-                reaper.wake()
                 self.drain()
 
     def _acquire(self, request: Request, ticket: Ticket) -> None:
@@ -81,7 +81,7 @@ class Allocator:
             if handle is None:
                 continue
             if request.planning:
-                budget.check(handle.nbytes + request.loan(handle.loans))
+                budget.check(handle.nbytes + request.loan(handle.loans), handle)
             budget.reserve(ticket, 0 if request.planning else request.loan(handle.loans), handle)
             if handle.execute is not None:  # else it was evicted before we had it pinned
                 break
@@ -135,15 +135,14 @@ class Allocator:
         """A captured graph uses its handle and scratch at every replay, so its ticket stays."""
         store = self.store
         handle = store.live.get(request.key)
-        self._graphs = {name: kept for name, kept in self._graphs.copy().items() if kept in store.tickets}
         name = request.queue.capture, handle, request.lease, request.backward, request.extra
-        ticket = self._graphs.get(name) or Ticket()
+        ticket = Ticket()
         if handle is not None and request.planning:
             ticket.handle = handle
         elif handle is not None:
-            ticket.thread, ticket.lease = None, request.lease
+            ticket = next((kept for kept in list(store.tickets) if kept.graph == name), ticket)
+            ticket.thread, ticket.graph, ticket.lease = None, name, request.lease
             store.tickets[ticket] = None
-            self._graphs[name] = ticket
             if not self.budget.grant(ticket, request.loan(handle.loans), handle, in_turn=False):
                 del store.tickets[ticket]
                 raise self.budget.refusal(handle.nbytes + request.loan(handle.loans))
@@ -167,6 +166,7 @@ class Allocator:
             return action()
         finally:
             self.store.tickets.pop(ticket, None)
+            self._call_reaper()
 
     def persist(self, attempt: Callable[..., T], *args: object) -> T:
         """Climb the ladder each time that the vendor or the array library runs out of memory."""
@@ -190,9 +190,9 @@ class Allocator:
             rung += 1
 
     def _await_running_calls(self) -> None:
-        if not self.store.busy_here():
+        if self.store.may_wait():
             for ticket in list(self.store.tickets):
-                while ticket.thread is not None and ticket in self.store.tickets:
+                while ticket.thread is not None and ticket in self.store.tickets and ticket.blocks_others():
                     time.sleep(POLL)
 
     def drain(self, force: bool = False) -> None:
@@ -202,18 +202,21 @@ class Allocator:
             store.release_pending()
         if store.cache.handles:
             for handle in store.cache.excess(self.budget.limit):
-                if not store.pinned(handle):
+                if not store.ticketed(handle):  # else its call drains when it ends
                     store.retire(handle, "the cache is full")
         if store.retired:
             store.sweep(force)
             self.budget.trim_if_due()
+        self._call_reaper()
+
+    def _call_reaper(self) -> None:
+        if not reaper.awake and self.needs_tending():
+            reaper.wake()
 
     def finish(self) -> None:
         """Drain, whatever it takes."""
         self.drain(force=True)
         self.store.sweep_all()
-        if self.needs_tending():
-            reaper.wake()
 
     def set_limit(self, setting: Amount | None) -> None:
         self.budget.set_limit(setting)
@@ -224,26 +227,27 @@ class Allocator:
         before = budget.workspace_bytes() + budget.array_bytes() + budget.device.spare()
         budget.collector.collect()
         store.release_graphs()
-        self._graphs = {}
         budget.empty()
+        self._call_reaper()
         return max(0, before - budget.workspace_bytes() - budget.array_bytes() - budget.device.spare())
 
     def tend(self) -> None:
         store = self.store
-        stale = []
+        now = time.monotonic()
         if store.cache.handles and (idle := self.budget.device.idle_seconds) is not None:
-            stale = store.cache.unused_since(time.monotonic() - idle)
-        for handle in stale:
-            if not store.pinned(handle):
-                store.retire(handle, "it was idle")
+            for handle in store.cache.unused_since(now - idle):
+                if not store.pinned(handle):
+                    store.retire(handle, "it was idle")
         self.drain()
-        if stale:
-            self.budget.trim_if_due(idle=True)
+        if self._last_freed[0] != store.freed:
+            self._last_freed = store.freed, now
+        elif now - self._last_freed[1] > TRIM_DELAY and self.budget.untrimmed():
+            self.budget.trim()
 
     def needs_tending(self) -> bool:
         store = self.store
         expiring = store.cache.handles and self.budget.device.idle_seconds is not None
-        return bool(store.leases or store.retired or expiring)
+        return bool(store.leases or store.retired or expiring or self.budget.untrimmed())
 
 
 _allocators: dict[str, Allocator] = {}
@@ -251,9 +255,7 @@ _allocators: dict[str, Allocator] = {}
 
 def allocator_for(device: str) -> Allocator:
     if device not in _allocators:
-        fresh = Allocator(device)
-        if _allocators.setdefault(device, fresh) is fresh:
-            reaper.tended.append(fresh)
+        _allocators.setdefault(device, Allocator(device))
     return _allocators[device]
 
 
@@ -262,13 +264,24 @@ def all_allocators() -> list[Allocator]:
 
 
 def _after_fork() -> None:
+    reaper.reset()
     for allocator in all_allocators():
         store, budget = allocator.store, allocator.budget
-        budget.arrays.lock = threading.RLock()
-        store.after_fork(usable=not store.backends or budget.device.survives_fork)
+        usable = not store.backends or budget.device.survives_fork
+        store.after_fork(usable)
+        if not usable:
+            budget.forget_freed()
     if any(allocator.needs_tending() for allocator in all_allocators()):
         reaper.wake()
 
 
+def _before_exit() -> None:
+    reaper.stop()
+    for allocator in all_allocators():
+        allocator.store.before_exit()
+
+
+reaper = Reaper(all_allocators)
+atexit.register(_before_exit)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

@@ -1,6 +1,5 @@
 """Counts the large arrays that fftgc allocated, for as long as they live."""
 
-import threading
 from typing import Any
 
 from fftgc.lifetime.descriptor import Watch
@@ -8,22 +7,19 @@ from fftgc.lifetime.descriptor import Watch
 
 class ArrayCount:
     def __init__(self) -> None:
-        self.lock = threading.RLock()
         self._sizes: dict[Watch, int] = {}
         self._dead: set[Any] = set()
         self._total = 0
 
     def add(self, owner: object, nbytes: int) -> None:
         watch = Watch(owner, self._dead.add)
-        with self.lock:
-            self._sizes[watch] = nbytes
-            self._total += nbytes
+        self._sizes[watch] = nbytes
+        self._total += nbytes
 
     def nbytes(self) -> int:
         for watch in list(self._dead):
-            with self.lock:
-                if watch in self._sizes:
-                    self._total -= self._sizes[watch]
-                    del self._sizes[watch]
-                self._dead.discard(watch)
+            if watch in self._sizes:
+                self._total -= self._sizes[watch]
+                del self._sizes[watch]
+            self._dead.discard(watch)
         return self._total

@@ -1,6 +1,5 @@
 """One device's limit, and the ladder that makes room under it."""
 
-import functools
 import math
 import os
 import time
@@ -9,10 +8,13 @@ from fftgc.backend import Device, find_device
 from fftgc.errors import OutOfMemoryError
 from fftgc.lifetime import sizes
 from fftgc.lifetime.arrays import ArrayCount
-from fftgc.lifetime.cache import oldest_first
-from fftgc.lifetime.collector import Collector
+from fftgc.lifetime.collector import YOUNG_THRESHOLD, Collector
 from fftgc.lifetime.handle import Handle, Ticket
 from fftgc.lifetime.store import POLL, Store
+
+MOST_UNTRIMMED = 1 << 27  # bytes that destroyed handles may leave in the C allocator, whatever the limit
+LEAST_TRIMMED = 1 << 20  # fewer are not worth a trim
+SLACK = 16  # near the limit, freed memory may be this fraction of it
 
 
 class Budget:
@@ -24,27 +26,32 @@ class Budget:
         self.enforced = True  # False switches the accounting off, to measure what it buys
         self.peak = 0
         self._trimmed_at = 0  # the store's ``freed`` at the last trim
-        self._largest_loan = 0
+        self._largest_loan = 0  # since then
+        self._device: Device | None = None
+        self._default: sizes.Amount | None = None
 
-    @functools.cached_property
+    @property
     def device(self) -> Device:
-        return find_device(self.store.device)
+        """Loaded at first use, so that a pickled plan opens on a machine that lacks it."""
+        if self._device is None:
+            self._device = find_device(self.store.device)
+        return self._device
 
-    @functools.cached_property
-    def _default(self) -> sizes.Amount:
+    def _read_default(self) -> sizes.Amount:
         text = os.environ.get("FFTGC_MEMORY_LIMIT", "")
-        return sizes.parse(text, "FFTGC_MEMORY_LIMIT") if text else sizes.Amount(share=1.0)
+        self._default = sizes.parse(text, "FFTGC_MEMORY_LIMIT") if text else sizes.Amount(share=1.0)
+        return self._default
 
     @property
     def limit(self) -> int:
         if not self.enforced:
             return 1 << 62
-        amount = self.setting or self._default
+        amount = self.setting or self._default or self._read_default()
         return amount.nbytes or amount.of(self.device.capacity())
 
     def set_limit(self, setting: sizes.Amount | None) -> None:
         if setting is None:
-            self._default  # noqa: B018  (a malformed variable is refused before anything changes)
+            self._read_default()
         self.setting = setting
         self.collector.reset()
         limit = self.limit
@@ -52,6 +59,7 @@ class Budget:
             if handle.nbytes + max(handle.loans) > limit:
                 self.store.retire(handle, "it does not fit the new limit")
         self._evict(0, None)
+        self._trim_if_crowded()
         if self.peak > limit:
             self.peak = self.workspace_bytes()
 
@@ -68,12 +76,14 @@ class Budget:
 
     def expect(self, nbytes: int) -> None:
         """Rungs 1 and 2, before a commit or a large allocation."""
-        if self.collector.relieve(nbytes, self.limit):
+        limit, store = self.limit, self.store
+        most = nbytes + store.held + self.loaned() + self.device.pooled() + self.arrays.nbytes()
+        if most > YOUNG_THRESHOLD * limit and self.collector.relieve(nbytes, limit):
             self.store.release_pending()
 
-    def check(self, nbytes: int) -> None:
-        """Refuse what can never fit."""
-        if nbytes > self.limit:
+    def check(self, nbytes: int, handle: Handle | None = None) -> None:
+        """Refuse what cannot fit however much is evicted. ``nbytes`` includes those of ``handle``."""
+        if nbytes > self.room(handle):
             raise self.refusal(nbytes)
 
     def grant(self, ticket: Ticket, nbytes: int, handle: Handle | None, in_turn: bool = True) -> bool:
@@ -95,9 +105,9 @@ class Budget:
                 self.peak = total
             return True
 
-    def room(self) -> int:
-        """The most that one call could get."""
-        return self.limit - self._graph_bytes()
+    def room(self, handle: Handle | None = None) -> int:
+        """The most that one call could get, with its handle."""
+        return self.limit - self._graph_bytes(but=handle)
 
     def cover(self, ticket: Ticket, nbytes: int) -> bool:
         """Raise the ticket's loan to ``nbytes`` if that takes no waiting."""
@@ -110,23 +120,21 @@ class Budget:
         """Rungs 3 to 5: evict, wait or raise. ``handle`` is spared, but not pinned while waiting."""
         if not self.grant(ticket, nbytes, handle):
             self._wait_for_room(ticket, nbytes, handle)
-        if nbytes > self._largest_loan or handle is None:
-            # A pool keeps each block that has become too small.
+        if handle is None:
+            self._trim_if_crowded()
+        elif nbytes > self._largest_loan:  # a pool keeps each block that has become too small
+            self._trim_if_crowded()
             self._largest_loan = nbytes
-            spare = self.device.spare()
-            if spare and spare + self.workspace_bytes() > self.limit:
-                self.trim()
 
     def _wait_for_room(self, ticket: Ticket, nbytes: int, handle: Handle | None) -> None:
         store = self.store
         ticket.handle, ticket.nbytes = None, 0
-        nested = store.busy_here(ticket)  # then what we would wait for may be waiting for us
+        nested = not store.may_wait(ticket)
         if not nested:
             ticket.waiting_since = min(ticket.waiting_since, time.monotonic())
         while True:
             needed = nbytes + (handle.nbytes if handle else 0)
-            if needed + self._graph_bytes(but=handle) > self.limit:
-                raise self.refusal(needed)
+            self.check(needed, handle)
             first = ticket.waiting_since == min(other.waiting_since for other in list(store.tickets))
             if first or nested:
                 self._evict(nbytes, handle, even_running=not nested)
@@ -148,7 +156,7 @@ class Budget:
         excess = self.workspace_bytes() + nbytes - self.limit
         spared = {keep, *store.in_graphs()}
         running = []
-        for handle in sorted(oldest_first(list(store.live.values())), key=lambda each: bool(each.owners)):
+        for handle in sorted(store.live.copy().values(), key=lambda each: (bool(each.owners), each.used)):
             if excess <= 0:
                 break
             if handle in spared:
@@ -161,7 +169,7 @@ class Budget:
         if even_running:
             # A handle in a tight loop is never seen idle. Retired, it goes when its present call ends.
             excess -= self.loaned() - sum(t.nbytes for t in list(store.tickets) if t.thread is None)
-            excess -= sum(handle.nbytes for handle in list(store.retired) if handle.pins)
+            excess -= sum(handle.nbytes for handle in list(store.retired) if store.pinned(handle))
             for handle in running:
                 if excess > 0:
                     store.retire(handle, "another thread waits for its memory")
@@ -179,17 +187,31 @@ class Budget:
         store.sweep_all()
         self.trim()
 
-    def trim(self) -> None:
+    def forget_freed(self) -> None:
         self._trimmed_at = self.store.freed
         self._largest_loan = 0
+
+    def trim(self) -> None:
+        self.forget_freed()
         for backend in list(self.store.backends):
             backend.trim()
         self.device.trim()
 
-    def trim_if_due(self, idle: bool = False) -> None:
-        """Give back what destroyed handles left in the C allocator, once that is worth the time."""
-        untrimmed = self.store.freed - self._trimmed_at
-        if untrimmed and self.device.keeps_freed and (idle or untrimmed > min(self.limit // 8, 1 << 27)):
+    def untrimmed(self) -> int:
+        """Bytes that destroyed handles may have left in the C allocator."""
+        nbytes = self.store.freed - self._trimmed_at
+        return nbytes if nbytes >= LEAST_TRIMMED and self.enforced and self.device.keeps_freed else 0
+
+    def trim_if_due(self) -> None:
+        if self.untrimmed() > MOST_UNTRIMMED:
+            self.trim()
+
+    def _trim_if_crowded(self) -> None:
+        """Keep what is freed, but not yet back with the system, from adding much to the limit."""
+        limit, device = self.limit, self.device
+        # oneMKL keeps the scratch of a call, as a pool does.
+        unused = device.spare() + self.untrimmed() + (self._largest_loan if device.keeps_freed else 0)
+        if unused > limit // SLACK and unused + self.workspace_bytes() + self.array_bytes() > limit:
             self.trim()
 
     def refusal(self, nbytes: float, cause: str = "") -> OutOfMemoryError:

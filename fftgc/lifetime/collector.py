@@ -11,7 +11,8 @@ YOUNG_THRESHOLD, FULL_THRESHOLD = 0.4, 0.8
 PAUSE = 45  # a generation rests this many times what it took, so the two take under 5% of the time
 BIG_HEAP = 3_000_000  # objects; even the first collection of such a heap has to earn its time
 SECONDS_PER_OBJECT = 50e-9
-GROWTH = 0.15  # arrays that have grown by this share of the limit cut a rest short
+RETRIES, RETRY_SECONDS = 50, 0.002
+GROWTH = 0.1  # arrays that have grown by this share of the limit cut a rest short
 
 
 class _Generation:
@@ -68,7 +69,9 @@ class Collector:
             urgent = wanted > FULL_THRESHOLD * limit and arrays - generation.floor > generation.growth * limit
             if not urgent and not generation.rested():
                 continue
-            took = self.collect(generation.number)
+            took = self._collect(generation.number)
+            if took is None:
+                continue
             generation.rests_until = time.monotonic() + PAUSE * took
             generation.earned = took > BIG_HEAP * SECONDS_PER_OBJECT
             left = self._arrays()
@@ -79,10 +82,25 @@ class Collector:
             generation.floor = arrays = left
         return self.collections > before
 
-    def collect(self, generation: int = 2) -> float:
+    def collect(self) -> None:
+        """Collect fully. A collection in progress may be this thread's own, so wait for it only briefly."""
+        for _ in range(RETRIES):
+            if self._collect(2) is not None:
+                return
+            time.sleep(RETRY_SECONDS)
+
+    def _collect(self, generation: int) -> float | None:
+        """The seconds that it took, or None if Python did nothing because it is collecting already."""
+        before = _completed()
         start = time.perf_counter()
         found = gc.collect(generation)
         took = time.perf_counter() - start
+        if not found and _completed() == before:
+            return None
         self.collections += 1
         log.debug("collected generation %d: %d objects in %.1f ms", generation, found, took * 1e3)
         return took
+
+
+def _completed() -> int:
+    return sum(generation["collections"] for generation in gc.get_stats())

@@ -47,7 +47,7 @@ class Handle:
 class Ticket:
     """A running call's pin, its loan and its place in line, all given up by dropping it from the store."""
 
-    __slots__ = ("buffers", "handle", "lease", "nbytes", "thread", "waiting_since")
+    __slots__ = ("buffers", "graph", "handle", "lease", "nbytes", "thread", "waiting_since")
 
     def __init__(self) -> None:
         self.thread: int | None = threading.get_ident()  # None if a captured graph holds the ticket
@@ -55,7 +55,11 @@ class Ticket:
         self.nbytes = 0
         self.waiting_since = math.inf
         self.buffers: dict[Hashable, Any] = {}  # the arrays that the loan pays for
-        self.lease: Any = None
+        self.graph: Hashable = None  # names the captured call
+        self.lease: Any = None  # of the plan that was captured
+
+    def blocks_others(self) -> bool:
+        return self.nbytes > 0 or self.handle is not None or self.waiting_since < math.inf
 
 
 def loans_of(program: Program) -> tuple[int, int]:

@@ -6,6 +6,7 @@ A handle starts out retired, so a commit that fails or is interrupted is swept u
 """
 
 import logging
+import sys
 import threading
 import time
 from collections.abc import Hashable
@@ -93,9 +94,9 @@ class Store:
     def release_pending(self) -> None:
         """Pass the handles of dead descriptors to the cache."""
         for lease in list(self.pending):
+            if lease.closed:
+                self.release_graphs(lease)
             with self.lock:
-                if lease.closed:
-                    self.release_graphs(lease)
                 for handle in list(lease.handles):
                     self._disown(handle, lease)
                 self.leases.discard(lease)
@@ -106,6 +107,7 @@ class Store:
         for ticket in list(self.tickets):
             if ticket.thread is None and lease in (None, ticket.lease):
                 self.tickets.pop(ticket, None)
+                ticket.buffers.clear()
 
     def retire(self, handle: Handle, reason: str | None = None) -> None:
         """Let no new call start on a handle. With a reason, that counts as an eviction."""
@@ -121,7 +123,10 @@ class Store:
             log.debug("evicted a handle of %s on %s: %s", show(handle.nbytes), self.device, reason)
 
     def pinned(self, handle: Handle) -> bool:
-        return bool(handle.pins) or any(ticket.handle is handle for ticket in list(self.tickets))
+        return bool(handle.pins) or self.ticketed(handle)
+
+    def ticketed(self, handle: Handle) -> bool:
+        return any(ticket.handle is handle for ticket in list(self.tickets))
 
     def in_graphs(self) -> set[Handle]:
         return {ticket.handle for ticket in list(self.tickets) if ticket.thread is None}
@@ -132,6 +137,8 @@ class Store:
 
     def sweep(self, force: bool) -> None:
         """Destroy the retired handles that nothing pins; unless forced, only those that stall nobody."""
+        if sys.is_finalizing():  # the vendor may have shut down already
+            return
         me = threading.get_ident()
         for handle in list(self.retired):
             claimed = False
@@ -148,7 +155,8 @@ class Store:
 
     def _destroy(self, handle: Handle, force: bool) -> None:
         try:
-            if not force and not handle.program.quiet():
+            # What a failed commit holds is not counted, so it cannot be left for later.
+            if not force and handle.committed and not handle.program.quiet():
                 return
             handle.program.destroy()
         except Exception:
@@ -170,20 +178,31 @@ class Store:
 
     def sweep_all(self) -> None:
         """Sweep, and also see out the destroys that other threads have begun."""
-        if not self.busy_here():
-            for handle in list(self.retired):
-                while handle.destroyer is not None:
-                    time.sleep(POLL)
+        retired = list(self.retired)
         self.sweep(force=True)
+        if retired and self.may_wait():
+            for handle in retired:
+                while handle in self.retired and not self.pinned(handle):
+                    time.sleep(POLL)
+                    self.sweep(force=True)
 
-    def busy_here(self, ticket: Ticket | None = None) -> bool:
-        """Whether this thread is inside another fftgc call, as a finalizer or a signal handler may be."""
+    def may_wait(self, ticket: Ticket | None = None) -> bool:
+        """Whether waiting for other threads is sure to end.
+
+        Not if this thread holds something besides ``ticket``, as it may under a finalizer or a signal
+        handler, nor once the interpreter has stopped the daemon threads.
+        """
         me = threading.get_ident()
-        return (
-            self.lock._is_owned()
-            or any(other.thread == me and other is not ticket for other in list(self.tickets))
+        mine = [other for other in list(self.tickets) if other.thread == me and other is not ticket]
+        return not (
+            sys.is_finalizing()
+            or self.lock._is_owned()
+            or any(other.blocks_others() for other in mine)
             or any(me in handle.pins or handle.destroyer == me for handle in self.handles())
         )
+
+    def before_exit(self) -> None:
+        self.lock = _ExitLock(self.lock)
 
     def after_fork(self, usable: bool) -> None:
         """In the child: forget the threads that are gone, and the handles that cannot follow."""
@@ -197,6 +216,22 @@ class Store:
                 _abandoned.append((handle.program, handle.scope))
                 self.retire(handle)
                 self._forget(handle)
+
+
+class _ExitLock:
+    """Stops excluding when the interpreter stops the daemon threads, one of which may be holding it."""
+
+    def __init__(self, lock: Any) -> None:
+        self._lock = lock
+        self._is_owned = lock._is_owned
+
+    def __enter__(self) -> None:
+        if not sys.is_finalizing():
+            self._lock.acquire()
+
+    def __exit__(self, *error: object) -> None:
+        if not sys.is_finalizing():
+            self._lock.release()
 
 
 _abandoned: list[Any] = []  # never freed, because their destructors would call a vendor that cannot answer
