@@ -14,8 +14,9 @@ from fftgc.cli.devices import Device, tolerance
 from fftgc.cli.terminal import reason
 
 SAMPLE_SECONDS = 0.003  # a sample is as many calls as take this long
-_FEWEST_ROUNDS, _MOST_ROUNDS = 5, 15
-_CASE_SECONDS = 0.4  # no round beyond the fewest starts after this long
+_FEWEST_ROUNDS, _MOST_ROUNDS = 5, 25
+# No round beyond the fewest starts after this long. Contests other than "peers" turn on a few percent.
+_CASE_SECONDS, _CLOSE_CASE_SECONDS = 0.4, 1.5
 # A slow peer's form that takes this many times the fastest peer's time gets only a few samples.
 _HOPELESS, _HOPELESS_SECONDS, _HOPELESS_ROUNDS = 2.0, 0.02, 2
 
@@ -33,6 +34,7 @@ def contest(work: Work, forms: Iterable[Form]) -> Result:
         entries.append(entry := Entry(form.column, form.name, form.role))
         with _recording_failure(entry), form.scope():
             runner = Runner(form, form.prepare(), entry)
+            entry.detail = runner.job.caveat
             if form.role == "floor" or _check(work, runner):
                 runners.append(runner)
     work.reset()
@@ -86,7 +88,7 @@ def _race(work: Work, runners: list[Runner]) -> None:
                 job.run()  # refills the caches and wakes the threads that the last turn displaced
             entry.samples.append(_time(device, job, entry.calls))
 
-    deadline = time.perf_counter() + _CASE_SECONDS
+    deadline = time.perf_counter() + (_CASE_SECONDS if work.case.contest == "peers" else _CLOSE_CASE_SECONDS)
     for index in range(_MOST_ROUNDS):
         if index >= _FEWEST_ROUNDS and time.perf_counter() > deadline:
             break

@@ -21,6 +21,7 @@ class Job(NamedTuple):
     halfway: Callable[[], Any] | None = None  # a round trip's forward half; doing nothing must not pass
     output: Any = None  # where the result is, unless ``run`` returns it
     plans: tuple[fftgc.Plan, ...] = ()
+    caveat: str = ""  # why this may not be the library's best
 
 
 class Form(NamedTuple):

@@ -3,7 +3,8 @@
 import contextlib
 import ctypes
 import functools
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ import numpy as np
 from fftgc.cli.bench.cases import Case, Work
 from fftgc.cli.bench.forms import Form, Job, compose
 
-FFTW_PLANNING_SECONDS = 2.0
+FFTW_PLANNING_SECONDS = 3.0
 NEW_ARRAY = "new array"
+# FFTW remembers what it gave up on, so only the first attempt at a problem shows it.
+_cut_short: set[Hashable] = set()
 
 
 def numpy_style(module: Any, case: Case) -> tuple[Callable[..., Any], Callable[..., Any], Any, Any]:
@@ -126,17 +129,24 @@ def ducc0(work: Work) -> Iterator[Form]:
 
 def pyfftw(work: Work) -> Iterator[Form]:
     case, mid, dst, scale = work.case, work.mid, work.dst, work.scale
+    problem = case.shape, case.dims, case.dtype, case.workers, case.task == "in place"
 
     def plan(src: Any, out: Any, direction: str, threads: int, *flags: str) -> Callable[[], None]:
         import pyfftw as library
 
-        flags = ("FFTW_MEASURE", *flags)
+        flags, start = ("FFTW_MEASURE", *flags), time.perf_counter()
         execute: Callable[[], None] = library.FFTW(
             src, out, case.dims, direction, flags, threads, FFTW_PLANNING_SECONDS
         ).execute
+        if time.perf_counter() - start >= FFTW_PLANNING_SECONDS:
+            _cut_short.add(problem)
         return execute
 
     def prepare(threads: int) -> Job:
+        job = build(threads)
+        return job._replace(caveat="planning ran out of time") if problem in _cut_short else job
+
+    def build(threads: int) -> Job:
         if case.task != "inverse":
             transform = plan(work.src, mid, "FFTW_FORWARD", threads)
             if case.task == "forward":

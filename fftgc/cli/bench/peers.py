@@ -12,7 +12,7 @@ from fftgc.cli.bench.forms import Peer
 from fftgc.cli.terminal import reason
 
 # By module, in the order of import. oneMKL's FFTW symbols replace those of a pyFFTW that is imported after
-# it, and torch needs its own copies of NVIDIA's libraries to be the ones loaded.
+# it. torch needs its own copies of NVIDIA's libraries to be the ones loaded, and nvmath finds them for CuPy.
 _PEERS: dict[str, dict[str, Peer]] = {
     "cpu": {
         "pyfftw": host_peers.pyfftw,
@@ -22,7 +22,7 @@ _PEERS: dict[str, dict[str, Peer]] = {
         "numpy": host_peers.numpy,
     },
     "sycl": {"dpnp": host_peers.dpnp},
-    "cuda": {"torch": cuda_peers.torch, "cupy": cuda_peers.cupy, "nvmath": cuda_peers.nvmath},
+    "cuda": {"torch": cuda_peers.torch, "nvmath.fft": cuda_peers.nvmath, "cupy": cuda_peers.cupy},
 }
 
 
@@ -37,16 +37,18 @@ def load(kind: str) -> Field:
     # Intel's OpenMP threads spin for 200 ms after a call, and the next turn would have to wait for that.
     os.environ.setdefault("KMP_BLOCKTIME", "5")
     field = Field([], {}, {})
-    for name, peer in _PEERS[kind].items():
+    for path, peer in _PEERS[kind].items():
+        name = path.partition(".")[0]
         if name == "pyfftw" and name not in sys.modules and _mkl_is_loaded():
             field.absent[name] = "oneMKL was loaded first, and would run in FFTW's place"
             continue
         try:
-            module = importlib.import_module(name)
+            importlib.import_module(path)
         except Exception as error:
             missing = isinstance(error, ModuleNotFoundError) and error.name == name
             field.absent[name] = "not installed" if missing else reason(error)
             continue
+        module = sys.modules[name]
         if name == "torch" and not module.cuda.is_available():
             field.absent[name] = "it finds no GPU"
             continue

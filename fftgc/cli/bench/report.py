@@ -60,6 +60,8 @@ class Report:
             blocks += [f"## {title.capitalize()}", self._times(results)]
         if problems := list(self._problems()):
             blocks += ["## Not timed", "\n".join(f"- {problem}" for problem in problems)]
+        if caveats := list(self._caveats()):
+            blocks += ["## Caveats", "\n".join(f"- {caveat}" for caveat in caveats)]
         if self.verdicts:
             blocks += ["## Goals", self._goals()]
         return "\n\n".join(blocks)
@@ -89,11 +91,19 @@ class Report:
                 if entry.status != "ok":
                     yield f"{case.name}: {entry.column} ({entry.form}) {entry.status}, {entry.detail[:200]}"
 
+    def _caveats(self) -> Iterator[str]:
+        affected: dict[str, dict[str, None]] = {}
+        for case, entries, _ in self.results:
+            for entry in entries:
+                if entry.status == "ok" and entry.detail:
+                    affected.setdefault(f"{entry.column}: {entry.detail}", {})[case.label] = None
+        return (f"{caveat} for {'; '.join(labels)}" for caveat, labels in affected.items())
+
     def _goals(self) -> str:
         efforts = list(dict.fromkeys(verdict.effort for verdict in self.verdicts))
         goals: dict[str, dict[str, str]] = {}
         for goal, effort, figure, met, measured, cases in self.verdicts:
-            share = f" in {measured} of {cases} cases" if measured < cases else ""
+            share = f" ({measured} of {cases} cases timed)" if measured < cases else ""
             text = f"{figure}, {'met' if met else 'MISSED'}{share}" if measured else "not measured"
             goals.setdefault(goal, {})[effort] = text
         return _table([["goal", *efforts], *([goal, *cells.values()] for goal, cells in goals.items())])
