@@ -67,13 +67,11 @@ def _show(device: Device, seconds: float) -> None:
     before = fftgc.memory.stats(device.name)
     _stage(device, f"plans in cycles, limit {sizes.show(small)}", _cycles, small, seconds)
     after = fftgc.memory.stats(device.name)
-    say(
-        f"  Of the {after.commits - before.commits} handles behind those plans, "
-        f"{after.destroyed - before.destroyed} were destroyed unasked."
-    )
     fftgc.memory.reclaim(device.name)
     if left := fftgc.memory.stats(device.name).handles:
         raise DemoFailure(f"{left} handles are left after reclaim()")
+    made, destroyed = after.commits - before.commits, after.destroyed - before.destroyed
+    say(f"  Handles of those plans: {made} made, {destroyed} destroyed unasked, none left after reclaim().")
 
 
 def _stage(
