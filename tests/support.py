@@ -1,19 +1,23 @@
 """What the tests share: finding backends, moving arrays to them, and comparing with NumPy."""
 
+import math
 import os
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 
 import fftgc
 from fftgc.backend import find_backend
 
 BACKENDS = ["mkl", "portable", "mkl_fft", "sycl", "cufft"]
 VENDORS = ["mkl", "sycl", "cufft"]
+LENGTHS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 30, 32, 49, 64, 100, 127, 256]
 TESTS = Path(__file__).parent
 
 
@@ -75,6 +79,23 @@ def double(x):
     return np.asarray(x).astype(np.complex128 if np.iscomplexobj(x) else np.float64)
 
 
+@st.composite
+def problems(draw, least_dims=0):
+    shape = []
+    for _ in range(draw(st.integers(max(1, least_dims), 5))):
+        shape.append(draw(st.sampled_from([n for n in LENGTHS if n * math.prod(shape) <= 30000])))
+    shape = tuple(draw(st.permutations(shape)))
+    axes = st.integers(0, len(shape) - 1)
+    return shape, tuple(draw(st.lists(axes, min_size=least_dims, max_size=len(shape), unique=True)))
+
+
+def filtered(x, response, dims):
+    x, response = double(x), double(response)
+    if np.iscomplexobj(x):
+        return np.fft.ifftn(response * np.fft.fftn(x, axes=dims), axes=dims)
+    return np.fft.irfftn(response * np.fft.rfftn(x, axes=dims), [x.shape[axis] for axis in dims], dims)
+
+
 def error(got, wanted):
     """Relative L2 error."""
     norm = np.linalg.norm(np.ravel(wanted))
@@ -99,3 +120,10 @@ def run_python(code, *args, env=None, timeout=240):
     )
     assert (done.returncode, done.stderr) == (0, ""), done.stdout + done.stderr
     return done.stdout
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)

@@ -7,20 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support import assert_close, double, random
+from support import assert_close, double, filtered, problems, random
 
-LENGTHS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 30, 32, 49, 64, 100, 127, 256]
 REAL, COMPLEX = [np.float32, np.float64], [np.complex64, np.complex128]
-
-
-@st.composite
-def problems(draw, least_dims=0):
-    shape = []
-    for _ in range(draw(st.integers(max(1, least_dims), 5))):
-        shape.append(draw(st.sampled_from([n for n in LENGTHS if n * math.prod(shape) <= 30000])))
-    shape = tuple(draw(st.permutations(shape)))
-    axes = st.integers(0, len(shape) - 1)
-    return shape, tuple(draw(st.lists(axes, min_size=least_dims, max_size=len(shape), unique=True)))
 
 
 def laid_out(data, target, values):
@@ -97,13 +86,6 @@ def test_real_backward_of_any_spectrum(target, problem, dtype, data):
     values = random(half, dtype)
     wanted = np.fft.irfftn(double(values), [shape[axis] for axis in dims], dims)
     call(data, target, lambda y, **options: target.irfft(y, shape[dims[-1]], dims, **options), values, wanted)
-
-
-def filtered(x, response, dims):
-    x, response = double(x), double(response)
-    if np.iscomplexobj(x):
-        return np.fft.ifftn(response * np.fft.fftn(x, axes=dims), axes=dims)
-    return np.fft.irfftn(response * np.fft.rfftn(x, axes=dims), [x.shape[axis] for axis in dims], dims)
 
 
 @settings(max_examples=80)

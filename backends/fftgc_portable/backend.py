@@ -27,12 +27,7 @@ class NumpyBackend(Backend):
 
     def lines(self, step: Pass, src: np.ndarray, dst: np.ndarray) -> None:
         """Transform along axis 1, without normalising. ``dst`` may be ``src``."""
-        function = {
-            "c2c": np.fft.ifft if step.backward else np.fft.fft,
-            "r2c": np.fft.rfft,
-            "c2r": np.fft.irfft,
-        }
-        function[step.op](src, step.lengths[0], 1, "forward" if step.backward else "backward", dst)
+        getattr(np.fft, _function(step))(src, step.lengths[0], 1, _norm(step), dst)
 
 
 class MklFftBackend(NumpyBackend):
@@ -49,12 +44,11 @@ class MklFftBackend(NumpyBackend):
 
     def lines(self, step: Pass, src: np.ndarray, dst: np.ndarray) -> None:
         # mkl_fft returns garbage for an ``out`` that overlaps its input, and its scale cannot be trusted.
-        name = {"c2c": "ifft" if step.backward else "fft", "r2c": "rfft", "c2r": "irfft"}[step.op]
         n = step.lengths[0]
         rows = np.array(src.transpose(0, 2, 1), order="C").reshape(-1, src.shape[1])
         if step.op == "c2r":
             rows.imag[:, [0] if n % 2 else [0, -1]] = 0
-        result = getattr(self.library, name)(rows, n, -1, norm="forward" if step.backward else "backward")
+        result = getattr(self.library, _function(step))(rows, n, -1, norm=_norm(step))
         dst[...] = result.reshape(dst.shape[0], dst.shape[2], -1).transpose(0, 2, 1)
 
 
@@ -104,6 +98,15 @@ class PortableProgram(Program):
         if scale != 1:
             parts = x.view(self.real)  # a complex product would turn an infinity into a NaN
             parts *= scale
+
+
+def _function(step: Pass) -> str:
+    return "i" * step.backward + ("fft" if step.op == "c2c" else "rfft")
+
+
+def _norm(step: Pass) -> str:
+    """The convention that leaves this direction unscaled."""
+    return "forward" if step.backward else "backward"
 
 
 def _slabs(step: Pass) -> Iterator[tuple[slice, ...]]:

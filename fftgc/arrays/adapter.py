@@ -20,6 +20,9 @@ class Expected(Protocol):
     dtype: np.dtype
     output_shape: Shape
     output_dtype: np.dtype
+    complex_dtype: np.dtype
+    input_bytes: int
+    output_bytes: int
     device: str
 
 

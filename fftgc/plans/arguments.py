@@ -22,7 +22,7 @@ def integer(value: Any, name: str) -> int:
 
 
 def as_tuple(dims: Any) -> Shape:
-    if isinstance(dims, Iterable) and getattr(dims, "ndim", 1):
+    if isinstance(dims, Iterable) and getattr(dims, "ndim", None) != 0:
         return tuple([integer(axis, "each of dims") for axis in dims])
     return (integer(dims, "dims"),)
 

@@ -60,7 +60,7 @@ class Plan:
     def _make(cls, op: Operation, form: Form, descriptor: Descriptor | None) -> Self:
         plan = object.__new__(cls)
         plan._op, plan._form, plan._descriptor, plan._closed = op, form, descriptor, False
-        plan._lease = descriptor and descriptor._lease
+        plan._lease = None if descriptor is None else descriptor._lease
         plan._simple = type(form.scale) is float and not form.weight and form.response is None
         return plan
 
@@ -92,22 +92,31 @@ class Plan:
             return adapter.intercept(self, x, out)
         return self._apply(adapter, x, array, out)
 
-    def _apply(self, adapter: Adapter, given: Any, x: Array, given_out: Any) -> Any:
-        """Check and run a call. ``x`` is what the adapter made of ``given``."""
-        op, form = self._op, self._form
-        if form.inplace:
-            given_out = given
-        out = x if given_out is given else given_out
-        if given is not x or adapter.match(op, x, out) is None:
-            if form.inplace:
-                arguments.check_overwritable(op, adapter, given, x)
+    def _check(self, adapter: Adapter, given: Any, x: Array, given_out: Any) -> Array | None:
+        """Refuse a bad call. ``x`` is what the adapter made of ``given``; returns the same of ``given_out``."""
+        op = self._op
+        if self._form.inplace:
+            arguments.check_overwritable(op, adapter, given, x)
             arguments.check_input(op, adapter, x)
-            if given_out is not None and not form.inplace:
-                out = arguments.checked_out(adapter, x, given_out, op.output_shape, op.output_dtype, "out")
+            return x
+        arguments.check_input(op, adapter, x)
+        if given_out is None:
+            return None
+        out = arguments.checked_out(adapter, x, given_out, op.output_shape, op.output_dtype, "out")
+        return x if given_out is given else out
+
+    def _out_of_place(self) -> "Plan":
+        return self._derive(self._op, self._form._replace(inplace=False))
+
+    def _apply(self, adapter: Adapter, given: Any, x: Array, given_out: Any) -> Any:
+        op, form = self._op, self._form
+        out = given_out = given if form.inplace else given_out
+        if given is not x or adapter.match(op, x, out) is None:
+            out = self._check(adapter, given, x, given_out)
         queue = adapter.queue(x)
         with queue.current():
             scale = 1.0 if isinstance(form.scale, complex) else form.scale
-            response = form.response and form.response.on(adapter, queue, form.conjugate)
+            response = form.response.on(adapter, queue, form.conjugate) if form.response else None
             if form.weight and op.backward:
                 spectrum = launch.allocate(op.allocator, adapter, op.shape, op.dtype, queue, x)
                 adapter.copy(spectrum, x)
@@ -263,7 +272,7 @@ class Plan:
         If one side of the plan is real, the operator is real, and the complex side is interleaved (re, im).
         """
         operator = load("fftgc.interop.linear_operator:linear_operator", "scipy")
-        return operator(self._derive(self._op, self._form._replace(inplace=False)))
+        return operator(self._out_of_place())
 
     def close(self) -> None:
         """Drop this plan's share of the descriptor now. Plans derived from it keep working."""

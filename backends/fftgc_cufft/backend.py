@@ -1,0 +1,39 @@
+"""Finds cuFFT and the GPUs."""
+
+from nvmath.bindings import cufft
+
+from fftgc.backend import Backend, Program, Queue, Schedule
+from fftgc.errors import BackendUnavailableError
+from fftgc_cufft.launches import call
+from fftgc_cufft.program import CufftProgram
+from fftgc_cufft.rules import CufftRules, kernels_wanted
+
+
+class CufftBackend(Backend):
+    name = "cufft"
+
+    def __init__(self) -> None:
+        self.rules = CufftRules(kernels_wanted())
+        try:
+            call("cuInit", 0)
+        except Exception as error:  # the bindings have their own errors for a library that is missing
+            raise BackendUnavailableError(
+                f"no NVIDIA GPU with a working driver was found: {error}"
+            ) from error
+        try:
+            self.version = cufft.get_version()
+        except Exception as error:
+            raise BackendUnavailableError(
+                f'cuFFT cannot be loaded; install the "cuda12" or "cuda13" extra: {error}'
+            ) from error
+
+    def describe(self) -> tuple[str, dict[str, str]]:
+        devices = {}
+        for index in range(call("cuDeviceGetCount")):
+            device = call("cuDeviceGet", index)
+            name = call("cuDeviceGetName", 128, device).partition(b"\0")[0].decode()
+            devices[f"cuda:{index}"] = f"{name}, {call('cuDeviceTotalMem', device) / 2**30:.0f} GiB"
+        return f"cuFFT {self.version // 1000}.{self.version % 1000 // 100}.{self.version % 100}", devices
+
+    def program(self, schedule: Schedule, queue: Queue) -> Program:
+        return CufftProgram(schedule, queue)

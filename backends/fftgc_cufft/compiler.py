@@ -1,0 +1,72 @@
+"""Compiles our CUDA sources with NVRTC, and keeps the results in the user's cache folder."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import tempfile
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from cuda.bindings import nvrtc
+
+from fftgc.errors import BackendError
+
+Macros = tuple[tuple[str, object], ...]
+
+
+def _call(name: str, *args: Any) -> Any:
+    try:
+        status, *results = getattr(nvrtc, name)(*args)
+    except RuntimeError as error:
+        raise BackendError(name, -1, f"NVRTC cannot be loaded: {error}") from error
+    if status:
+        raise BackendError(name, int(status), status.name)
+    return results[0] if len(results) == 1 else results
+
+
+def source(files: tuple[str, ...], macros: Macros) -> str:
+    """Macros go into the text, since NVRTC would split a list of radices at its commas."""
+    folder = resources.files("fftgc_cufft") / "kernels"
+    lines = [f"#define {name} {value}" for name, value in macros]
+    return "\n".join(lines + [(folder / name).read_text() for name in files])
+
+
+@functools.lru_cache(maxsize=64)
+def compiled(files: tuple[str, ...], macros: Macros, architecture: int, lto: bool = False) -> bytes:
+    """Machine code, or with ``lto`` the intermediate code that cuFFT links."""
+    text = source(files, macros)
+    options = ["-std=c++17", "-default-device", f"-arch=sm_{architecture}"] + ["-dlto", "-rdc=true"] * lto
+    name = hashlib.sha256(repr((text, options, _call("nvrtcVersion"))).encode()).hexdigest()
+    path = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "fftgc", "cuda", name)
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes()
+        if stored[:32] == hashlib.sha256(stored[32:]).digest():
+            return stored[32:]
+    code = _compile(text, options, "LTOIR" if lto else "CUBIN")
+    with contextlib.suppress(OSError):  # without a cache folder, each process compiles for itself
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+            file.write(hashlib.sha256(code).digest() + code)
+        os.replace(file.name, path)
+    return code
+
+
+def _compile(text: str, options: list[str], product: str) -> bytes:
+    program = _call("nvrtcCreateProgram", text.encode(), b"fftgc.cu", 0, [], [])
+
+    def fetch(what: str) -> bytes:
+        buffer = bytearray(_call(f"nvrtcGet{what}Size", program))
+        _call(f"nvrtcGet{what}", program, buffer)
+        return bytes(buffer)
+
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
+        if status:
+            raise BackendError(
+                "nvrtcCompileProgram", int(status), fetch("ProgramLog").decode(errors="replace")
+            )
+        return fetch(product)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

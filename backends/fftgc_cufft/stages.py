@@ -1,0 +1,183 @@
+"""Turns each pass into a stage: a function that enqueues the pass's launches on a stream."""
+
+import math
+from collections.abc import Callable
+
+from fftgc.backend import Pass, Problem
+from fftgc_cufft import launches
+from fftgc_cufft.rules import geometries
+from fftgc_cufft.vendor import Shape, VendorPlan
+
+# (src, dst, scale, response, scratch, stream), all addresses but the scale
+Stage = Callable[[int, int, float, int, int, int], None]
+TILE_BYTES = 128 << 20  # the most scratch that a pass transposes into, unless one line is longer
+ALIGNMENT = 256
+
+
+def aligned(nbytes: int) -> int:
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+
+
+def _even_part(total: int, most: int) -> int:
+    """The size of the fewest, nearly equal parts of at most ``most``."""
+    return -(-total // -(-total // max(1, most)))
+
+
+class Recipe:
+    """What a pass needs, which is known without the GPU, and how to build it."""
+
+    def __init__(self, step: Pass, problem: Problem) -> None:
+        self.step, self.itemsize = step, problem.itemsize
+        self.inverse_scale = 1 / math.prod(problem.shape[axis] for axis in problem.dims)
+        self.direction = 1 if step.backward else -1
+        self.aliased = step.src == step.dst or (problem.inplace and (step.src, step.dst) == ("src", "dst"))
+        self.bins = math.prod(step.lengths[:-1]) * (step.lengths[-1] // 2 + 1)
+        self.shapes: list[Shape] = []  # the cuFFT plans
+        self.scratch = 0  # bytes, which come before cuFFT's work area
+        self.build: Callable[..., Stage] = self._sweep
+        if step.route == "kernel":
+            self._plan_kernel()
+        elif step.route == "tiled":
+            self._plan_tiled()
+        elif step.op in ("c2c", "r2c", "c2r"):
+            self._plan_vendor()
+
+    def _sweep(self) -> Stage:
+        step, itemsize = self.step, self.itemsize
+        if step.op == "multiply":
+            return launches.multiply(itemsize, step.lengths, step.response)
+        count = step.size if step.op == "copy" else step.outer * self.bins * step.inner
+        copy, aliased = launches.scale(itemsize, 2 * count), self.aliased
+        planes = step.op == "hermitian" and launches.hermitian(itemsize, step.outer, step.lengths, step.inner)
+
+        def stage(src: int, dst: int, scale: float, response: int, scratch: int, stream: int) -> None:
+            if scale != 1 or not aliased:
+                copy(src, dst, scale, 0, 0, stream)
+            if planes:
+                planes(dst, dst, 1.0, 0, 0, stream)
+
+        return stage
+
+    def _plan_vendor(self) -> None:
+        step = self.step
+        batch = step.inner if step.inner > 1 else step.outer
+        self.shapes = [Shape(step.op, self.itemsize, step.lengths, batch, step.inner)]
+        if step.route == "callback":
+            self.shapes.append(self.shapes[0]._replace(scale=self.inverse_scale))
+        self.build = self._vendor
+
+    def _vendor(self, plan: VendorPlan, scaling: VendorPlan | None = None) -> Stage:
+        step, direction, execute = self.step, self.direction, plan.execute
+        reals = {"c2c": 2 * step.size, "r2c": 2 * step.outer * self.bins, "c2r": step.size}[step.op]
+        sweep = launches.scale(self.itemsize, reals) if step.scaled else None
+        nbytes = step.size * self.itemsize
+        offsets = tuple(range(0, nbytes, nbytes // step.outer if step.inner > 1 else nbytes))
+        built_in = scaling.shape.scale if scaling else None
+
+        def stage(src: int, dst: int, scale: float, response: int, scratch: int, stream: int) -> None:
+            if scale == built_in and scaling:
+                return scaling.execute(src, dst, direction, scratch, stream)
+            for offset in offsets:
+                execute(src + offset, dst + offset, direction, scratch, stream)
+            if scale != 1 and sweep:
+                sweep(dst, dst, scale, 0, 0, stream)
+
+        return stage
+
+    def _sides(self) -> list[tuple[int, int]]:
+        """The length of a line and the size of an element, in the source and in the destination."""
+        n = self.step.lengths[0]
+        if self.step.op == "c2c":
+            return [(n, self.itemsize)] * 2
+        sides = [(n, self.itemsize // 2), (self.bins, self.itemsize)]
+        return sides if self.step.op == "r2c" else sides[::-1]
+
+    def _plan_tiled(self) -> None:
+        step = self.step
+        lines = TILE_BYTES // (step.lengths[0] * self.itemsize)
+        inner = _even_part(step.inner, lines)
+        self.tile = _even_part(step.outer, lines // inner), inner
+        rows = math.prod(self.tile)
+        self.shapes = [Shape(step.op, self.itemsize, step.lengths, rows)]
+        sizes = [aligned(rows * n * size) for n, size in self._sides()]
+        self.result_at = 0 if step.op == "c2c" else sizes[0]
+        self.scratch = self.result_at + sizes[1]
+        self.build = self._tiled
+
+    def _tiled(self, plan: VendorPlan) -> Stage:
+        """A last, smaller tile is transformed whole; the rows past its end are never copied back."""
+        step, itemsize, direction = self.step, self.itemsize, self.direction
+        (n, src_size), (m, dst_size) = self._sides()
+        tiles = []
+        for o in range(0, step.outer, self.tile[0]):
+            for i in range(0, step.inner, self.tile[1]):
+                outer, inner = min(self.tile[0], step.outer - o), min(self.tile[1], step.inner - i)
+                gather = launches.transpose(
+                    itemsize,
+                    src_size < itemsize,
+                    (outer, n, inner),
+                    (n * step.inner, step.inner),
+                    (inner * n, n),
+                )
+                scatter = launches.transpose(
+                    itemsize,
+                    dst_size < itemsize,
+                    (outer, inner, m),
+                    (inner * m, m),
+                    (m * step.inner, step.inner),
+                )
+                offsets = (o * n * step.inner + i) * src_size, (o * m * step.inner + i) * dst_size
+                tiles.append((gather, scatter, *offsets))
+        result_at, work_at = self.result_at, self.scratch
+
+        def stage(src: int, dst: int, scale: float, response: int, scratch: int, stream: int) -> None:
+            for gather, scatter, src_offset, dst_offset in tiles:
+                gather(src + src_offset, scratch, 1.0, 0, 0, stream)
+                plan.execute(scratch, scratch + result_at, direction, scratch + work_at, stream)
+                scatter(scratch + result_at, dst + dst_offset, scale, 0, 0, stream)
+
+        return stage
+
+    def _plan_kernel(self) -> None:
+        step = self.step
+        self.geometries = geometries(step, self.itemsize) or ()
+        self.build = self._one_pass if len(self.geometries) == 1 else self._two_passes
+        self.tile = step.outer, step.inner
+        if len(self.geometries) == 2 and self.aliased:
+            slab = step.lengths[0] * step.inner * self.itemsize
+            self.tile = _even_part(step.outer, TILE_BYTES // slab), step.inner
+            self.scratch = aligned(self.tile[0] * slab)
+
+    def _one_pass(self) -> Stage:
+        step, inner = self.step, self.step.inner
+        fixed = [step.backward, step.outer * inner, 1, inner, step.lengths[0] * inner, 0, inner, 0, inner]
+        response = step.response or (0, 0, 0)
+        return launches.transform(
+            self.geometries[0], self.itemsize, step.op == "filter", 0, [*fixed, *response]
+        )
+
+    def _two_passes(self) -> Stage:
+        """With n = p q: transforms of length p at stride q, stored as rows, then of length q at stride p."""
+        step, inner, aliased = self.step, self.step.inner, self.aliased
+        (first, second), n = self.geometries, step.lengths[0]
+        p, q = first.length, second.length
+        slabs = []
+        for o in range(0, step.outer, self.tile[0]):
+            outer = min(self.tile[0], step.outer - o)
+            one = [step.backward, outer * q * inner, q, inner, n * inner, inner, q * inner, p * inner, inner]
+            two = [step.backward, outer * p * inner, p, inner, n * inner, inner, p * inner, inner, p * inner]
+            slabs.append(
+                (
+                    o * n * inner * self.itemsize,
+                    launches.transform(first, self.itemsize, False, n, [*one, 0, 0, 0]),
+                    launches.transform(second, self.itemsize, False, 0, [*two, 0, 0, 0]),
+                )
+            )
+
+        def stage(src: int, dst: int, scale: float, response: int, scratch: int, stream: int) -> None:
+            for offset, there, back in slabs:
+                between = scratch if aliased else dst + offset
+                there(src + offset, between, 1.0, 0, 0, stream)
+                back(between, dst + offset, scale, 0, 0, stream)
+
+        return stage

@@ -1,0 +1,138 @@
+"""One cuFFT plan, with no work area of its own."""
+
+import ctypes
+import math
+import operator
+import threading
+from typing import Any, NamedTuple
+
+from nvmath.bindings import cufft
+
+from fftgc.errors import BackendError
+from fftgc_cufft import compiler, launches
+
+_TYPES = {
+    ("c2c", 8): "C2C",
+    ("r2c", 8): "R2C",
+    ("c2r", 8): "C2R",
+    ("c2c", 16): "Z2Z",
+    ("r2c", 16): "D2Z",
+    ("c2r", 16): "Z2D",
+}
+_CALLBACK_NAME = ctypes.create_string_buffer(b"store_scaled")
+_SMALL_TABLES = 1 << 16
+
+
+class Shape(NamedTuple):
+    op: str
+    itemsize: int
+    lengths: tuple[int, ...]
+    batch: int
+    stride: int = 1  # if more, the transforms are interleaved
+    scale: float = 1.0  # applied by a callback
+
+    def table_bounds(self) -> tuple[int, int]:
+        """The least and the most that the plan holds outside its work area."""
+        least = most = _SMALL_TABLES
+        for n in self.lengths:
+            rest = n
+            for factor in range(2, 128):
+                while rest % factor == 0:
+                    rest //= factor
+            # A length with a larger prime factor is a convolution, of twice the length or more.
+            least += 0 if rest == 1 else self.itemsize * n
+            most += self.itemsize * (min(2 * n, 1 << 20) if rest == 1 else 3 << (2 * n - 1).bit_length())
+        return least, most
+
+
+def failure(name: str, error: Any) -> Exception:
+    if error.status == cufft.Result.ALLOC_FAILED:
+        return MemoryError(f"{name} ran out of device memory")
+    return BackendError(name, int(error.status), str(error))
+
+
+def _call(name: str, *args: Any) -> Any:
+    try:
+        return getattr(cufft, name)(*args)
+    except cufft.cuFFTError as error:
+        raise failure(f"cufft.{name}", error) from None
+
+
+class VendorPlan:
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.work = 0
+        self._ids: list[int] = []
+        self._lock = threading.RLock()
+        self._bound: tuple[int, int] | None = None  # the stream and the work area that cuFFT has now
+        self._running: tuple[int, int] | None = None
+
+    def commit(self, sizing_only: bool = False) -> None:
+        op, itemsize, lengths, batch, stride, scale = self.shape
+        # Stored by C code, so that no Ctrl-C can come between creating the plan and knowing of it.
+        try:
+            self._ids.extend(map(operator.call, [cufft.create]))
+        except cufft.cuFFTError as error:
+            raise failure("cufft.create", error) from None
+        plan = self._ids[0]
+        _call("set_auto_allocation", plan, 0)
+        if scale != 1 and not sizing_only:
+            self._add_callback(plan)
+        signal, spectrum = list(lengths), list(lengths)
+        if op != "c2c":
+            spectrum[-1] = lengths[-1] // 2 + 1
+        sides = [(side, stride, 1 if stride > 1 else math.prod(side)) for side in (signal, spectrum)]
+        src, dst = reversed(sides) if op == "c2r" else sides
+        kind = cufft.Type[_TYPES[op, itemsize]]
+        maker = "get_size_many64" if sizing_only else "make_plan_many64"
+        self.work = _call(maker, plan, len(lengths), signal, *src, *dst, kind, batch)
+
+    def _add_callback(self, plan: int) -> None:
+        single = self.shape.itemsize == 8
+        macros = ("ELEMENT", "float2" if single else "double2"), ("SCALE", repr(self.shape.scale))
+        code = compiler.compiled(
+            ("callback.cu",),
+            launches.precision(self.shape.itemsize) + macros,
+            launches.architecture(),
+            lto=True,
+        )
+        kind = cufft.XtCallbackType.ST_COMPLEX if single else cufft.XtCallbackType.ST_COMPLEX_DOUBLE
+        try:
+            _call("xt_set_jit_callback", plan, ctypes.addressof(_CALLBACK_NAME), code, len(code), kind, [0])
+        except RuntimeError as error:  # a cuFFT that is too old lacks the function
+            raise BackendError(
+                "cufft.xt_set_jit_callback", getattr(error, "status", -1), str(error)
+            ) from None
+
+    def execute(self, src: int, dst: int, direction: int, work: int, stream: int) -> None:
+        binding = stream, work
+        with self._lock:
+            interrupted = self._running  # by a finalizer or a signal handler that uses this plan too
+            try:
+                self._running = binding
+                if binding != self._bound:
+                    self._bind(binding)
+                cufft.xt_exec(self._ids[0], src, dst, direction)
+            except cufft.cuFFTError as error:
+                raise failure("cufft.xt_exec", error) from None
+            finally:
+                self._running = interrupted
+                if interrupted:
+                    self._bind(interrupted)
+
+    def _bind(self, binding: tuple[int, int]) -> None:
+        self._bound = None
+        cufft.set_stream(self._ids[0], binding[0])
+        if self.work:
+            cufft.set_work_area(self._ids[0], binding[1])
+        self._bound = binding
+
+    def destroy(self) -> None:
+        ids = self._ids
+        if ids:
+            plan = ids[0]
+            del ids[0]  # no call comes between forgetting the plan and destroying it
+            try:
+                cufft.destroy(plan)
+            except cufft.cuFFTError as error:
+                raise failure("cufft.destroy", error) from None

@@ -1,0 +1,212 @@
+"""torch tensors on the CPU and on CUDA, without copies and with autograd."""
+
+import functools
+import importlib
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import torch
+
+from fftgc.arrays.adapter import Adapter, Array, Expected, Shape
+from fftgc.arrays.host import HOST_QUEUE
+from fftgc.backend import Queue, load
+
+_NAMES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
+_TO_TORCH = {np.dtype(name): getattr(torch, name) for name in _NAMES.split()}
+_TO_NUMPY = {theirs: ours for ours, theirs in _TO_TORCH.items()}
+_TO_NUMPY[torch.bfloat16] = np.dtype(np.float16)  # NumPy lacks it, and both become single precision
+
+
+@functools.cache
+def _cuda() -> Any:
+    load("fftgc.arrays.cuda:CudaQueue", "cuda")
+    return importlib.import_module("fftgc.arrays.cuda")
+
+
+def _is_pending(x: Array) -> bool:
+    """Whether the tensor's memory still lacks a lazy conjugation or negation."""
+    return bool(x.is_conj() or x.is_neg())
+
+
+class TorchAdapter(Adapter):
+    slab = 1 << 26
+
+    def coerce(self, x: Any) -> Array:
+        if not isinstance(x, torch.Tensor):
+            raise TypeError(f"cannot transform a {type(x).__name__}; it is not a tensor")
+        return x
+
+    @staticmethod
+    def view(x: Array) -> Any:
+        return x.data_ptr() if x.is_cuda else x.numpy()
+
+    def dtype(self, x: Array) -> np.dtype:
+        if x.dtype not in _TO_NUMPY:
+            raise TypeError(f"cannot transform a tensor of {x.dtype}; convert it to single precision first")
+        return _TO_NUMPY[x.dtype]
+
+    def device(self, x: Array) -> str:
+        if x.layout is not torch.strided or not (x.is_cpu or (x.is_cuda and torch.version.cuda)):
+            raise TypeError(f"fftgc takes dense tensors on the CPU or on CUDA; got {x.layout} on {x.device}")
+        return "cpu" if x.is_cpu else f"cuda:{x.get_device()}"
+
+    def signature(self, x: Array) -> Hashable:
+        return x.shape, x.dtype, x.device, x.layout
+
+    def queue(self, x: Array) -> Queue:
+        if self.device(x) == "cpu":
+            return HOST_QUEUE
+        cuda, index = _cuda(), x.get_device()
+        context = cuda.current_context(index)
+        if context is None:
+            context = cuda.primary_context(index)
+            with cuda.Entered(context):
+                stream = torch.cuda.current_stream(index)
+        else:
+            stream = torch.cuda.current_stream(index)
+        queue: Queue = cuda.CudaQueue(context, stream, stream.cuda_stream, immortal=True)
+        return queue
+
+    def match(self, expected: Expected, x: Array, out: Array | None) -> Queue | None:
+        if not self._fits(x, expected.shape, expected.dtype, expected):
+            return None
+        if out is not None:
+            if not self._fits(out, expected.output_shape, expected.output_dtype, expected):
+                return None
+            if out is not x and -expected.output_bytes < out.data_ptr() - x.data_ptr() < expected.input_bytes:
+                return None
+        if x.is_cpu:
+            return HOST_QUEUE
+        if _cuda().current_context(x.get_device()) is None:
+            return None
+        queue = self.queue(x)
+        return None if queue.capture else queue
+
+    def _fits(self, x: Any, shape: Shape, dtype: np.dtype, expected: Expected) -> bool:
+        return (
+            isinstance(x, torch.Tensor)
+            and x.shape == shape
+            and x.dtype is _TO_TORCH[dtype]
+            and self.device(x) == expected.device
+            and x.is_contiguous()
+            and not x.data_ptr() % expected.complex_dtype.itemsize
+        )
+
+    def layout(self, x: Array) -> tuple[int, Shape]:
+        return x.data_ptr(), tuple(stride * x.element_size() for stride in x.stride())
+
+    def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
+        try:
+            return torch.empty(shape, dtype=_TO_TORCH[dtype], device=queue.device)
+        except RuntimeError as error:
+            if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
+                raise MemoryError(
+                    f"torch could not allocate {math.prod(shape) * dtype.itemsize} bytes"
+                ) from None
+            raise
+
+    def owner(self, x: Array) -> object:
+        return x.untyped_storage()
+
+    def permute(self, x: Array, order: Shape) -> Array:
+        return x.permute(order)
+
+    def copy(self, dst: Array, src: Array) -> None:
+        dst.copy_(src.detach())
+
+    def roll(self, x: Array, shifts: Shape, axes: Shape) -> Array:
+        return torch.roll(x, shifts, axes) if axes else x.clone()
+
+    def to_host(self, x: Array) -> np.ndarray:
+        return np.asarray((x.float() if x.dtype is torch.bfloat16 else x).numpy(force=True))
+
+    def from_host(self, x: np.ndarray, queue: Queue) -> Array:
+        return torch.from_numpy(x).to(queue.device)
+
+    def keep(self, x: Array, home: Any, queue: Any) -> None:
+        if x.is_cuda and queue.stream != home.stream and not queue.capture:
+            native = queue.native
+            is_ours = isinstance(native, torch.cuda.Stream)
+            x.record_stream(native if is_ours else torch.cuda.ExternalStream(queue.stream, x.device))
+
+    def continue_on(self, native: Any, x: Array) -> Array:
+        if self.device(x) == "cpu":
+            return super().continue_on(native, x)
+        if not isinstance(native, torch.cuda.Stream) or native.device != x.device:
+            raise TypeError(f"this tensor continues on a torch.cuda.Stream of {x.device}; got {native!r}")
+        source = self.queue(x)
+        with source.current():
+            native.wait_stream(source.native)
+            x.record_stream(native)
+        return x
+
+    def intercept(self, plan: Any, x: Array, out: Any) -> Array:
+        self.device(x)
+        if plan.inplace:
+            out = x
+        if isinstance(out, torch.Tensor) or out is None:
+            recorded = x.requires_grad or (out is not None and out.requires_grad)
+            if (recorded and torch.is_grad_enabled()) or _has_tangent(x):
+                return self._recorded(plan, x, out)
+        return self.unrecorded(plan, x, out)
+
+    def _recorded(self, plan: Any, x: Array, out: Any) -> Array:
+        """Writing goes through ``copy_``, so that autograd applies its own rules for in-place changes."""
+        if out is not None:
+            plan._check(self, x, x, out)
+        result = _Transform.apply(x, plan._out_of_place(), self)
+        return result if out is None else out.copy_(result)
+
+    def unrecorded(self, plan: Any, x: Array, out: Any) -> Array:
+        if isinstance(out, torch.Tensor) and _is_pending(out):
+            plan._check(self, x, x, out)
+            return out.copy_(self.unrecorded(plan._out_of_place(), x, None))
+        source = x.detach() if x.requires_grad else x
+        if _is_pending(source):
+            source = source.resolve_conj().resolve_neg()
+        if not isinstance(out, torch.Tensor):
+            return plan._apply(self, source, source, out)
+        if out.is_inference() and not torch.is_inference_mode_enabled():
+            raise ValueError("an inference tensor can be written to only in inference mode")
+        plan._apply(self, source, source, source if out is x else out.detach())
+        torch.autograd.graph.increment_version(out)
+        return out
+
+
+def _has_tangent(x: Array) -> bool:
+    """Whether forward-mode differentiation or a ``torch.func`` transform is following ``x``."""
+    forward = torch.autograd.forward_ad
+    return bool(torch._C._functorch.is_functorch_wrapped_tensor(x)) or (
+        forward._current_level >= 0 and forward.unpack_dual(x).tangent is not None
+    )
+
+
+class _Transform(torch.autograd.Function):
+    """A plan is linear, so its gradient is its adjoint and its tangent is itself."""
+
+    @staticmethod
+    def forward(x: Array, plan: Any, adapter: TorchAdapter) -> Array:
+        result = adapter.unrecorded(plan, x, None)
+        return result.detach()  # a permuted result is a view, which autograd would not let anyone change
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Array) -> None:
+        x, ctx.plan, _ = inputs
+        ctx.dtype = x.dtype
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Array) -> tuple[Array, None, None]:
+        result = ctx.plan.H(gradient)
+        return (result if ctx.dtype.is_complex else torch.real(result)).to(ctx.dtype), None, None
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Array, *unused: None) -> Array:
+        return ctx.plan(tangent)
+
+    @staticmethod
+    def vmap(
+        info: Any, axes: tuple[Any, ...], x: Array, plan: Any, adapter: TorchAdapter
+    ) -> tuple[Array, int]:
+        return torch.stack([plan(each) for each in x.unbind(axes[0])]), 0

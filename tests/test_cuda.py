@@ -1,0 +1,375 @@
+"""Contexts, streams and graph captures on a real GPU."""
+
+import gc
+import threading
+
+import numpy as np
+import pytest
+
+import fftgc
+from fftgc.planner import schedule
+from support import Target, double, filtered, random, require, run_python, wait_until
+
+AWKWARD = (64, 10007)  # a shape whose transform needs a work area
+
+
+@pytest.fixture
+def gpu():
+    require("cufft")
+    target = Target("cufft")
+    fftgc.memory.reclaim(target.device)
+    return target
+
+
+@pytest.fixture
+def cupy(gpu):
+    return gpu.xp
+
+
+@pytest.fixture
+def spin(cupy):
+    """Keeps the current stream busy for about that many seconds."""
+    kernel = cupy.RawKernel(
+        'extern "C" __global__ void spin(long long n) { for (auto t = clock64(); clock64() - t < n;); }',
+        "spin",
+    )
+    kernel((1,), (1,), (np.int64(1),))
+    return lambda seconds: kernel((1,), (1,), (np.int64(seconds * 1.5e9),))
+
+
+def current_context():
+    from cuda.bindings import driver
+
+    return int(driver.cuCtxGetCurrent()[1])
+
+
+def in_thread(function):
+    results = []
+    thread = threading.Thread(target=lambda: results.append(function()))
+    thread.start()
+    thread.join()
+    return results[0]
+
+
+@pytest.mark.parametrize("cache", [None, 0])
+def test_3000_plans_leave_free_memory_level(gpu, cupy, cache):
+    values = random((8, 32000, 64), np.complex64)
+    x, free = gpu.put(values), []
+    fftgc.memory.set_cache_limit(cache, x)
+    for _ in range(1500):
+        for make in (fftgc.plan_fft_, fftgc.plan_ifft_):
+            make(x, 1) * x
+        free.append(cupy.cuda.runtime.memGetInfo()[0])
+    assert free[10] - min(free[10:]) <= 4 << 20
+    assert np.linalg.norm(gpu.get(x) - values) < 3000 * 1e-6 * np.linalg.norm(values)
+
+
+def test_awkward_lengths_under_a_pool_limit(gpu, cupy):
+    pool = cupy.get_default_memory_pool()
+    pool.set_limit(1 << 30)
+    try:
+        assert gpu.stats().limit == 1 << 30
+        for n in range(10007, 10087, 2):
+            y = fftgc.fft(cupy.ones((512, n), np.complex64), 1)
+            gpu.check(y[-1], n * np.eye(1, n)[0])
+    finally:
+        pool.set_limit(0)
+
+
+def test_a_new_thread_has_no_context_before_or_after(gpu):
+    values = random(AWKWARD)
+    x = gpu.put(values)
+
+    def work():
+        seen = [current_context()]
+        for step in (
+            lambda: fftgc.fft(x, 1),
+            lambda: fftgc.plan_rfft(x.real).H * fftgc.rfft(x.real),
+            lambda: fftgc.plan_filter(x, np.ones(10007), 1) * x,
+            lambda: fftgc.fftshift(x),
+            lambda: fftgc.queue_of(x),
+            lambda: fftgc.memory.estimate(x),
+            lambda: fftgc.memory.stats(x),
+            lambda: fftgc.memory.reclaim(x),
+        ):
+            step()
+            seen.append(current_context())
+        return seen, fftgc.fft(x, 1)
+
+    seen, y = in_thread(work)
+    assert seen == [0] * 9
+    gpu.check(y, np.fft.fft(values))
+
+
+def test_a_context_of_the_callers_own(gpu):
+    run_python("""
+        import cupy, numpy as np, fftgc
+        from cuda.bindings import driver
+        from support import assert_close, random
+        from test_cuda import current_context
+
+        cupy.cuda.set_allocator(None)  # CuPy's pool would mix the two contexts' memory
+        values = random((8, 1009))
+        in_primary = fftgc.plan_fft(cupy.array(values))
+        primary = current_context()
+        for destroy_first in (False, True):
+            _, own = driver.cuCtxCreate(*[None][: cupy.cuda.runtime.runtimeGetVersion() >= 13000], 0, 0)
+            x = cupy.array(values)
+            plan = fftgc.plan_fft(x)
+            for each in (plan, in_primary):
+                assert_close((each.inv * (each * x)).get(), values)
+                assert current_context() == int(own)
+            del x, plan, each
+            if not destroy_first:
+                assert fftgc.memory.stats("cuda:0").rooted_queues == 2
+                fftgc.memory.reclaim("cuda:0")  # destroys a handle of each context
+                assert current_context() == int(own)
+            assert not driver.cuCtxDestroy(own)[0]
+            assert current_context() == primary
+            fftgc.memory.reclaim("cuda:0")
+            assert fftgc.memory.stats("cuda:0").handles == 0 and current_context() == primary
+        assert_close((in_primary * cupy.array(values)).get(), np.fft.fft2(values))
+    """)
+
+
+def test_threads_streams_and_plans_that_die_together(gpu, cupy):
+    values = random((4, 256))
+
+    def work():
+        with cupy.cuda.Stream(non_blocking=True):
+            x = gpu.put(values)
+            cycle = [fftgc.plan_fft(x, 1), fftgc.queue_of(x)]
+            cycle.append(cycle)
+            return gpu.get(cycle[0] * x)
+
+    fftgc.memory.set_cache_limit(0, gpu.device)
+    for _ in range(1000):
+        gpu.check(gpu.put(in_thread(work)), np.fft.fft(values))
+    gc.collect()
+    wait_until(lambda: gpu.stats().rooted_queues == 0)
+    assert gpu.stats().handles == 0
+
+
+def test_each_call_runs_on_the_current_stream(gpu, cupy, spin):
+    values = random((16, 128))
+    source, wanted = gpu.put(values), np.fft.fft(values)
+    plan = fftgc.plan_fft(source, 1)
+    cupy.cuda.Device().synchronize()
+    for _ in range(300):
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            x = cupy.zeros_like(source)
+            assert fftgc.queue_of(x) is stream
+            spin(0.001)
+            x[...] = source  # work on any other stream would see the zeros
+            y = plan * x
+            np.testing.assert_allclose(fftgc.fft(values, 1), wanted, atol=1e-12)
+            gpu.check(y, wanted)
+
+
+@pytest.mark.parametrize("pool", ["MemoryPool", "MemoryAsyncPool"])
+def test_continue_on_another_stream(gpu, cupy, spin, pool):
+    values = random(AWKWARD)
+    source = gpu.put(values)
+    plan = fftgc.plan_fft(source, 1)
+    plan.inv * (plan * source)
+    cupy.cuda.Device().synchronize()
+    first, second = cupy.cuda.Stream(non_blocking=True), cupy.cuda.Stream(non_blocking=True)
+    with cupy.cuda.using_allocator(getattr(cupy.cuda, pool)().malloc):
+        with first:
+            spin(0.5)
+            y = fftgc.continue_on(second, plan * source)
+        with second:
+            spin(0.3)
+            back = plan.inv * y
+        assert not first.done
+        del y
+        with first:
+            scribbles = [cupy.zeros_like(source) for _ in range(4)]  # would take the memory of y
+        del first, scribbles
+        with second:
+            gpu.check(back, values)
+    from fftgc.arrays.handover import handovers
+
+    wait_until(lambda: not handovers.needs_tending())
+
+
+def test_a_filters_response_outlives_the_work_on_another_stream(gpu, cupy, spin):
+    values, response = random((4, 4096)), random((4, 4096), seed=1)
+    x = gpu.put(values)
+    plan = fftgc.plan_filter(x, response, 1)
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        spin(0.2)
+        y = plan * x
+    del plan
+    scribbles = [cupy.zeros_like(x) for _ in range(4)]
+    stream.synchronize()
+    del scribbles
+    gpu.check(y, filtered(values, response, (1,)))
+
+
+def test_one_plan_on_two_streams_at_once(gpu, cupy):
+    values = [random(AWKWARD, np.complex64, seed) for seed in range(2)]
+    arrays = [gpu.put(each) for each in values]
+    plan, streams = fftgc.plan_fft(arrays[0], 1), [cupy.cuda.Stream(non_blocking=True) for _ in arrays]
+    cupy.cuda.Device().synchronize()
+    results = []
+    for turn in range(40):
+        with streams[turn % 2]:
+            results.append(plan * arrays[turn % 2])
+    cupy.cuda.Device().synchronize()
+    wanted = [np.fft.fft(double(each)) for each in values]
+    for turn, y in enumerate(results):
+        gpu.check(y, wanted[turn % 2])
+
+
+@pytest.mark.parametrize("same_stream", [True, False])
+def test_a_plan_that_dies_behind_a_long_kernel_stalls_nobody(gpu, cupy, spin, same_stream):
+    x = gpu.put(random(AWKWARD))
+    busy, other = cupy.cuda.Stream(non_blocking=True), cupy.cuda.Stream(non_blocking=True)
+    fftgc.memory.set_cache_limit(0, x)
+    with busy if same_stream else other:
+        plan = fftgc.plan_fft(x, 1)
+        plan * x
+    cupy.cuda.Device().synchronize()
+    with busy:
+        spin(1.5)
+    del plan
+    wait_until(lambda: gpu.stats().pending == 0)
+    with other:
+        for _ in range(200):
+            spin(0.001)
+            other.synchronize()
+    assert not busy.done
+    wait_until(lambda: gpu.stats().handles == 0)
+
+
+def test_the_reaper_does_not_break_a_capture(gpu, cupy):
+    x = gpu.put(random(AWKWARD))
+    stream, total = cupy.cuda.Stream(non_blocking=True), cupy.zeros(4)
+    total += 1
+    plans = [fftgc.plan_fft(x, 1), fftgc.plan_fft(x, 0)]
+    fftgc.memory.set_cache_limit(0, x)
+    cupy.cuda.Device().synchronize()
+    with stream:
+        stream.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
+        total += 1
+        del plans
+        wait_until(lambda: gpu.stats().pending == 0)
+        in_thread(fftgc.memory.drain)
+        assert gpu.stats().handles == 0
+        total += 1
+        stream.end_capture().launch()
+    stream.synchronize()
+    assert total.tolist() == [3] * 4
+
+
+def test_a_captured_transform_can_be_replayed(gpu, cupy):
+    x = gpu.put(random(AWKWARD))
+    y, back, response = cupy.empty_like(x), cupy.empty_like(x), random(10007)
+    plan, smooth = fftgc.plan_fft(x, 1), fftgc.plan_filter(x, response, 1)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
+        plan(x, out=y)
+        smooth(x, out=back)
+        with pytest.raises(fftgc.FFTError, match="Plan first"):
+            fftgc.fft(x, 0, out=y)
+        graph = stream.end_capture()
+        del smooth
+        fftgc.memory.set_cache_limit(0, x)
+        for seed in (1, 2):
+            values = random(AWKWARD, seed=seed)
+            x.set(values)
+            canaries = [cupy.zeros(size, np.uint8) for size in (response.nbytes, plan.workspace_bytes // 2)]
+            graph.launch()
+            gpu.check(y, np.fft.fft(values))
+            gpu.check(back, filtered(values, response, (1,)))
+            assert not any(canary.any() for canary in canaries)
+    assert gpu.stats().handles == 2
+    plan.close()
+    fftgc.memory.drain()
+    assert gpu.stats().handles == 1
+    fftgc.memory.reclaim(x)
+    assert gpu.stats().workspace_bytes == 0
+
+
+def test_torch_streams_allocator_and_graphs(gpu, cupy):
+    torch = require("torch")
+    values = random(AWKWARD)
+    source = torch.tensor(values, device="cuda")
+    plan, pool = fftgc.plan_fft(source, 1), cupy.get_default_memory_pool()
+    pooled, (first, second) = pool.total_bytes(), (torch.cuda.Stream(), torch.cuda.Stream())
+    torch.cuda.synchronize()
+    with torch.cuda.stream(first):
+        x = torch.zeros_like(source)
+        torch.cuda._sleep(10**8)
+        assert fftgc.queue_of(x.copy_(source)) == first
+        y = fftgc.continue_on(second, plan * x)
+    with torch.cuda.stream(second):
+        gpu.check(gpu.put((plan.inv * y).cpu().numpy()), values)
+    pool.free_all_blocks()
+    plan * x
+    assert pool.total_bytes() <= pooled
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = plan * x
+    x *= 2
+    graph.replay()
+    gpu.check(gpu.put(y.cpu().numpy()), 2 * np.fft.fft(values))
+    plan.close()
+
+
+def test_a_forked_child_is_told_to_spawn(gpu):
+    output = run_python("""
+        import os, warnings, cupy, numpy as np, fftgc
+        warnings.simplefilter("ignore", DeprecationWarning)
+        x = cupy.ones(64, complex)
+        plan = fftgc.plan_fft(x)
+        plan * x
+        if not os.fork():
+            try:
+                plan * x
+            except fftgc.FFTError as error:
+                print(error, fftgc.fft(np.ones(2)).real, flush=True)
+            os._exit(0)
+        os.wait()
+    """)
+    assert "spawn" in output and "[2. 0.]" in output
+
+
+KERNEL_SHAPES = [
+    *((37, n) for n in (2, 7, 64, 128, 512, 1024, 2048, 4096, 8192, 360, 1001)),
+    *((3, n, 21) for n in (5, 32, 256, 1000, 1024, 6000, 8192)),
+]
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("shape", KERNEL_SHAPES, ids=str)
+def test_every_candidate_route(gpu, monkeypatch, shape, dtype):
+    values, response = random(shape, dtype), random(shape[1:], dtype)[None]
+    x = gpu.put(values)
+    for filters, inplace in ((False, False), (False, True), (True, False)):
+        make = fftgc.plan_fft_ if inplace else fftgc.plan_fft
+        plan = fftgc.plan_filter(x, response, 1) if filters else make(x, 1)
+        problem = plan._op.problem(plan._op.c_order, inplace)
+        for candidate in schedule.candidates(problem, plan._op.backend.rules):
+            fftgc.memory.reclaim(x)
+            with monkeypatch.context() as patch:
+                patch.setattr(schedule, "by_rule", lambda *args, chosen=candidate: chosen)
+                y = plan * x.copy()
+            (handle,) = plan.descriptor._lease.handles
+            if all(step.route != "callback" for step in candidate.backward):  # cuFFT may refuse those
+                assert handle.program.schedule == candidate
+            gpu.check(y, filtered(values, response, (1,)) if filters else np.fft.fft(double(values), axis=1))
+            if not filters:
+                gpu.check(plan.inv * y, values)
+
+
+def test_a_refused_compile_falls_back_to_cufft(gpu, monkeypatch):
+    from fftgc_cufft import launches
+
+    monkeypatch.setattr(launches, "transform_macros", lambda *args: (("REAL", "not a type"),))
+    values, response = random((8, 256)), random(256)
+    plan = fftgc.plan_filter(gpu.put(values), response, 1)
+    gpu.check(plan * gpu.put(values), filtered(values, response, (1,)))
+    assert "kernel" not in plan.explain()

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+
+import fftgc
+from support import assert_close, double, filtered, random, require
+
+
+@pytest.fixture
+def torch():
+    return require("torch")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def put(request, torch):
+    if request.param == "cuda":
+        require("cufft")
+        if not torch.cuda.is_available():
+            pytest.skip("this build of torch has no CUDA")
+    return lambda x: torch.tensor(x, device=request.param)
+
+
+def check(tensor, wanted):
+    assert_close(tensor.numpy(force=True), wanted)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64, np.complex128])
+def test_layouts(put, dtype):
+    values = random((6, 10, 12), dtype)
+    x = put(values)
+    for view, same in (
+        (x, values),
+        (x.permute(2, 0, 1), values.transpose(2, 0, 1)),
+        (x[1:, ::2], values[1:, ::2]),
+    ):
+        y = fftgc.fft(view, (0, 2))
+        assert (type(y), y.device) == (type(x), x.device)
+        check(y, np.fft.fftn(double(same), axes=(0, 2)))
+    real = x.real if x.is_complex() else x
+    check(fftgc.irfft(fftgc.rfft(real), 12), values.real)
+    check(fftgc.fftshift(x, 1), np.fft.fftshift(values, 1))
+
+
+def test_small_dtypes(torch, put):
+    x = put(np.arange(8.0))
+    for dtype, result in (
+        (torch.bfloat16, torch.complex64),
+        (torch.half, torch.complex64),
+        (torch.int32, torch.cdouble),
+    ):
+        y = fftgc.fft(x.to(dtype))
+        assert y.dtype == result
+        check(y, np.fft.fft(np.arange(8.0)))
+
+
+def test_lazy_conjugates_and_negations(put):
+    values = random((4, 8))
+    x = put(values)
+    check(fftgc.fft(x.conj()), np.fft.fft2(values.conj()))
+    check(fftgc.rfft(x.conj().imag), np.fft.rfft2(-values.imag))
+    out = put(values).conj()
+    assert fftgc.fft(x, out=out) is out
+    check(out, np.fft.fft2(values))
+    check(fftgc.fft_(x.conj()), np.fft.fft2(values.conj()))
+    check(fftgc.plan_filter(x, put(values).conj()) * put(values), filtered(values, values.conj(), (0, 1)))
+
+
+def test_in_place_uses_the_tensors_memory_and_autograd_sees_it(put):
+    x, weights = put(random(8)), put(random(8)).requires_grad_()
+    loss, address = (x * weights).abs().sum(), x.data_ptr()
+    assert fftgc.fft_(x) is x and x.data_ptr() == address
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with pytest.raises(RuntimeError, match="leaf"):
+        fftgc.fft_(weights)
+    check(weights, random(8))
+
+
+PLANS = {
+    "fft": lambda x: fftgc.plan_fft(x, 1),
+    "scaled": lambda x: (2 - 1j) * fftgc.plan_ifft(x),
+    "rfft": lambda x: fftgc.plan_rfft(x.real),
+    "rfft of even length": lambda x: fftgc.plan_rfft(x.real, 0),
+    "irfft": lambda x: fftgc.plan_irfft(x, 8),
+    "brfft": lambda x: fftgc.plan_brfft(x, 9),
+    "filter": lambda x: fftgc.plan_filter(x, random(5), 1),
+    "real filter": lambda x: fftgc.plan_filter(x.real, random((4, 3))),
+}
+
+
+@pytest.mark.parametrize("name", PLANS)
+def test_gradients(torch, put, name):
+    plan = PLANS[name](put(random((4, 5))))
+    x = put(random(plan.shape, plan.dtype)).requires_grad_()
+    assert torch.autograd.gradcheck(plan, x, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(plan, x, fast_mode=True)
+
+
+def test_gradients_of_real_input_and_of_writes(torch, put):
+    x = put(random((3, 4), float)).requires_grad_()
+    assert torch.autograd.gradcheck(fftgc.fft, x)
+    assert torch.autograd.gradcheck(lambda x: fftgc.fft_(x * 1j, 0), x)
+    assert torch.autograd.gradcheck(lambda x: fftgc.fft(x.T).mul_(2), x)
+    assert torch.autograd.gradcheck(lambda x: fftgc.rfft(x, out=put(np.zeros((3, 3), complex))), x)
+
+
+def test_vmap(torch, put):
+    values = random((3, 8))
+    check(torch.vmap(fftgc.fft)(put(values)), np.fft.fft(values))
+
+
+def test_tensors_that_are_refused(torch):
+    for x in (torch.ones(4, device="meta"), torch.ones(4).to_sparse()):
+        with pytest.raises(TypeError, match="dense tensors"):
+            fftgc.fft(x)
+    with pytest.raises(TypeError, match="out must be a torch"):
+        fftgc.fft(torch.ones(4), out=np.empty(4, np.complex64))
