@@ -18,7 +18,7 @@ CHUNKS = [SHAPE, (2, 7, 8), (6, 7, 3), (4, 3, 5)]
 
 @pytest.fixture(autouse=True, scope="module")
 def da():
-    dask = require("dask")
+    require("dask")
     import dask.array
 
     with dask.config.set(scheduler="synchronous"):

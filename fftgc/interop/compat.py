@@ -49,7 +49,8 @@ def numpy_transform(name: str, x: Any, lengths: Any, axes: Any, norm: Norm, out:
     else:
         if direct:
             return _run(found, adapter, x, out, False)
-        shaping.assign(adapter, out, _run(found, adapter, x, None, False))
+        with adapter.queue(x).current():
+            out[...] = _run(found, adapter, x, None, False)
         return out
     return _NUMPY[name](x, lengths, axes, norm, out)
 
@@ -191,7 +192,7 @@ def _check_out(found: Recipe, adapter: Adapter, x: Array, given: Any) -> bool:
 
 def _run(found: Recipe, adapter: Adapter, x: Array, out: Any, overwrite: bool) -> Any:
     """``overwrite`` says whether ``x`` may be destroyed."""
-    steps, conjugate_input, conjugate_output, cast = found
+    steps, conjugate_input, conjugate_output, to_half = found
     for step in steps:
         cut, pad, plan = step
         if cut:
@@ -208,4 +209,7 @@ def _run(found: Recipe, adapter: Adapter, x: Array, out: Any, overwrite: bool) -
             x = plan(x)
     if conjugate_output:
         x = shaping.conjugated(adapter, x, overwrite=True)
-    return x if cast is None else shaping.converted(adapter, x, cast)
+    if to_half:
+        with adapter.queue(x).current():
+            return x.astype(np.float16)
+    return x

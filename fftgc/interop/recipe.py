@@ -45,7 +45,7 @@ class Recipe(NamedTuple):
     steps: tuple[Step, ...]  # several only if an axis is repeated, and none if there is no axis
     conjugate_input: bool
     conjugate_output: bool
-    cast: np.dtype | None  # the result's dtype, if it is not the last plan's
+    to_half: bool  # the result is rounded to float16
 
 
 class _Pass(NamedTuple):
@@ -100,12 +100,12 @@ def _recipe(
         steps.append(_step(function, base, shape, group, norm))
         shape = steps[-1].plan.output_shape
     # NumPy's complex-to-real transform along one axis answers half precision in kind.
-    half = function.library == "numpy" and function.real_output and dtype.char == "e" and len(passes) == 1
+    half = function.library == "numpy" and function.real_output and len(passes) == 1
     return Recipe(
         tuple(steps),
         conjugate_input=function.hermitian and function.real_output and dtype.kind == "c",
         conjugate_output=function.hermitian and function.real_input,
-        cast=np.dtype(np.float16) if half else None,
+        to_half=half and isinstance(x.dtype, np.dtype) and dtype.char == "e",
     )
 
 

@@ -47,14 +47,3 @@ def conjugated(adapter: Adapter, x: Array, overwrite: bool = False) -> Array:
     library = _library(x)
     with adapter.queue(x).current():
         return x.conj_physical() if library.__name__ == "torch" else library.conj(x)
-
-
-def converted(adapter: Adapter, x: Array, dtype: np.dtype) -> Array:
-    library = _library(x)
-    with adapter.queue(x).current():
-        return x.to(getattr(library, dtype.name)) if library.__name__ == "torch" else x.astype(dtype)
-
-
-def assign(adapter: Adapter, out: Array, x: Array) -> None:
-    with adapter.queue(x).current():
-        out[...] = x
