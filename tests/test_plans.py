@@ -112,7 +112,7 @@ def test_refused_calls_write_nothing(target):
         (TypeError, "lose data", lambda: target.plan_rfft(real) * x),
         (TypeError, "out must be", lambda: plan(x, out=values.tolist())),
         (ValueError, "overlaps itself|read-only", lambda: plan(x, out=target.xp.broadcast_to(x[0], (4, 6)))),
-        (TypeError, "scalar", lambda: x * plan),
+        (TypeError, "scalar|supported type", lambda: x * plan),
         (TypeError, "multiplied together", lambda: plan * plan),
         (TypeError, "real scale", lambda: 1j * target.plan_rfft(real)),
         (ValueError, "no inverse", lambda: (0 * plan).inv),

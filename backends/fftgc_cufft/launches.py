@@ -80,9 +80,10 @@ class Launch:
 
     def __call__(self, src: int, dst: int, scale: float, response: int, extra: int, stream: int) -> None:
         arguments = ctypes.c_char_p(_pack_common(src, dst, response, scale) + self.fixed)
+        address = ctypes.addressof(arguments)
         (status,) = driver.cuLaunchKernel(
-            self.function, self.blocks, 1, 1, self.threads, 1, 1, self.shared, stream, ctypes.addressof(arguments), 0
-        )  # fmt: skip
+            self.function, self.blocks, 1, 1, self.threads, 1, 1, self.shared, stream, address, 0
+        )
         if status:
             raise failure("cuLaunchKernel", status)
 

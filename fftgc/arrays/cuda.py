@@ -6,6 +6,7 @@ import os
 import sys
 import time
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from cuda.bindings import driver
@@ -33,7 +34,7 @@ class Context:
         self.handle = handle
         self.id = call("cuCtxGetId", handle)
         self.device = f"cuda:{index}"
-        self.streams: dict[int, weakref.ref[Any] | None] = {0: None}  # None for one that is never destroyed
+        self.streams: dict[int, Callable[[], Any] | None] = {0: None}  # None for one that is never destroyed
 
     def alive(self) -> bool:
         """The caller may destroy a context of its own, and all our handles in it, without telling us."""
@@ -76,6 +77,10 @@ def primary_context(index: int) -> Context:
     return _contexts.setdefault(context.id, context)
 
 
+def _gone() -> None:
+    """Stands for the weak reference to a stream that has not been seen."""
+
+
 class CudaQueue(Queue):
     __slots__ = ("capture", "context", "stream")
 
@@ -90,8 +95,8 @@ class CudaQueue(Queue):
             status, capturing = _is_capturing(stream)
             if not status and capturing:
                 self.capture = driver.cuStreamGetCaptureInfo(stream)[2], stream
-            known = context.streams.get(stream, False)
-            if known is False or (known is not None and known() is None):
+            known = context.streams.get(stream, _gone)
+            if known is not None and known() is None:
                 self._remember(immortal)
 
     def _remember(self, immortal: bool) -> None:

@@ -1,5 +1,6 @@
 """Keeps CuPy memory from returning to one stream's pool while another stream may still use it."""
 
+import atexit
 import contextlib
 import sys
 import threading
@@ -7,7 +8,7 @@ from typing import Any
 
 from fftgc.arrays.cuda import CudaQueue, Fence, refuse_after_fork
 from fftgc.errors import BackendUnavailableError
-from fftgc.lifetime.reaper import reaper
+from fftgc.lifetime.reaper import Reaper
 
 
 class _Handover:
@@ -50,7 +51,7 @@ class Handovers:
         for queue in queues:
             handover.queues.setdefault(queue.stream, queue)
         self._waiting[id(memory)] = handover
-        reaper.wake()
+        _reaper.wake()
         if len(self._waiting) >= self._tend_at:  # a fast loop must not outrun the reaper
             self.tend()
 
@@ -73,4 +74,5 @@ class Handovers:
 
 
 handovers = Handovers()
-reaper.tended.append(handovers)
+_reaper = Reaper(lambda: [handovers])
+atexit.register(_reaper.stop)
