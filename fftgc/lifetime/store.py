@@ -5,6 +5,7 @@
 A handle starts out retired, so a commit that fails or is interrupted is swept up like any other.
 """
 
+import contextlib
 import logging
 import sys
 import threading
@@ -154,10 +155,12 @@ class Store:
                     handle.destroyer = None
 
     def _destroy(self, handle: Handle, force: bool) -> None:
+        # What a failed commit holds is not counted, so it cannot be left for later.
+        if not force and handle.committed:
+            with contextlib.suppress(Exception):  # the destroy will report what is wrong
+                if not handle.program.quiet():
+                    return
         try:
-            # What a failed commit holds is not counted, so it cannot be left for later.
-            if not force and handle.committed and not handle.program.quiet():
-                return
             handle.program.destroy()
         except Exception:
             log.exception("could not destroy a handle on %s", self.device)

@@ -1,0 +1,169 @@
+"""Several devices, short-lived queues, captured graphs and the reaper, on fake devices."""
+
+import contextlib
+import gc
+import threading
+import weakref
+
+import pytest
+
+import fftgc
+from fake import UNIT, Stream, assert_nothing_held, assert_transforms, fake_device, start, trap, until
+from fftgc import memory
+from fftgc.lifetime import allocator
+
+
+@pytest.fixture
+def device():
+    with fake_device(memory=100 * UNIT) as device:
+        yield device
+        device.assert_empty()
+
+
+@pytest.fixture
+def other(device):
+    with fake_device(memory=200 * UNIT) as other:
+        yield other
+        other.assert_empty()
+
+
+@contextlib.contextmanager
+def capturing(stream):
+    stream.capture = object()
+    try:
+        yield
+    finally:
+        stream.capture = None
+
+
+def test_the_same_problem_has_a_handle_on_each_device(device, other):
+    other.stream.scope = device.stream.scope  # so that only the device tells them apart
+    for each in (device, other, device, other):
+        assert_transforms(each.signal(16))
+    for each in (device, other):
+        assert (each.stats().commits, each.calls.count("execute")) == (1, 2)
+
+
+def test_each_device_has_its_own_budget(device, other):
+    kept = fftgc.plan_fft(device.signal(90))
+    assert_transforms(other.signal(190))
+    with pytest.raises(fftgc.OutOfMemoryError, match=device.name):
+        fftgc.fft(device.signal(210))
+    memory.set_limit("25%", other.signal(1))
+    memory.reclaim(other.name)
+    assert (device.stats().limit, other.stats().limit) == (100 * UNIT, 50 * UNIT)
+    assert (kept.device, device.lengths(), other.lengths()) == (device.name, [90], [])
+
+
+def test_drain_covers_every_device(device, other):
+    for each in (device, other):
+        fftgc.plan_fft(each.signal(4))
+        assert each.stats().pending == 1
+    memory.drain()
+    assert (device.stats().cached_bytes, other.stats().cached_bytes) == (4 * UNIT, 4 * UNIT)
+
+
+def test_an_array_on_another_device_is_a_type_error(device, other):
+    p = fftgc.plan_fft(device.signal(16))
+    with pytest.raises(TypeError, match=f"{device.name}.*{other.name}"):
+        p * other.signal(16)
+    with pytest.raises(TypeError, match=f"{device.name}.*{other.name}"):
+        p(device.signal(16), out=other.signal(16))
+    assert "execute" not in device.calls + other.calls
+
+
+def test_a_queue_that_dies_with_its_plan_is_rooted_until_the_destroy(device):
+    def make():
+        stream = Stream(device)
+        trap(stream, fftgc.plan_fft(device.signal(8, stream)), threading.current_thread())
+        return weakref.ref(stream)
+
+    memory.set_cache_limit(0, device.name)
+    stream = start(make).result()
+    gc.collect()
+    assert device.stats().rooted_queues == 1
+    memory.drain()
+    assert (device.misuses, device.programs.pop().destroys) == ([], 1)
+    until(lambda: gc.collect() is not None and stream() is None)
+
+
+def test_short_lived_queues_never_get_each_others_handles(device):
+    for _ in range(1000):
+        assert_transforms(device.signal(2, Stream(device)))
+    assert device.stats().commits == 1000
+    assert device.stats().rooted_queues == 5
+
+
+@pytest.mark.parametrize("release", ["close", "reclaim"])
+def test_a_captured_call_keeps_its_handle_and_work_area(device, release):
+    device.work = UNIT
+    memory.set_cache_limit(0, device.name)
+    x = device.signal(20)
+    p = fftgc.plan_fft(x)
+    with capturing(x.stream):
+        p * x
+        p * x
+    [ticket] = device.allocator.store.tickets
+    [area] = (weakref.ref(array) for array in ticket.buffers.values() if array is not None)
+    if release == "reclaim":
+        del p
+    assert_transforms(device.signal(30))
+    with pytest.raises(fftgc.OutOfMemoryError, match=r"captured graphs 39\.1 KiB"):
+        fftgc.fft(device.signal(31))
+    assert (device.lengths(), device.stats().workspace_bytes) == ([20], 40 * UNIT)
+    assert area() is not None
+    p.close() if release == "close" else memory.reclaim(device.name)
+    assert_nothing_held(device.stats())
+    assert area() is None
+
+
+def test_a_commit_that_outgrows_what_graphs_leave_is_refused(device):
+    x = device.signal(40)
+    p = fftgc.plan_fft(x)
+    with capturing(x.stream):
+        p * x
+    device.bound = 0.5
+    with pytest.raises(fftgc.OutOfMemoryError):
+        fftgc.fft(device.signal(70))
+
+
+def test_a_capture_commits_and_destroys_nothing(device):
+    memory.set_cache_limit(0, device.name)
+    x = device.signal(20)
+    p = fftgc.plan_fft(x)
+    fftgc.plan_fft(device.signal(10))
+    device.calls.clear()
+    with capturing(x.stream):
+        p * x
+        with pytest.raises(fftgc.FFTError, match="Plan first"):
+            fftgc.fft(device.signal(12))
+    assert set(device.calls) == {"allocate", "execute"}
+
+
+def test_the_reaper_is_one_daemon_that_survives_a_failed_destroy(caplog):
+    with fake_device(reaped=True) as device:
+        memory.set_cache_limit(0, device.name)
+        device.fail("destroy", fftgc.BackendError("destroy", 7))
+        for n in (8, 9):
+            fftgc.plan_fft(device.signal(n))
+            until(lambda: device.stats().handles == 0)
+        assert [program.destroyer for program in device.programs] == ["fftgc-reaper"] * 2
+        assert "destroy failed with status 7" in caplog.text
+        assert [thread.daemon for thread in threading.enumerate() if thread.name == "fftgc-reaper"] == [True]
+
+
+def test_the_reaper_gives_freed_memory_back_once_things_are_calm(monkeypatch):
+    monkeypatch.setattr(allocator, "TRIM_DELAY", 0.01)
+    with fake_device(reaped=True, keeps_freed=True, idle_seconds=0.01) as device:
+        assert_transforms(device.signal(2048))
+        until(lambda: "trim" in device.calls)
+        assert_nothing_held(device.stats())
+        assert not device.allocator.needs_tending()
+
+
+def test_a_cache_that_never_expires_does_not_wake_the_reaper(device, monkeypatch):
+    monkeypatch.setattr(allocator, "reaper", allocator.Reaper(list))
+    device.work = 64
+    for _ in range(3):
+        assert_transforms(device.signal(8))
+    assert allocator.reaper._thread is None
