@@ -1,0 +1,1 @@
+"""Memory under pressure: ``python -m benchmarks.memory --device host --output DIR``."""

@@ -1,0 +1,154 @@
+"""The workloads. Each allocates its inputs and returns the function that does iteration ``i``."""
+
+import gc
+import itertools
+import math
+import random
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from benchmarks.memory.libraries import Array, Library
+
+MiB = 1 << 20
+LIMIT = 256 * MiB
+PLANS = 1000
+SHAPES = 40
+HEAP = 5_000_000
+Step = Callable[[int], object]
+
+
+class Scenario(NamedTuple):
+    title: str
+    prepare: Callable[[Library], Step]
+    iterations: int
+    gpu_iterations: int
+    cache: bool = True
+    collector: bool = True  # Python's own
+    threads: int = 1
+    heap: int = 0  # objects that are alive throughout
+    peers: bool = True
+    steady: bool = True  # the first tenth of the iterations is like the rest
+
+
+def awkward(library: Library) -> list[Array]:
+    """Views of 1000 prime lengths, in a fixed random order. A plan for one holds about 5 MiB."""
+    start = 70_000 if library.device == "cuda" else 40_000
+    primes = (n for n in itertools.count(start) if all(n % d for d in range(2, math.isqrt(n) + 1)))
+    lengths = list(itertools.islice(primes, PLANS))
+    x = library.ones((lengths[-1],), "complex128")
+    random.Random(0).shuffle(lengths)
+    return [x[:n] for n in lengths]
+
+
+def drop_in_a_cycle(thing: Any, old: bool) -> None:
+    cycle = [thing]
+    cycle.append(cycle)
+    if old:
+        gc.collect(1)  # as happens to whatever outlives a few thousand allocations
+
+
+def loop(library: Library) -> Step:
+    x = library.ones((8, 32000, 64), "complex64")
+    return lambda i: library.round_trip(x, 1)
+
+
+def lengths(library: Library) -> Step:
+    signals = awkward(library)
+    return lambda i: library.fft(signals[i % PLANS], 0)
+
+
+def columns(library: Library) -> Step:
+    """oneMKL takes several times the array as scratch for these, and keeps it."""
+    x = library.ones((1 << 22,), "complex64")
+    arrays = [x[: 16 * 4096 * k].reshape(-1, 16) for k in (64, 60, 54, 48)]
+    return lambda i: library.fft(arrays[i % len(arrays)], 0)
+
+
+def plans_in_cycles(library: Library, old: bool = False) -> Step:
+    signals = awkward(library)
+
+    def step(i: int) -> None:
+        plan = library.plan(signals[i % PLANS], 0)
+        plan()
+        drop_in_a_cycle(plan, old)
+
+    return step
+
+
+def results_in_cycles(library: Library, old: bool = False) -> Step:
+    x = library.ones((1024, 1024), "complex64")
+    return lambda i: drop_in_a_cycle(library.fft(x, 1), old)
+
+
+def live_plans(library: Library) -> Step:
+    signals = awkward(library)
+    plans: dict[int, Callable[[], Array]] = {}
+
+    def step(i: int) -> None:
+        if i % PLANS not in plans:
+            plans[i % PLANS] = library.plan(signals[i % PLANS], 0)
+        plans[i % PLANS]()
+
+    return step
+
+
+def everything(library: Library) -> Step:
+    """The other workloads by turns, so that neighbouring iterations ask for different lengths."""
+    x = library.ones((64, 4096), "complex64")
+    steps: list[Step] = [
+        lengths(library),
+        plans_in_cycles(library),
+        live_plans(library),
+        plans_in_cycles(library, old=True),
+        lambda i: drop_in_a_cycle(library.fft(x, 1), old=bool(i % 2)),
+        lambda i: library.round_trip(library.ones((2, 32000), "complex64"), 1),
+    ]
+    return lambda i: steps[i % len(steps)](i)
+
+
+def rotation(library: Library) -> Step:
+    arrays = [library.ones((8, 64 * k), "complex64") for k in range(1, SHAPES + 1)]
+
+    def step(i: int) -> None:
+        for x in arrays:
+            library.fft(x, 1)
+
+    return step
+
+
+def in_old_cycles(prepare: Callable[[Library, bool], Step]) -> Callable[[Library], Step]:
+    return lambda library: prepare(library, True)
+
+
+SCENARIOS = {
+    "loop": Scenario("fft and ifft, a new plan for each", loop, 20, 1500),
+    "loop-uncached": Scenario("The same, with the cache off", loop, 20, 1500, cache=False),
+    "lengths": Scenario("Awkward lengths, each used once", lengths, 600, 600),
+    "columns": Scenario("Long strided columns", columns, 40, 200),
+    "cycles": Scenario("Plans dropped in cycles, collector off", plans_in_cycles, 800, 800, collector=False),
+    "old-cycles": Scenario("Plans dropped in old cycles", in_old_cycles(plans_in_cycles), 800, 800),
+    "results": Scenario(
+        "Results dropped in cycles, collector off", results_in_cycles, 600, 600, collector=False
+    ),
+    "old-results": Scenario("Results dropped in old cycles", in_old_cycles(results_in_cycles), 600, 600),
+    "live": Scenario("1000 live plans, used in turn", live_plans, 2 * PLANS, 2 * PLANS),
+    "threads": Scenario("8 threads, a limit that fits two", everything, 900, 600, threads=8, steady=False),
+    "rotation": Scenario("40 shapes in rotation", rotation, 100, 100),
+    "heap": Scenario(
+        "Plans in old cycles, 5 million objects",
+        in_old_cycles(plans_in_cycles),
+        3000,
+        800,
+        heap=HEAP,
+        peers=False,
+    ),
+    "heap-results": Scenario(
+        "Results in old cycles, 5 million objects",
+        in_old_cycles(results_in_cycles),
+        300,
+        100,
+        heap=HEAP,
+        peers=False,
+        steady=False,
+    ),
+}
