@@ -8,6 +8,7 @@ from types import ModuleType
 
 import numpy as np
 from common import parse, to_host
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import fftgc
@@ -35,7 +36,7 @@ def main() -> None:
     found = amplitude.argmax(axis=1)
 
     figure = Figure(figsize=(10, 4), layout="constrained")
-    axes = figure.subplot_mosaic([["raw", "all"], ["filtered", "all"]])
+    axes: dict[str, Axes] = figure.subplot_mosaic([["raw", "all"], ["filtered", "all"]])
     axes["raw"].plot(recordings[0], linewidth=0.3)
     axes["raw"].axvspan(delays[0], delays[0] + CHIRP, color="tab:orange", alpha=0.3)
     axes["raw"].set(title="One recording; the echo is in the shaded part", xlabel="sample")

@@ -114,6 +114,13 @@ def test_dtypes(dtype):
             assert np.linalg.norm(got - exact) <= 8 * np.finfo(got.dtype).eps * np.linalg.norm(exact)
 
 
+@pytest.mark.parametrize("name", ["fft", "irfft", "ihfft", "rfftn", "ifft2"])
+def test_large_arrays_in_any_layout(name):
+    x = input_for(name, (300, 200))
+    for array in (x.T, x[::-2], x.real):
+        assert_close(getattr(numpy_fft, name)(array), getattr(np.fft, name)(array))
+
+
 def test_array_likes():
     x = random((2, 4), np.float64)
     for like in [x.tolist(), np.ma.masked_less(x, 0), x.view(np.recarray)]:

@@ -33,10 +33,6 @@ SUITES = {
 
 # The tests that may fail, and why. docs/from-numpy.md lists the same.
 DIFFERENCES = {
-    r"test_fft_with_order\[fft[2n]-F-(float32|complex64)\]": (
-        "A Fortran-order array is transformed where it lies, so its axes are taken in another order and it "
-        "rounds otherwise than its C-order copy. The test allows less than one unit in the last place."
-    ),
     r"TestSingleIFFT::test_djbfft": (
         "One bin of 8192 differs from NumPy's own single-precision result by 3e-8 of the largest bin, which "
         "is more than the test's absolute tolerance."

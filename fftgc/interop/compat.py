@@ -26,6 +26,7 @@ from fftgc.plans import arguments
 Norm = Literal["backward", "ortho", "forward"] | None
 Ints = Sequence[int] | None
 
+_SMALL = 1 << 16  # below this many bytes, converting an array outright is faster than a plan's staging
 _REFUSALS = (TypeError, ValueError, IndexError, NotImplementedError)
 # Taken now, in case a program goes on to put our functions in their place.
 _NUMPY = {name: getattr(numpy.fft, name) for name in numpy.fft.__all__}
@@ -184,10 +185,13 @@ def _check_out(found: Recipe, adapter: Adapter, x: Array, given: Any) -> bool:
     plan = found.steps[-1].plan
     other, out = adapt(given)
     dtype = other.dtype(out)
+    direct = dtype == plan.output_dtype and not found.conjugate_output
+    if direct and type(given) is type(x) and given.shape == plan.output_shape:
+        return True  # the plan checks the rest
     arguments.checked_out(adapter, x, given, plan.output_shape, dtype, "out")
     if not np.can_cast(plan.output_dtype, dtype, "same_kind"):
         raise TypeError(f"out has dtype {dtype}, which cannot hold a {plan.output_dtype} result")
-    return dtype == plan.output_dtype and not found.conjugate_output
+    return direct
 
 
 def _run(found: Recipe, adapter: Adapter, x: Array, out: Any, overwrite: bool) -> Any:
@@ -201,6 +205,8 @@ def _run(found: Recipe, adapter: Adapter, x: Array, out: Any, overwrite: bool) -
             x = shaping.conjugated(adapter, x)
         if pad:
             x, overwrite = shaping.padded(adapter, x, plan.shape, plan.dtype), True
+        elif type(x) is np.ndarray and x.nbytes < _SMALL:
+            x = np.ascontiguousarray(x, plan.dtype)
         if out is not None and step is steps[-1]:
             return plan(x, out)
         if overwrite and adapter.intercept is None and adapter.match(plan._op, x, x) is not None:
