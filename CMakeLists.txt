@@ -27,15 +27,40 @@ set(source ${CMAKE_CURRENT_SOURCE_DIR}/backends/fftgc_mkl)
 if(FFTGC_SANITIZE)
   add_compile_options(-fsanitize=address -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=address)
+  set(keep_symbols NOSTRIP)
 endif()
 
-nanobind_add_module(_native NOMINSIZE
+# One source gives the SIMD code for each instruction set and precision. Only these objects use more than
+# baseline x86-64, and they are called only after the processor has been checked.
+set(avx2_flags -mavx2 -mfma)
+set(avx512_flags -mavx512f -mavx512dq -mfma)
+foreach(isa avx2 avx512)
+  foreach(real float double)
+    set(name ${isa}_${real})
+    add_library(${name} OBJECT ${source}/kernels/simd/entry.cpp)
+    target_compile_definitions(${name} PRIVATE FFTGC_REAL=${real} FFTGC_SIMD=${name})
+    target_compile_options(${name} PRIVATE ${${isa}_flags} -O2 -ffp-contract=fast -Wall -Wextra)
+    set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+    list(APPEND simd_objects $<TARGET_OBJECTS:${name}>)
+  endforeach()
+endforeach()
+
+nanobind_add_module(_native NOMINSIZE ${keep_symbols}
+  ${simd_objects}
+  ${source}/kernels/bluestein.cpp
+  ${source}/kernels/direct.cpp
+  ${source}/kernels/factor.cpp
+  ${source}/kernels/kernels.cpp
+  ${source}/kernels/real_row.cpp
+  ${source}/kernels/sweeper.cpp
+  ${source}/kernels/two_step.cpp
   ${source}/native/dfti.cpp
   ${source}/native/elementwise.cpp
   ${source}/native/module.cpp
   ${source}/native/pool.cpp
   ${source}/native/process.cpp
   ${source}/native/program.cpp
+  ${source}/native/repeated.cpp
   ${source}/native/tiled.cpp
   ${source}/native/vendor.cpp
 )

@@ -9,13 +9,17 @@ def load(path: str, /) -> None:
 def version() -> str:
     """oneMKL's description of itself."""
 
+def instruction_sets() -> list[str]:
+    """Those of the kernels that this processor can run, the best last."""
+
+def is_intel() -> bool: ...
 def free_buffers() -> None:
     """Wait for the calls that are inside oneMKL, then free the scratch that it keeps."""
 
 class Executor:
     """The stages of one schedule. The sizes are those of a forward call's arrays, in bytes."""
 
-    def __init__(self, schedule: Schedule, src: int, dst: int, response: int, /) -> None: ...
+    def __init__(self, schedule: Schedule, isa: str, src: int, dst: int, response: int, /) -> None: ...
     def needs(self) -> tuple[int, int, tuple[int, int], tuple[int, int]]:
         """``least``, ``held``, ``work`` and ``transient``, as in ``Program``."""
 

@@ -1,6 +1,7 @@
 """oneMKL on the host. The passes themselves run in the compiled executor."""
 
 import math
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -13,36 +14,41 @@ from fftgc_mkl.rules import MklRules
 _ADDRESSABLE = 1 << 52
 # Less scratch than this is counted as held, which spares a short call the cost of reserving it.
 _SMALL_TRANSIENT = 64 << 10
+_SWITCH = {"0": (), "1": ("avx2", "avx512"), "avx2": ("avx2",), "avx512": ("avx2", "avx512")}
 
 
 class MklBackend(Backend):
     name = "mkl"
 
     def __init__(self) -> None:
+        wanted = _kernel_switch()
         self._native = library.load()
-        self.rules = MklRules()
+        usable = [isa for isa in self._native.instruction_sets() if isa in wanted]
+        self.isa: str | None = usable[-1] if usable else None
+        self.rules = MklRules(self.isa, intel=self._native.is_intel())
 
     def describe(self) -> tuple[str, dict[str, str]]:
         text = self._native.version()
         version = re.search(r"Version (\d[\d.]*)", text)
-        return version[1] if version else text, {"cpu": _processor()}
+        kernels = f"{self.isa} kernels" if self.isa else "kernels off"
+        return version[1] if version else text, {"cpu": f"{_processor()}, {kernels}"}
 
     def program(self, schedule: Schedule, queue: Queue) -> Program:
-        return MklProgram(schedule, queue, self._native)
+        return MklProgram(schedule, queue, self._native, self.isa)
 
     def trim(self) -> None:
         self._native.free_buffers()
 
 
 class MklProgram(Program):
-    def __init__(self, schedule: Schedule, queue: Queue, native: Any) -> None:
+    def __init__(self, schedule: Schedule, queue: Queue, native: Any, isa: str | None) -> None:
         super().__init__(schedule, queue)
         sizes = _array_bytes(schedule.problem)
         self._executor = None
         if max(sizes) > _ADDRESSABLE:
             self.least = self.held = max(sizes)
             return
-        self._executor = native.Executor(schedule, *sizes)
+        self._executor = native.Executor(schedule, isa or "", *sizes)
         self.least, self.held, self.work, transient = self._executor.needs()
         self._kept_scratch = 0
         if max(transient) < _SMALL_TRANSIENT:
@@ -66,6 +72,14 @@ class MklProgram(Program):
     def destroy(self) -> None:
         if self._executor is not None:
             self._executor.destroy()
+
+
+def _kernel_switch() -> tuple[str, ...]:
+    """The instruction sets that ``FFTGC_KERNELS`` permits."""
+    value = os.environ.get("FFTGC_KERNELS") or "1"
+    if value not in _SWITCH:
+        raise ValueError(f"FFTGC_KERNELS must be one of {', '.join(_SWITCH)}, not {value!r}")
+    return _SWITCH[value]
 
 
 def _array_bytes(problem: Problem) -> tuple[int, int, int]:

@@ -62,7 +62,8 @@ void check(const char* call, long status) {
 // The setting is per thread and is put back, since it is not ours.
 class NoThreadsAfterFork {
 public:
-    explicit NoThreadsAfterFork(bool threaded) : before_(forked && threaded ? api.set_local_threads(1) : -1) {}
+    explicit NoThreadsAfterFork(bool threaded)
+        : before_(forked && threaded ? api.set_local_threads(1) : -1) {}
     ~NoThreadsAfterFork() {
         if (before_ >= 0) api.set_local_threads(before_);
     }

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "../kernels/kernels.h"
 #include "dfti.h"
 #include "process.h"
 #include "program.h"
@@ -45,17 +46,28 @@ Buffer parse_buffer(const std::string& name) {
     return name == "src" ? Buffer::src : name == "dst" ? Buffer::dst : Buffer::work;
 }
 
-StagePtr make_routed(const Pass& pass, const std::string& route) {
+// Never one that the processor lacks, whatever is asked for.
+kernels::Isa parse_isa(const std::string& name) {
+    using kernels::Isa;
+    return std::min(name == "avx512" ? Isa::avx512
+                    : name == "avx2" ? Isa::avx2
+                                     : Isa::none,
+                    kernels::best_isa());
+}
+
+StagePtr make_routed(const Pass& pass, const std::string& route, kernels::Isa isa) {
     if (pass.op == Op::multiply || pass.op == Op::copy) return make_elementwise(pass);
     if (route == "vendor") return make_vendor(pass);
     if (route == "tiled") return make_tiled(pass, make_vendor);
+    if (route == "kernel" && isa != kernels::Isa::none) return kernels::make_kernel(pass, isa);
     throw nb::value_error(("the mkl backend has no route " + route).c_str());
 }
 
 // Reads a fftgc.backend.Schedule. Passes that differ only in direction and buffers share a stage.
 class ScheduleReader {
 public:
-    explicit ScheduleReader(nb::handle schedule) : schedule_(schedule), problem_(schedule.attr("problem")) {}
+    ScheduleReader(nb::handle schedule, kernels::Isa isa)
+        : schedule_(schedule), problem_(schedule.attr("problem")), isa_(isa) {}
 
     std::shared_ptr<Program> read(size_t signal, size_t result, size_t response) {
         std::array<Direction, 2> directions{
@@ -93,13 +105,14 @@ private:
         };
         for (size_t i = 0; i < made_.size(); ++i)
             if (key(made_[i].first) == key(pass) && made_[i].second == route) return i;
-        stages_.push_back(make_routed(pass, route));
+        stages_.push_back(make_routed(pass, route, isa_));
         made_.emplace_back(pass, route);
         return made_.size() - 1;
     }
 
     nb::handle schedule_;
     nb::object problem_;
+    kernels::Isa isa_;
     std::vector<std::pair<Pass, std::string>> made_;
     std::vector<StagePtr> stages_;
 };
@@ -172,9 +185,9 @@ PyObject* execute_fastcall(PyObject* self, PyObject* const* args, Py_ssize_t cou
     return nullptr;
 }
 
-PyMethodDef execute_method = {
-    "execute", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(execute_fastcall)), METH_FASTCALL,
-    "execute(src, dst, backward, scale, response, work, queue)"};
+PyMethodDef execute_method = {"execute",
+                              reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(execute_fastcall)),
+                              METH_FASTCALL, "execute(src, dst, backward, scale, response, work, queue)"};
 
 // One native call, so Ctrl-C cannot land between acquiring a descriptor and recording it.
 size_t commit(Executor& executor) {
@@ -190,7 +203,7 @@ nb::tuple needs(const Executor& executor) {
     const std::shared_ptr<Program> program = executor.alive();
     const Needs& total = program->needs();
     const Direction &forward = program->direction(false), &backward = program->direction(true);
-    return nb::make_tuple(total.tables + total.least, total.tables + total.held,
+    return nb::make_tuple(total.tables + total.least, total.tables + total.passing + total.held,
                           nb::make_tuple(forward.work_bytes, backward.work_bytes),
                           nb::make_tuple(forward.transient_bytes, backward.transient_bytes));
 }
@@ -212,6 +225,12 @@ NB_MODULE(_native, m) {
 
     m.def("load", &dfti::load);
     m.def("version", &dfti::version);
+    m.def("instruction_sets", [] {
+        std::vector<std::string> names{"avx2", "avx512"};
+        names.resize(size_t(kernels::best_isa()));
+        return names;
+    });
+    m.def("is_intel", [] { return bool(__builtin_cpu_is("intel")); });
     m.def("free_buffers", [] {
         wait_for_vendor_calls();
         dfti::free_buffers();
@@ -219,8 +238,9 @@ NB_MODULE(_native, m) {
 
     nb::class_<Executor>(m, "Executor")
         .def("__init__",
-             [](Executor* self, nb::handle schedule, size_t signal, size_t result, size_t response) {
-                 new (self) Executor{ScheduleReader(schedule).read(signal, result, response)};
+             [](Executor* self, nb::handle schedule, const std::string& isa, size_t signal, size_t result,
+                size_t response) {
+                 new (self) Executor{ScheduleReader(schedule, parse_isa(isa)).read(signal, result, response)};
              })
         .def("needs", &needs)
         .def("commit", &commit)

@@ -23,7 +23,7 @@ Program::Program(std::vector<StagePtr> stages, std::array<Direction, 2> directio
         size_t scratch = 0;
         for (const Step& step : direction.steps) {
             const Needs& needs = stages_[step.stage]->needs;
-            scratch = std::max(scratch, needs.scratch);
+            scratch = std::max(scratch, needs.scratch_for(step.backward));
             direction.transient_bytes = std::max(direction.transient_bytes, needs.transient);
         }
         direction.buffer_bytes = whole_lines(direction.buffer_bytes);

@@ -18,8 +18,8 @@ struct Step {
 struct Direction {
     std::vector<Step> steps;
     size_t src_bytes, dst_bytes, response_bytes;
-    size_t buffer_bytes;       // of the "work" buffer, which the stages' scratch follows
-    size_t work_bytes = 0;     // both together; 0 if they fit the stack
+    size_t buffer_bytes;    // of the "work" buffer, which the stages' scratch follows
+    size_t work_bytes = 0;  // both together; 0 if they fit the stack
     size_t stack_bytes = 0;
     size_t transient_bytes = 0;
 };

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -39,6 +40,7 @@ struct Pass {
     bool is_double;
     bool in_place;
     int threads;
+    size_t siblings = 1;  // passes like this one that run in a row, and push each other out of the caches
 
     bool is_real() const { return op == Op::real || op == Op::real_filter; }
     bool is_filter() const { return op == Op::filter || op == Op::real_filter; }
@@ -53,7 +55,7 @@ struct Pass {
 
     // The same precision over `count` contiguous rows.
     Pass rows(Op kind, size_t count, size_t n, bool overwrite, int team) const {
-        return {kind, count, {n}, 1, {}, is_double, overwrite, team};
+        return {kind, count, {n}, 1, {}, is_double, overwrite, team, siblings};
     }
 
     // Waking a thread costs some microseconds, and its cache is cold: each must get this much data.
@@ -69,22 +71,29 @@ struct Call {
     bool backward;
     double scale;
     const void* response;
-    char* scratch;  // aligned to a cache line
+    char* scratch;          // aligned to a cache line
+    bool followed = false;  // by a call on the memory right after `src` and `dst`: a hint for prefetching
 };
 
 // In bytes.
 struct Needs {
-    size_t least = 0, held = 0;  // bounds on what oneMKL holds after the commit
-    size_t tables = 0;           // what the stage itself holds
-    size_t scratch = 0;          // lent by the caller; whole cache lines
-    size_t transient = 0;        // taken by oneMKL during a call
+    size_t least = 0, held = 0;   // bounds on what oneMKL holds after the commit
+    size_t tables = 0;            // what the stage itself holds
+    size_t passing = 0;           // and what it takes only while it commits
+    size_t scratch = 0;           // lent by the caller; whole cache lines
+    size_t backward_scratch = 0;  // what a backward call needs on top of that
+    size_t transient = 0;         // taken by oneMKL during a call
+
+    size_t scratch_for(bool backward) const { return scratch + (backward ? backward_scratch : 0); }
 
     // Adds a part of which `copies` calls run at once.
     void include(const Needs& part, size_t copies) {
         least += part.least;
         held += part.held;
         tables += part.tables;
+        passing = std::max(passing, part.passing);
         scratch += part.scratch * copies;
+        backward_scratch += part.backward_scratch * copies;
         transient += part.transient * copies;
     }
 };
@@ -99,7 +108,7 @@ public:
 };
 
 using StagePtr = std::unique_ptr<Stage>;
-using StageMaker = StagePtr (*)(const Pass&);
+using StageMaker = std::function<StagePtr(const Pass&)>;
 
 template <template <class> class Kind, class... Args>
 StagePtr make_stage(const Pass& pass, Args... args) {
@@ -107,8 +116,9 @@ StagePtr make_stage(const Pass& pass, Args... args) {
     return std::make_unique<Kind<float>>(pass, args...);
 }
 
-StagePtr make_vendor(const Pass& pass);                 // oneMKL on the data where it lies
-StagePtr make_tiled(const Pass& pass, StageMaker rows);  // through tiles of contiguous rows
-StagePtr make_elementwise(const Pass& pass);            // "multiply" and "copy"
+StagePtr make_vendor(const Pass& pass);                            // oneMKL on the data where it lies
+StagePtr make_tiled(const Pass& pass, const StageMaker& rows);     // through tiles of contiguous rows
+StagePtr make_repeated(const Pass& pass, const StageMaker& slab);  // one slab after another
+StagePtr make_elementwise(const Pass& pass);                       // "multiply" and "copy"
 
 }  // namespace fftgc

@@ -1,6 +1,7 @@
 // Runs any pass over one length with a stage that only knows contiguous rows. A block of lines is gathered
 // into a tile, transformed (and for a filter multiplied and transformed back), and scattered again.
 #include <cstring>
+#include <utility>
 
 #include "elementwise.h"
 #include "pool.h"
@@ -9,9 +10,9 @@
 namespace fftgc {
 namespace {
 
-constexpr size_t kTileBytes = 192 * KiB;   // two tiles and the rows' tables fit the L2 cache
-constexpr size_t kLargestTile = 4 * MiB;   // unless one line is longer
-constexpr size_t kStrip = 8;               // points moved together, so that both sides use whole cache lines
+constexpr size_t kTileBytes = 192 * KiB;  // two tiles and the rows' tables fit the L2 cache
+constexpr size_t kLargestTile = 4 * MiB;  // unless one line is longer
+constexpr size_t kStrip = 8;              // points moved together, so that both sides use whole cache lines
 
 // Calls move(in_array, in_tile) with the indices of every point of `count` lines, from line `first` on.
 template <class Move>
@@ -32,7 +33,7 @@ void for_each_point(size_t n, size_t inner, size_t first, size_t count, const Mo
 template <class T>
 class Tiled final : public Stage {
 public:
-    Tiled(const Pass& pass, StageMaker make_rows)
+    Tiled(const Pass& pass, const StageMaker& make_rows)
         : pass_(pass),
           lines_(pass.outer * pass.inner),
           signal_{pass.points(), size_t(pass.is_real() ? 1 : 2)},
@@ -51,6 +52,7 @@ public:
         tiles_ = pass.inner == 1 && lines_ % block_ == 0 ? 1 : 2;
         needs.scratch = tiles_ * tile_bytes_ * threads_;
         needs.include(rows_->needs, threads_);
+        needs.scratch += std::exchange(needs.backward_scratch, 0);  // a filter goes both ways
     }
 
     void commit() override { rows_->commit(); }
@@ -129,6 +131,6 @@ private:
 
 }  // namespace
 
-StagePtr make_tiled(const Pass& pass, StageMaker rows) { return make_stage<Tiled>(pass, rows); }
+StagePtr make_tiled(const Pass& pass, const StageMaker& rows) { return make_stage<Tiled>(pass, rows); }
 
 }  // namespace fftgc

@@ -16,14 +16,17 @@ Needs vendor_needs(const dfti::Layout& layout) {
     const size_t item = layout.is_double ? 16 : 8;
     Needs needs;
     needs.held = 64 * KiB;
-    for (size_t n : layout.lengths) {
+    for (size_t axis = 0; axis < layout.lengths.size(); ++axis) {
+        const size_t n = layout.lengths[axis], rough = rough_part(n, 13);
         size_t padded = 1;
         while (padded < 2 * n - 1) padded *= 2;
-        const bool smooth = rough_part(n, 13) == 1;
-        needs.least += n * item / 64;
-        needs.held += smooth ? 2 * n * item : 3 * padded * item;
-        needs.transient = std::max(needs.transient, (smooth ? n : 2 * padded) * item);
+        const bool strided = layout.stride > 1 || axis + 1 < layout.lengths.size();
+        needs.least += std::max(n / 64, rough) * item;
+        needs.held += (rough == 1 ? 2 * n : 3 * padded) * item;
+        needs.transient += (rough == 1 ? n : 2 * padded) * item + (strided ? 256 * n : 0);
     }
+    needs.transient += layout.threads > 1 ? layout.threads * MiB : 16 * KiB;
+    needs.transient *= layout.lengths.size() > 1 ? layout.threads : 1;
     return needs;
 }
 
@@ -42,8 +45,12 @@ public:
         blocks_ = ceil_div(lines_, block_);
         threads_ = pass.threads_for(slabs_ * blocks_);
         const bool alone = slabs_ * blocks_ == 1 && line >= kThreadedRow;
-        layout_ = {pass.lengths,   block_,        pass.inner,
-                   pass.is_real(), pass.is_double, pass.in_place,
+        layout_ = {pass.lengths,
+                   block_,
+                   pass.inner,
+                   pass.is_real(),
+                   pass.is_double,
+                   pass.in_place,
                    alone ? pass.threads_for(line) : 1};
         const Needs one = vendor_needs(layout_);
         needs.include(one, threads_);
@@ -88,7 +95,8 @@ private:
         descriptor.compute(static_cast<const T*>(call.src) + 2 * first, dst, call.backward);
         if (call.scale == 1) return;
         if (count == lines_) return scale_reals(dst, dst, 2 * count * points_, T(call.scale));
-        for (size_t k = 0; k < points_; ++k, dst += 2 * lines_) scale_reals(dst, dst, 2 * count, T(call.scale));
+        for (size_t k = 0; k < points_; ++k, dst += 2 * lines_)
+            scale_reals(dst, dst, 2 * count, T(call.scale));
     }
 
     bool columns_;
