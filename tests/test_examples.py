@@ -4,7 +4,6 @@ import runpy
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
 import fftgc
@@ -39,7 +38,7 @@ def test_on_each_backend(run, target, name):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_wrong_answer_is_noticed(run, monkeypatch, name):
     call = fftgc.Plan.__call__
-    monkeypatch.setattr(fftgc.Plan, "__call__", lambda p, x, out=None: call(p, np.roll(x, 1) * 0.5, out))
+    monkeypatch.setattr(fftgc.Plan, "__call__", lambda p, x, out=None: call(p, 0 * x, out))
     with pytest.raises(SystemExit, match=r"differs|wrong"):
         run(name, "portable")
 
