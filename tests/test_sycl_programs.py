@@ -183,7 +183,7 @@ def test_stated_memory_covers_what_onemkl_takes(queue, shape, dims, real):
     assert taken() == 0
     program.commit()
     assert program.least <= taken() <= program.held <= bound
-    assert program.held - taken() <= 16 << 10
+    assert program.held - taken() <= len(program._bounds) * (12 << 10)
     if len(program.schedule.forward) == 1:
         run(program, queue, noise(shape, "f4" if real else "c8"), (problem.spectrum, np.dtype("c8")))
         assert taken() <= program.held + max(program.transient[0], stages.UNCOUNTED_SCRATCH)

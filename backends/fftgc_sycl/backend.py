@@ -13,7 +13,7 @@ from fftgc_sycl.runtime import expose_cpu_device, refuse_after_fork
 from fftgc_sycl.shim import Shim
 from fftgc_sycl.stages import Lowered
 
-_WRAPPER_BYTES = 4 << 10  # the C++ objects around a descriptor, which oneMKL's counters do not see
+_WRAPPER_BYTES = 12 << 10  # the C++ and Python objects around a descriptor, which oneMKL does not count
 _LONGEST_ESTIMATED = 1 << 48  # the vendor's estimate overflows on absurd lengths
 
 

@@ -5,7 +5,7 @@ from fftgc.backend import Pass, Problem, Route, Rules
 _SMALL_SLAB = 1 << 13  # elements that take less time to transform than their submission does
 _FEW_SLABS = 3  # a tile takes this many submissions too
 # Along a strided axis each thread takes scratch for two dozen columns, so longer ones go through a tile.
-_LONGEST_COLUMN_BYTES = 512 << 10
+_LONGEST_COLUMN_BYTES = 256 << 10
 _LONGEST_COLUMN = (1 << 22) - 1  # DFTI may refuse a longer strided axis
 
 

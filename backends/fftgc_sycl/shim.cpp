@@ -4,6 +4,7 @@
 // oneMKL's BLAS. Every command is waited for before the next is submitted. On the CPU device that is
 // faster than chaining events, and it leaves nothing in flight when a call throws.
 
+#include <malloc.h>
 #include <mkl_service.h>
 #include <pthread.h>
 
@@ -133,6 +134,7 @@ struct Program {
     sycl::queue queue;  // first, so that it outlives the descriptors
     bool double_precision;
     std::vector<std::unique_ptr<Transform>> transforms;
+    Int host_bytes = 0;
     std::mutex running;  // two threads that compute on one descriptor hang
 
     Program(const sycl::queue& queue, bool double_precision)
@@ -337,6 +339,16 @@ Int commit_on_cpu(Transform& transform, sycl::queue& queue) {
     return alone && calls_started == started ? grown : -1;
 }
 
+// Commits also run on any thread of the pool. Each thread has its own malloc arena, so the next commit
+// seldom reuses what a destroy has freed, and that has to go back to the system early.
+void return_to_system(Int freed) {
+    static std::atomic<Int> untrimmed{0};
+    if ((untrimmed += freed) > 8 << 20) {
+        untrimmed = 0;
+        malloc_trim(0);
+    }
+}
+
 }  // namespace
 
 extern "C" {
@@ -362,6 +374,7 @@ int fftgc_commit(Program* program, const Layout* layout, Int* bytes) {
         auto transform = describe(*layout);
         if (program->queue.get_device().is_cpu()) {  // where WORKSPACE_BYTES throws "unimplemented"
             *bytes = commit_on_cpu(*transform, program->queue);
+            program->host_bytes += std::max<Int>(*bytes, 0);
         } else {
             transform->commit(program->queue);
             *bytes = transform->query(Param::WORKSPACE_BYTES);
@@ -387,7 +400,10 @@ int fftgc_run(Program* program, const Stage* stages, Int count, void* src, void*
 int fftgc_destroy(Program** slot) {
     return guarded([&] {
         last_call = "dft::~descriptor";
-        delete __atomic_exchange_n(slot, nullptr, __ATOMIC_ACQ_REL);
+        std::unique_ptr<Program> program(__atomic_exchange_n(slot, nullptr, __ATOMIC_ACQ_REL));
+        const Int freed = program ? program->host_bytes : 0;
+        program.reset();
+        return_to_system(freed);
     });
 }
 

@@ -13,6 +13,7 @@ _BUFFERS = {"src": 0, "dst": 1, "work": 2}
 _TILE_BYTES = 2 << 20
 _LARGEST_TILE_BYTES = 16 << 20  # on a GPU, and on the CPU for rows so long that too few would fit
 _FEWEST_ROWS = 8  # fewer use only part of each cache line that the transposition reads
+_KEPT_SCRATCH = 16 << 20  # the shim frees what oneMKL keeps beyond this
 UNCOUNTED_SCRATCH = 256 << 10  # counting less, and watching what is kept of it, would slow small transforms
 
 
@@ -69,7 +70,8 @@ class Lowered:
                 stage.transform = self.layouts.index(layout)
                 if (scratch := layout.scratch_on_cpu(self._threads)) > UNCOUNTED_SCRATCH:
                     stage.large_scratch = True
-                    self.scratch[backward] = max(self.scratch[backward], scratch)
+                    kept = min(scratch, _KEPT_SCRATCH)  # by the other threads, from earlier computations
+                    self.scratch[backward] = max(self.scratch[backward], scratch + kept)
         return stages
 
     def _transform(self, stage: Stage, step: Pass, backward: bool) -> Layout:

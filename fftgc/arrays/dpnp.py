@@ -256,8 +256,9 @@ class DpnpAdapter(Adapter):
             moved = self.empty(x.shape, x.dtype, target, x)
             self.copy(moved, self.from_host(self.to_host(x), target))
             return moved
-        native.submit_barrier([home.native.submit_barrier()])
-        # The view owns the allocation, and the allocation its queue.
-        view = x.get_array().to_device(native)
+        # A barrier would spare the host this wait, but the runtime waits for the host tasks behind a barrier
+        # inside its scheduler's lock, and that hangs when other threads submit work.
+        home.synchronize()
+        view = x.get_array().to_device(native)  # which owns the allocation, as that owns the old queue
         view.flags.writable = x.flags.writable
         return _wrap(view)
