@@ -170,10 +170,6 @@ class Queue:
         """False once the caller has destroyed the context, and with it whatever was committed there."""
         return True
 
-    def idle(self) -> bool:
-        """Whether no work is known to be running anywhere in this queue's context."""
-        return True
-
 
 class Program(ABC):
     """A schedule bound to a context or queue. Making one is cheap and acquires nothing.

@@ -15,7 +15,7 @@ def queue_of(x: Any) -> Any:
     True
     """
     adapter, x = adapt(x)
-    return adapter.queue(x).native
+    return adapter.native_queue(x)
 
 
 def continue_on(queue: Any, *arrays: Any) -> Any:

@@ -114,12 +114,16 @@ def test_a_context_of_the_callers_own(gpu):
         primary = current_context()
         for destroy_first in (False, True):
             _, own = driver.cuCtxCreate(*[None][: cupy.cuda.runtime.runtimeGetVersion() >= 13000], 0, 0)
-            x = cupy.array(values)
-            plan = fftgc.plan_fft(x)
-            for each in (plan, in_primary):
-                assert_close((each.inv * (each * x)).get(), values)
+            x = cupy.ndarray(values.shape, complex)  # most of CuPy's functions switch to the primary context
+            driver.cuMemcpyHtoD(x.data.ptr, values.ctypes.data, values.nbytes)
+            assert current_context() == int(own)
+            plan, back = fftgc.plan_fft(x), np.empty_like(values)
+            for each in (plan, in_primary, plan):
+                y = each.inv * (each * x)
                 assert current_context() == int(own)
-            del x, plan, each
+                driver.cuMemcpyDtoH(back.ctypes.data, y.data.ptr, values.nbytes)
+                assert_close(back, values)
+            del x, y, plan, each
             if not destroy_first:
                 assert fftgc.memory.stats("cuda:0").rooted_queues == 2
                 fftgc.memory.reclaim("cuda:0")  # destroys a handle of each context

@@ -17,6 +17,7 @@ class Geometry(NamedTuple):
     lines: int
     blocks: int
     columns: bool
+    ahead: int = 0
 
     @property
     def pitch(self) -> int:

@@ -51,6 +51,7 @@ def transform_macros(shape: Geometry, itemsize: int, filters: bool, twist: int) 
         "THREADS": shape.threads,
         "LINES": shape.lines,
         "BLOCKS": shape.blocks,
+        "AHEAD": shape.ahead,
         "PITCH": shape.pitch,
         "COLUMNS": int(shape.columns),
         "FILTER": int(filters),

@@ -6,6 +6,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from fftgc.backend import Program, Queue, Schedule
+from fftgc_cufft import probe
 from fftgc_cufft.stages import Recipe, Stage, aligned
 from fftgc_cufft.vendor import VendorPlan
 
@@ -28,6 +29,10 @@ class CufftProgram(Program):
         self._plans = {shape: VendorPlan(shape) for recipe in everything for shape in recipe.shapes}
         self._scratch_at = aligned(schedule.work_bytes(False)), aligned(schedule.work_bytes(True))
         self._stages: list[list[tuple[Stage, int, int, bool]]] = []
+        # The plan, in a direction that is one cuFFT call and nothing else.
+        self._only = [
+            self._plans[r[0].shapes[0]] if len(r) == 1 and r[0].one_call else None for r in self._recipes
+        ]
         code = 1024 + KERNEL_BYTES * sum(step.route == "kernel" for step in schedule.forward)
         bounds = [shape.table_bounds() for shape in self._plans]
         self.least = code + sum(least for least, _ in bounds)
@@ -69,6 +74,8 @@ class CufftProgram(Program):
     def execute(
         self, src: Any, dst: Any, backward: bool, scale: float, response: Any, work: Any, queue: Any
     ) -> None:
+        if scale == 1 and (only := self._only[backward]):
+            return only.execute(src, dst, 1 if backward else -1, work, queue.stream)
         buffers = src, dst, work
         scratch = work + self._scratch_at[backward] if work else 0
         for stage, source, target, scaled in self._stages[backward]:
@@ -82,8 +89,7 @@ class CufftProgram(Program):
             )
 
     def quiet(self) -> bool:
-        """cufftDestroy waits for the whole device, and meanwhile blocks every thread's launches."""
-        return not self._plans or not self.queue.alive() or self.queue.idle()
+        return not self._plans or not self.queue.alive() or probe.is_idle(self.queue)
 
     def destroy(self) -> None:
         if not self._plans or not self.queue.alive():

@@ -8,7 +8,9 @@ from fftgc_cufft import geometry
 
 MAX_LOOP = 8  # strided calls for one pass, unless each of them is large
 LARGE_CALL = 2 << 20  # bytes: enough work to hide a launch
-WORTH_COMPILING = 1 << 20  # elements. Powers of two are few, and are compiled at any size.
+WORTH_COMPILING = 1 << 20  # elements. Filters of a power of two are few, and are compiled at any size.
+ONE_PASS = 4096  # cuFFT takes several passes over longer lines, and a callback then slows it down
+WIDE = 16  # columns that fill a tile of the transpose
 MAX_LINES = 1 << 31
 
 
@@ -61,12 +63,20 @@ class CufftRules(Rules):
         def allows(route: Route) -> bool:
             return self.allows(step._replace(route=route), problem)
 
-        n = step.lengths[-1]
-        compiles = problem.effort != "once" and (step.size >= WORTH_COMPILING or n & (n - 1) == 0)
+        reused, large = problem.effort != "once", step.size >= WORTH_COMPILING
+        binary = all(n & (n - 1) == 0 for n in step.lengths)
         if step.op in ("filter", "rfilter"):
-            return "kernel" if compiles and allows("kernel") else None
-        if step.outer > 1 and step.inner > 1:
+            return "kernel" if reused and (large or binary) and allows("kernel") else None
+        n, compiles = max(step.lengths), reused and large
+        # cuFFT has no call for a middle axis, and is slow on long strided lines of most lengths.
+        if step.inner > 1 and (step.outer > 1 or (n > ONE_PASS and not binary and step.inner >= WIDE)):
             if len(step.lengths) > 1:
                 return None
-            return "kernel" if compiles and step.size >= WORTH_COMPILING and allows("kernel") else "tiled"
+            return "kernel" if compiles and allows("kernel") else "tiled"
+        # Elsewhere it is as fast as a copy, and all that can be saved is the sweep that scales the inverse.
+        if compiles and binary and step.scaled and step.backward:
+            if n >= (ONE_PASS if step.inner == 1 else ONE_PASS // 4) and allows("kernel"):
+                return "kernel"
+            if n <= (ONE_PASS if step.inner == 1 else ONE_PASS // 4) and allows("callback"):
+                return "callback"
         return "vendor" if allows("vendor") else "tiled" if allows("tiled") else None

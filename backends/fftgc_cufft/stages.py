@@ -33,6 +33,7 @@ class Recipe:
         self.aliased = step.src == step.dst or (problem.inplace and (step.src, step.dst) == ("src", "dst"))
         self.bins = math.prod(step.lengths[:-1]) * (step.lengths[-1] // 2 + 1)
         self.shapes: list[Shape] = []  # the cuFFT plans
+        self.one_call = False
         self.scratch = 0  # bytes, which come before cuFFT's work area
         self.build: Callable[..., Stage] = self._sweep
         if step.route == "kernel":
@@ -64,6 +65,7 @@ class Recipe:
         self.shapes = [Shape(step.op, self.itemsize, step.lengths, batch, step.inner)]
         if step.route == "callback":
             self.shapes.append(self.shapes[0]._replace(scale=self.inverse_scale))
+        self.one_call = 1 in (step.outer, step.inner)
         self.build = self._vendor
 
     def _vendor(self, plan: VendorPlan, scaling: VendorPlan | None = None) -> Stage:

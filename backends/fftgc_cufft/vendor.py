@@ -104,7 +104,7 @@ class VendorPlan:
                 "cufft.xt_set_jit_callback", getattr(error, "status", -1), str(error)
             ) from None
 
-    def execute(self, src: int, dst: int, direction: int, work: int, stream: int) -> None:
+    def execute(self, src: int, dst: int, direction: int, work: Any, stream: int) -> None:
         binding = stream, work
         with self._lock:
             interrupted = self._running  # by a finalizer or a signal handler that uses this plan too

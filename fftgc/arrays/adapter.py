@@ -74,6 +74,10 @@ class Adapter(ABC):
     def writable(self, x: Array) -> bool:
         return True
 
+    def native_queue(self, x: Array) -> Any:
+        """The library's own object for ``queue``."""
+        return self.queue(x).native
+
     def check_together(self, x: Array, out: Array) -> None:  # noqa: B027
         """Refuse an ``out`` on the device of ``x`` that the queue of ``x`` cannot write."""
 

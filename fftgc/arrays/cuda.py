@@ -4,9 +4,7 @@ import contextlib
 import functools
 import os
 import sys
-import time
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 from cuda.bindings import driver
@@ -15,7 +13,7 @@ from fftgc.backend import Device, Queue
 from fftgc.errors import BackendError, BackendUnavailableError
 
 _RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-_context_id, _is_capturing = driver.cuCtxGetId, driver.cuStreamIsCapturing
+context_id, is_capturing = driver.cuCtxGetId, driver.cuStreamIsCapturing
 _inherited = False  # CUDA was in use in the process that this one was forked from
 
 
@@ -34,11 +32,10 @@ class Context:
         self.handle = handle
         self.id = call("cuCtxGetId", handle)
         self.device = f"cuda:{index}"
-        self.streams: dict[int, Callable[[], Any] | None] = {0: None}  # None for one that is never destroyed
 
     def alive(self) -> bool:
         """The caller may destroy a context of its own, and all our handles in it, without telling us."""
-        status, found = _context_id(self.handle)
+        status, found = context_id(self.handle)
         return not status and found == self.id
 
 
@@ -56,7 +53,7 @@ def current_context(index: int) -> Context | None:
     """The caller's context, if it has one on that device."""
     if _inherited:
         refuse_after_fork()
-    status, found = _context_id(None)
+    status, found = context_id(None)
     if status:
         return None
     context = _contexts.get(found)
@@ -77,14 +74,10 @@ def primary_context(index: int) -> Context:
     return _contexts.setdefault(context.id, context)
 
 
-def _gone() -> None:
-    """Stands for the weak reference to a stream that has not been seen."""
-
-
 class CudaQueue(Queue):
     __slots__ = ("capture", "context", "stream")
 
-    def __init__(self, context: Context, native: Any, stream: int, immortal: bool = False) -> None:
+    def __init__(self, context: Context, native: Any, stream: int) -> None:
         self.device = context.device
         self.scope = context.id
         self.native = native
@@ -92,22 +85,9 @@ class CudaQueue(Queue):
         self.stream = stream
         self.capture = None
         if stream:  # the default stream cannot be captured
-            status, capturing = _is_capturing(stream)
+            status, capturing = is_capturing(stream)
             if not status and capturing:
                 self.capture = driver.cuStreamGetCaptureInfo(stream)[2], stream
-            known = context.streams.get(stream, _gone)
-            if known is not None and known() is None:
-                self._remember(immortal)
-
-    def _remember(self, immortal: bool) -> None:
-        streams = self.context.streams
-        if type(self.native).__name__ == "ExternalStream":
-            return  # its owner may destroy it at any time
-        if len(streams) % 64 == 0:
-            for stream, owner in streams.copy().items():
-                if owner is not None and owner() is None:
-                    streams.pop(stream, None)
-        streams[self.stream] = None if immortal else weakref.ref(self.native)
 
     def current(self) -> contextlib.AbstractContextManager[Any]:
         return Entered(self.context)
@@ -118,20 +98,6 @@ class CudaQueue(Queue):
 
     def alive(self) -> bool:
         return self.context.alive()
-
-    def idle(self) -> bool:
-        with self.current():
-            fences = []
-            for stream, owner in self.context.streams.copy().items():
-                if owner is None or (_held := owner()) is not None:
-                    if (fence := Fence.after(stream)) is None:
-                        return False
-                    fences.append(fence)
-            deadline = time.monotonic() + 0.0002  # even an idle stream takes a moment to reach an event
-            while not all(fence.passed() for fence in fences):
-                if time.monotonic() > deadline:
-                    return False
-            return True
 
 
 class Entered:
@@ -164,11 +130,11 @@ class Fence:
     @classmethod
     def after(cls, stream: int) -> "Fence | None":
         """A fence behind the stream's work so far, or None while the stream is being captured."""
-        if any(_is_capturing(stream)):
+        if any(is_capturing(stream)):
             return None
         fence = cls()
         call("cuEventRecord", fence.event, stream)
-        return None if any(_is_capturing(stream)) else fence
+        return None if any(is_capturing(stream)) else fence
 
     def passed(self) -> bool:
         return bool(driver.cuEventQuery(self.event)[0] != driver.CUresult.CUDA_ERROR_NOT_READY)

@@ -12,6 +12,7 @@ from fftgc.arrays.adapter import Adapter, Array, Expected, Shape
 from fftgc.arrays.handover import handovers
 from fftgc.backend import Queue
 
+_STREAMS = cupy.cuda.Stream, getattr(cupy.cuda, "ExternalStream", cupy.cuda.Stream)
 _current_stream = cupy.cuda.get_current_stream
 
 
@@ -62,8 +63,7 @@ class CupyAdapter(Adapter):
         if context is None or context.device != expected.device:
             return None
         stream = _current_stream(index)
-        queue = cuda.CudaQueue(context, stream, stream.ptr)
-        return None if queue.capture else queue
+        return cuda.CudaQueue(context, stream, stream.ptr)
 
     def layout(self, x: Array) -> tuple[int, Shape]:
         return x.data.ptr, x.strides
@@ -75,18 +75,23 @@ class CupyAdapter(Adapter):
         return cupy.ndarray(expected.output_shape, expected.output_dtype)
 
     def to_host(self, x: Array) -> np.ndarray:
-        with self.queue(x).current():
+        queue = self.queue(x)
+        queue.synchronize()  # CuPy copies in the primary context, which does not wait for another
+        with queue.current():
             return np.asarray(x.get())
 
     def from_host(self, x: np.ndarray, queue: Queue) -> Array:
-        return cupy.array(x)
+        array = cupy.ndarray(x.shape, x.dtype)
+        array.data.copy_from_host_async(x.ctypes.data, x.nbytes)  # cupy.array would switch the context
+        queue.synchronize()
+        return array
 
     def keep(self, x: Array, home: Any, queue: Any) -> None:
         if queue.stream != home.stream and not queue.capture:
             handovers.add(x, home, queue)
 
     def continue_on(self, native: Any, x: Array) -> Array:
-        if not isinstance(native, cupy.cuda.Stream | cupy.cuda.ExternalStream):
+        if not isinstance(native, _STREAMS):
             raise TypeError(f"CuPy arrays continue on a cupy.cuda.Stream; got {type(native).__name__}")
         source = self.queue(x)
         if native.device_id not in (-1, x.data.device_id):

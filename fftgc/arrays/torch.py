@@ -59,15 +59,14 @@ class TorchAdapter(Adapter):
         if self.device(x) == "cpu":
             return HOST_QUEUE
         cuda, index = _cuda(), x.get_device()
-        context = cuda.current_context(index)
-        if context is None:
-            context = cuda.primary_context(index)
-            with cuda.Entered(context):
-                stream = torch.cuda.current_stream(index)
-        else:
-            stream = torch.cuda.current_stream(index)
-        queue: Queue = cuda.CudaQueue(context, stream, stream.cuda_stream, immortal=True)
+        context = cuda.current_context(index) or cuda.primary_context(index)
+        # torch's streams are never destroyed, so the address will do, and a Stream object is slow to make.
+        queue: Queue = cuda.CudaQueue(context, None, torch._C._cuda_getCurrentRawStream(index))
         return queue
+
+    def native_queue(self, x: Array) -> Any:
+        with self.queue(x).current():
+            return torch.cuda.current_stream(x.device) if x.is_cuda else None
 
     def match(self, expected: Expected, x: Array, out: Array | None) -> Queue | None:
         if not self._fits(x, expected.shape, expected.dtype, expected):
@@ -77,12 +76,7 @@ class TorchAdapter(Adapter):
                 return None
             if out is not x and -expected.output_bytes < out.data_ptr() - x.data_ptr() < expected.input_bytes:
                 return None
-        if x.is_cpu:
-            return HOST_QUEUE
-        if _cuda().current_context(x.get_device()) is None:
-            return None
-        queue = self.queue(x)
-        return None if queue.capture else queue
+        return self.queue(x) if x.is_cpu or _cuda().current_context(x.get_device()) else None
 
     def _fits(self, x: Any, shape: Shape, dtype: np.dtype, expected: Expected) -> bool:
         return (
@@ -107,6 +101,14 @@ class TorchAdapter(Adapter):
                 ) from None
             raise
 
+    def result(self, expected: Expected, queue: Queue, like: Array) -> Array:
+        try:
+            return torch.empty(
+                expected.output_shape, dtype=_TO_TORCH[expected.output_dtype], device=like.device
+            )
+        except RuntimeError:
+            return super().result(expected, queue, like)
+
     def owner(self, x: Array) -> object:
         return x.untyped_storage()
 
@@ -127,23 +129,19 @@ class TorchAdapter(Adapter):
 
     def keep(self, x: Array, home: Any, queue: Any) -> None:
         if x.is_cuda and queue.stream != home.stream and not queue.capture:
-            native = queue.native
-            is_ours = isinstance(native, torch.cuda.Stream)
-            x.record_stream(native if is_ours else torch.cuda.ExternalStream(queue.stream, x.device))
+            x.record_stream(torch.cuda.ExternalStream(queue.stream, x.device))
 
     def continue_on(self, native: Any, x: Array) -> Array:
         if self.device(x) == "cpu":
             return super().continue_on(native, x)
         if not isinstance(native, torch.cuda.Stream) or native.device != x.device:
             raise TypeError(f"this tensor continues on a torch.cuda.Stream of {x.device}; got {native!r}")
-        source = self.queue(x)
-        with source.current():
-            native.wait_stream(source.native)
+        with self.queue(x).current():
+            native.wait_stream(torch.cuda.current_stream(x.device))
             x.record_stream(native)
         return x
 
     def intercept(self, plan: Any, x: Array, out: Any) -> Array:
-        self.device(x)
         if plan.inplace:
             out = x
         if isinstance(out, torch.Tensor) or out is None:

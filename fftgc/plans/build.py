@@ -8,7 +8,7 @@ import numpy as np
 from fftgc.arrays import adapt, native
 from fftgc.arrays.adapter import Adapter, Array
 from fftgc.lifetime.handle import Ticket
-from fftgc.plans import arguments, launch, response, staging
+from fftgc.plans import arguments, response, staging
 from fftgc.plans.operation import Operation, Spec, operation
 from fftgc.plans.plan import Form, Plan
 
@@ -33,12 +33,12 @@ def transform(
     if adapter is None:
         adapter, array = adapt(x)
     plan = _template(kind, adapter, array, d, dims, threads, backend, effort, True)
-    if array is x and adapter.intercept is None:
-        form = plan._form
-        result = launch.direct(plan._op, None, adapter, x, x if form.inplace else out, form.scale)  # type: ignore[arg-type]
-        if result is not None:
-            return result
-    return plan(x if kind.inplace or out is x else array, out)
+    if plan._inplace:
+        out = x
+    elif out is x:
+        return plan(x, out)
+    result = plan._op.shortcut(x, out, plan._scale, None)
+    return plan(x if out is x else array, out) if result is None else result
 
 
 def plan(kind: Kind, x: Any, d: Any, dims: Any, threads: Any, backend: Any, effort: Any) -> Plan:
@@ -69,7 +69,7 @@ def estimate(x: Any, dims: Any, real: bool) -> int:
     if not op.output_bytes:
         return 0
     queue = adapter.queue(x)
-    order = op.c_order if adapter.lazy else staging.memory_order(op, arguments.layout_of(adapter, x))
+    order = op.c_order if adapter.lazy else staging.memory_order(op, adapter, x)
     with queue.current():
         return op.programs(op.problem(order, False), queue)[0].estimate()
 
@@ -89,7 +89,7 @@ def _committed(op: Operation, form: Form, adapter: Adapter, x: Array) -> Plan:
         return Plan._make(op, form, allocator.descriptor())
     queue, order = adapter.match(op, x, None), op.c_order
     if queue is None:
-        queue, order = adapter.queue(x), staging.memory_order(op, arguments.layout_of(adapter, x))
+        queue, order = adapter.queue(x), staging.memory_order(op, adapter, x)
     if store.pending and not queue.capture:
         allocator.drain()
     descriptor = allocator.descriptor()

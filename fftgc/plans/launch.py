@@ -1,6 +1,7 @@
 """Runs an operation on dense arrays. This is the hot path."""
 
 import math
+from collections.abc import Callable
 from threading import get_ident
 from time import monotonic
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from fftgc.backend import Queue
 from fftgc.lifetime.allocator import Allocator
 from fftgc.lifetime.descriptor import Lease
 from fftgc.lifetime.handle import Ticket
+from fftgc.plans import shortcuts
 
 if TYPE_CHECKING:
     from fftgc.plans.operation import Operation
@@ -31,7 +33,7 @@ def direct(
 ) -> Array | None:
     """The result, or None if the arrays need a closer look; then nothing has been written."""
     queue = adapter.match(op, x, out)
-    if queue is None:
+    if queue is None or queue.capture:
         return None
     if out is None:
         try:
@@ -49,6 +51,8 @@ def direct(
             execute = handle.execute
             if execute is not None and not handle.loans[backward]:
                 handle.used = monotonic()
+                if op.shortcut is shortcuts.none and response is None:
+                    op.shortcut = shortcuts.make(op, adapter, x)
                 if lease is None:
                     op.store.cache_hits += 1
                 view, factors = adapter.view, response and response.view
@@ -59,7 +63,7 @@ def direct(
                 return out
         except MemoryError as error:
             if inplace:
-                raise _half_done(op.allocator, error) from error
+                raise op.half_done(error) from error
         finally:
             pins.remove(me)
     if not op.output_bytes:
@@ -67,14 +71,13 @@ def direct(
 
     def action(ticket: Ticket) -> None:
         op.recent[inplace] = ticket.handle
-        run(op.allocator, ticket, adapter, queue, x, out, op.backward, scale, response, inplace)
+        run(ticket, adapter, queue, x, out, op.backward, scale, response, op.half_done if inplace else None)
 
     op.allocator.use(op.request(adapter, queue, lease, op.c_order, inplace), action)
     return out
 
 
 def run(
-    allocator: Allocator,
     ticket: Ticket,
     adapter: Adapter,
     queue: Queue,
@@ -83,9 +86,9 @@ def run(
     backward: bool,
     scale: float,
     response: "Placed | None",
-    overwrites_input: bool,
+    no_retry: Callable[[MemoryError], MemoryError] | None = None,
 ) -> None:
-    """Execute the ticket's handle. If that overwrites the caller's input, it cannot be tried again."""
+    """Execute the ticket's handle. ``no_retry`` makes the error of a call that cannot be tried again."""
     program = ticket.handle.program
     nbytes = program.work[backward]
     arrays = [src, dst, scratch(ticket, "work", adapter, (nbytes,), _BYTE, queue) if nbytes else None]
@@ -96,8 +99,8 @@ def run(
     try:
         program.execute(arrays[0], arrays[1], backward, scale, response and response.view, arrays[2], queue)
     except MemoryError as error:
-        if overwrites_input:
-            raise _half_done(allocator, error) from error
+        if no_retry:
+            raise no_retry(error) from error
         raise
 
 
@@ -127,7 +130,3 @@ def allocate(
     if (owner := adapter.owner(array)) is not None:
         budget.arrays.add(owner, nbytes)
     return array
-
-
-def _half_done(allocator: Allocator, error: MemoryError) -> MemoryError:
-    return allocator.budget.refusal(math.inf, f"{error}; the array may be partly transformed")

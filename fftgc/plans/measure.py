@@ -137,9 +137,7 @@ class _Trial:
 
         def run(src: Array, dst: Array, backward: bool) -> None:
             scale = self.scale if backward or filters else 1.0
-            launch.run(
-                self.allocator, ticket, adapter, self.queue, src, dst, backward, scale, self.response, False
-            )
+            launch.run(ticket, adapter, self.queue, src, dst, backward, scale, self.response)
 
         self.y[...] = self.back[...] = 0  # or the last candidate's answer could pass for this one's
         if inplace:

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from fftgc.lifetime.allocator import Request, allocator_for
 from fftgc.lifetime.descriptor import Lease
 from fftgc.planner import schedule
 from fftgc.planner.problem import simplify
-from fftgc.plans import measure
+from fftgc.plans import measure, shortcuts
 from fftgc.plans.arguments import usable_threads
 
 MAX_OVERSIZE = 64  # times the device's memory. A batch can be streamed from a mapped file; more is absurd.
@@ -51,6 +51,7 @@ class Spec(NamedTuple):
 class _NoHandle:
     scope = object()
     execute = None
+    pins: ClassVar[list[int]] = []
 
 
 class Operation:
@@ -73,6 +74,7 @@ class Operation:
         self.store = self.allocator.store
         # The handles last used in C order, out of place and in place. Hints that own nothing.
         self.recent: list[Any] = [_NoHandle, _NoHandle]
+        self.shortcut: shortcuts.Shortcut = shortcuts.none
         self._reversed_spec = spec._replace(backward=not spec.backward)
         self._problems: dict[Hashable, Problem] = {}
 
@@ -119,6 +121,10 @@ class Operation:
         one = self.length * min(self.dtype.itemsize, self.output_dtype.itemsize)
         if one > capacity or total > MAX_OVERSIZE * capacity:
             raise budget.refusal(total, "for the data alone")
+
+    def half_done(self, error: MemoryError) -> MemoryError:
+        """For a call that ran out of memory while overwriting its input, and so cannot be tried again."""
+        return self.allocator.budget.refusal(math.inf, f"{error}; the array may be partly transformed")
 
     def programs(self, problem: Problem, queue: Queue, measured: Schedule | None = None) -> list[Program]:
         """The best program, and after it the plain one to fall back on."""

@@ -43,7 +43,17 @@ class Plan:
     True
     """
 
-    __slots__ = ("__weakref__", "_closed", "_descriptor", "_form", "_lease", "_op", "_simple")
+    __slots__ = (
+        "__weakref__",
+        "_closed",
+        "_descriptor",
+        "_form",
+        "_inplace",
+        "_lease",
+        "_op",
+        "_scale",
+        "_simple",
+    )
     __array_ufunc__ = None  # has ``array * p`` and ``np.float32(2) * p`` come to ``__rmul__``
     __module__ = "fftgc"
     _op: Operation
@@ -51,6 +61,8 @@ class Plan:
     _descriptor: Descriptor | None  # None in the plans behind one-shots, which borrow from the cache
     _lease: Lease | None
     _closed: bool
+    _inplace: bool  # these two repeat the form's, where they are quicker to read
+    _scale: Any
     _simple: bool  # open, and one call to the backend does everything
 
     def __init__(self) -> None:
@@ -61,6 +73,7 @@ class Plan:
         plan = object.__new__(cls)
         plan._op, plan._form, plan._descriptor, plan._closed = op, form, descriptor, False
         plan._lease = None if descriptor is None else descriptor._lease
+        plan._scale, plan._inplace = form.scale, form.inplace
         plan._simple = type(form.scale) is float and not form.weight and form.response is None
         return plan
 
@@ -75,13 +88,13 @@ class Plan:
 
     def __call__(self, x: Any, out: Any = None) -> Any:
         """Transform ``x``, into ``out`` if that is given, and return the result."""
-        adapter = native.get(type(x))
-        if self._simple and adapter is not None and adapter.intercept is None:
-            form = self._form
-            if form.inplace and out is None:
-                out = x
-            if out is x or not form.inplace:
-                result = launch.direct(self._op, self._lease, adapter, x, out, form.scale)  # type: ignore[arg-type]
+        if self._simple:
+            op, inplace = self._op, self._inplace
+            target = x if inplace and out is None else out
+            if op.same_sides if target is x else not inplace:
+                result = op.shortcut(x, target, self._scale, self._lease)
+                if result is None and (adapter := native.get(type(x))) and adapter.intercept is None:
+                    result = launch.direct(op, self._lease, adapter, x, target, self._scale)
                 if result is not None:
                     return result
         self._check_open()
@@ -111,6 +124,10 @@ class Plan:
     def _apply(self, adapter: Adapter, given: Any, x: Array, given_out: Any) -> Any:
         op, form = self._op, self._form
         out = given_out = given if form.inplace else given_out
+        if self._simple and given is x and adapter.intercept is not None:
+            result = launch.direct(op, self._lease, adapter, x, out, self._scale)
+            if result is not None:
+                return result
         if given is not x or adapter.match(op, x, out) is None:
             out = self._check(adapter, given, x, given_out)
         queue = adapter.queue(x)
@@ -141,6 +158,10 @@ class Plan:
         return spectrum
 
     def __mul__(self, x: Any) -> Any:
+        if self._simple:
+            result = self._op.shortcut(x, x if self._inplace else None, self._scale, self._lease)
+            if result is not None:
+                return result
         if type(x) not in native:
             if isinstance(x, _SCALARS):
                 return self._times(x)

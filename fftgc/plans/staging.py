@@ -6,11 +6,13 @@ from fftgc.arrays.adapter import Adapter, Array, Shape
 from fftgc.backend import Queue
 from fftgc.lifetime.descriptor import Lease
 from fftgc.lifetime.handle import Ticket
-from fftgc.planner.layout import Layout, slab_shape, slabs
+from fftgc.planner.layout import slab_shape, slabs
 from fftgc.plans import launch
 from fftgc.plans.arguments import layout_of
 from fftgc.plans.operation import Operation, operation
 from fftgc.plans.response import Placed
+
+SMALL = 1 << 14  # bytes. Copying such an array takes less time than looking at its layout.
 
 
 class Call(NamedTuple):
@@ -34,15 +36,24 @@ class _Route(NamedTuple):
         return src + (op.output_bytes if self.copy_out and not self.inplace else 0)
 
 
-def memory_order(op: Operation, layout: Layout) -> Shape:
-    """The order of axes in which to run on an array. A filter's response is laid out in C order."""
-    return op.c_order if op.spec.response is not None else layout.order()
+def memory_order(op: Operation, adapter: Adapter, x: Array) -> Shape:
+    """The order of axes in which to run on ``x``. A filter's response is laid out in C order."""
+    if op.spec.response is not None or op.input_bytes < SMALL:
+        return op.c_order
+    return layout_of(adapter, x).order()
 
 
 def staged(op: Operation, call: Call, x: Array, out: Array | None) -> Array:
     """``x`` and ``out`` have been checked, and the queue's context is current."""
     adapter = call.adapter
-    order = memory_order(op, layout_of(adapter, x if out is None else out))
+    if out is None and 0 < op.input_bytes < SMALL:
+        dense = launch.allocate(op.allocator, adapter, op.shape, op.dtype, call.queue, x)
+        adapter.copy(dense, x)
+        if (
+            result := launch.direct(op, call.lease, adapter, dense, None, call.scale, call.response)
+        ) is not None:
+            return result
+    order = memory_order(op, adapter, x if out is None else out)
     if out is None:
         shape = tuple(op.output_shape[axis] for axis in order)
         out = launch.allocate(op.allocator, adapter, shape, op.output_dtype, call.queue, x)
@@ -92,7 +103,7 @@ def _whole(op: Operation, call: Call, x: Array, out: Array, order: Shape, route:
     adapter, queue = call.adapter, call.queue
     if order != op.c_order:
         x, out = adapter.permute(x, order), adapter.permute(out, order)
-    overwrites_input = not route.copy_out and route.overlap
+    no_retry = op.half_done if route.overlap and not route.copy_out else None
 
     def action(ticket: Ticket) -> None:
         src, dst = x, out
@@ -103,18 +114,7 @@ def _whole(op: Operation, call: Call, x: Array, out: Array, order: Shape, route:
             dst = src
         elif route.copy_out:
             dst = launch.scratch(ticket, "out", adapter, out.shape, op.output_dtype, queue)
-        launch.run(
-            op.allocator,
-            ticket,
-            adapter,
-            queue,
-            src,
-            dst,
-            op.backward,
-            call.scale,
-            call.response,
-            overwrites_input,
-        )
+        launch.run(ticket, adapter, queue, src, dst, op.backward, call.scale, call.response, no_retry)
         if route.copy_out:
             adapter.copy(out, dst)
 

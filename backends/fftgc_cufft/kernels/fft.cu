@@ -4,6 +4,7 @@
 //   LENGTH, RADICES   the length of a line, and its factors, one a stage
 //   THREADS, LINES    the threads that share a line, and the lines in a block
 //   BLOCKS            the blocks that should fit a multiprocessor at once, which caps the registers
+//   AHEAD             how many blocks ahead to fetch into the L2 cache, or 0
 //   PITCH             the elements of shared memory for each line
 //   COLUMNS           1 if adjacent lines are adjacent in memory, 0 if a line is contiguous
 //   FILTER            1 to multiply by a response and transform back before storing
@@ -128,6 +129,16 @@ extern "C" __global__ void __launch_bounds__(THREADS * LINES, BLOCKS) transform(
 
     Part<radix(0, false)> first;
     first.elements(thread, [&](Complex& value, int i) { value = src[i * src_stride]; });
+#if AHEAD
+    // Few blocks fit a multiprocessor when lines are long, too few to hide the latency of memory.
+    if ((COLUMNS ? inner : line) - local + (AHEAD + 1) * LINES <= (COLUMNS ? a.inners : a.lines)) {
+        constexpr int STEP = COLUMNS ? 1 : 64 / sizeof(Complex), COUNT = COLUMNS ? LENGTH : LENGTH * LINES;
+        const Complex* const ahead = src + (AHEAD * LINES - int(local)) * (COLUMNS ? 1 : LENGTH);
+#pragma unroll
+        for (int i = threadIdx.x * STEP; i < COUNT; i += THREADS * LINES * STEP)
+            asm volatile("prefetch.global.L2 [%0];" ::"l"(ahead + i * src_stride));
+    }
+#endif
     if constexpr (!FILTER) first.elements(thread, [&](Complex& value, int) { value.im *= sign_in; });
     stages<0, 1, false>(first, thread, shared, [&](auto& last) {
 #if FILTER

@@ -1,0 +1,135 @@
+"""``launch.direct`` for a call that is just like the last, with the adapter's part written out.
+
+A small transform takes less time than the few Python calls that this saves. A shortcut returns None,
+having written nothing, for whatever it does not recognise.
+"""
+
+from collections.abc import Callable
+from threading import get_ident
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fftgc.arrays.adapter import Adapter, Array
+from fftgc.arrays.host import HOST_QUEUE
+from fftgc.lifetime.descriptor import Lease
+
+if TYPE_CHECKING:
+    from fftgc.plans.operation import Operation
+
+Shortcut = Callable[[Any, Any, float, Lease | None], Array | None]  # (x, out, scale, lease)
+
+
+def none(x: Any, out: Any, scale: float, lease: Lease | None) -> None:
+    return None
+
+
+def make(op: "Operation", adapter: Adapter, x: Array) -> Shortcut:
+    """For the library of ``x``. A large call has no use for one, and its result must be counted."""
+    maker = _MAKERS.get(type(x).__module__) if op.output_bytes < adapter.large else None
+    return maker(op) if maker else none
+
+
+def _for_numpy(op: "Operation") -> Shortcut:
+    shape, dtype, output_shape, output_dtype = op.shape, op.dtype, op.output_shape, op.output_dtype
+    recent, store, backward = op.recent, op.store, op.backward
+    ndarray, empty, may_share_memory = np.ndarray, np.empty, np.may_share_memory
+
+    def call(x: Any, out: Any, scale: float, lease: Lease | None) -> Array | None:
+        if type(x) is not ndarray or x.dtype is not dtype or x.shape != shape or not x.flags.carray:
+            return None
+        handle = recent[out is x]
+        if out is None:
+            out = empty(output_shape, output_dtype)
+        elif out is not x and not (
+            type(out) is ndarray
+            and out.dtype is output_dtype
+            and out.shape == output_shape
+            and out.flags.carray
+            and not may_share_memory(x, out)
+        ):
+            return None
+        pins, me = handle.pins, get_ident()
+        try:
+            pins.append(me)
+            execute = handle.execute
+            if execute is None or handle.loans[backward] or (lease and lease not in handle.owners):
+                return None
+            handle.used = monotonic()
+            execute(x, out, backward, scale, None, None, HOST_QUEUE)
+        except MemoryError as error:
+            if out is x:
+                raise op.half_done(error) from error
+            return None
+        finally:
+            pins.remove(me)
+        if lease is None:
+            store.cache_hits += 1
+        return out
+
+    return call
+
+
+def _for_cupy(op: "Operation") -> Shortcut:
+    import cupy
+
+    from fftgc.arrays import cuda
+
+    shape, dtype, output_shape, output_dtype = op.shape, op.dtype, op.output_shape, op.output_dtype
+    before, after, alignment = -op.output_bytes, op.input_bytes, op.complex_dtype.itemsize
+    recent, store, backward, index = op.recent, op.store, op.backward, int(op.device.partition(":")[2])
+    ndarray, current_stream = cupy.ndarray, cupy.cuda.get_current_stream
+    context_id, is_capturing = cuda.context_id, cuda.is_capturing
+    last = cuda.CudaQueue(cuda.primary_context(index), None, 0)
+
+    def call(x: Any, out: Any, scale: float, lease: Lease | None) -> Array | None:
+        nonlocal last
+        if type(x) is not ndarray or x.dtype is not dtype or x.shape != shape or not x._c_contiguous:
+            return None
+        handle, data = recent[out is x], x.data
+        src = dst = data.ptr
+        if data.device_id != index or src % alignment:
+            return None
+        if out is not None and out is not x:
+            if type(out) is not ndarray or out.dtype is not output_dtype or out.shape != output_shape:
+                return None
+            data = out.data
+            dst = data.ptr
+            if (
+                not out._c_contiguous
+                or data.device_id != index
+                or dst % alignment
+                or before < dst - src < after
+            ):
+                return None
+        pins, me = handle.pins, get_ident()
+        try:
+            pins.append(me)
+            execute = handle.execute
+            if execute is None or handle.loans[backward] or (lease and lease not in handle.owners):
+                return None
+            queue, stream = last, current_stream(index).ptr
+            if context_id(None)[1] != handle.scope or (stream and any(is_capturing(stream))):
+                return None
+            if stream != queue.stream or handle.scope != queue.scope:
+                queue = last = cuda.CudaQueue(handle.program.queue.context, None, stream)
+            if out is None:
+                out = ndarray(output_shape, output_dtype)
+                dst = out.data.ptr
+            handle.used = monotonic()
+            execute(src, dst, backward, scale, None, None, queue)
+        except MemoryError as error:
+            if out is x:
+                raise op.half_done(error) from error
+            return None
+        finally:
+            pins.remove(me)
+        if lease is None:
+            store.cache_hits += 1
+        return out
+
+    return call
+
+
+_MAKERS = {"numpy": _for_numpy, "cupy": _for_cupy}
