@@ -155,7 +155,8 @@ class Program(PortableProgram):
             device.demand(queue.scope is self.queue.scope, "ran a handle on another queue")
             device.demand((0 if work is None else work.nbytes) == self.work[backward], "wrong work area")
             device.enter("execute")
-            work = np.asarray(work) if self.schedule.work_bytes(backward) else None
+            used = self.schedule.work_bytes(backward)
+            work = np.asarray(work)[:used] if used else None
             super().execute(np.asarray(src), np.asarray(dst), backward, scale, response, work, queue)
         finally:
             self.running.pop()
@@ -167,7 +168,7 @@ class Program(PortableProgram):
     def destroy(self):
         device, roots = self.device, self.device.allocator.store.registry._roots
         device.demand(not self.running, "destroyed a handle in use")
-        device.demand(self.destroys or self.queue in list(roots.values()), "unrooted before the destroy")
+        device.demand(not self.taken or self.queue in list(roots.values()), "unrooted before the destroy")
         self.ready, self.taken, self.destroyer = False, 0, threading.current_thread().name
         self.destroys += 1
         device.enter("destroy")

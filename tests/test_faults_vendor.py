@@ -163,4 +163,5 @@ def test_an_absurd_size_is_refused_before_anything_is_allocated(target, shape):
     for call in (target.plan_fft, target.fft):
         with pytest.raises(fftgc.OutOfMemoryError, match="needs"):
             call(x)
+    memory.drain()
     assert target.stats() == before

@@ -69,12 +69,15 @@ def test_a_collection_releases_plans_in_cycles(device, collections):
     assert kept.workspace_bytes == 20 * UNIT
 
 
-def test_collections_back_off_to_a_twentieth_of_the_time(device, collections):
+@pytest.mark.parametrize(("garbage", "least", "most"), [(True, 0.03, 0.05), (False, 0.01, 0.025)])
+def test_collections_back_off_to_a_small_share_of_the_time(device, collections, garbage, least, most):
     kept = [plan(device, 85)]
-    for _ in range(2000):
-        collections.now += 0.005
+    for _ in range(4000):
+        if garbage:
+            trap()
+        collections.now += 0.02
         device.allocator.budget.expect(UNIT)
-    assert 0.03 < 0.01 * len(collections) / collections.now <= 0.05
+    assert least < 0.01 * len(collections) / collections.now <= most
     assert kept[0].workspace_bytes
 
 

@@ -144,7 +144,9 @@ def test_real_memory_follows_the_limit_and_goes_back(vendor):
         memory.reclaim(target.device)
         print((peak - start) / MiB, (system_bytes(target) - start) / MiB)
     """
-    peak, left = map(float, run_python(code, vendor.name).split())
+    # SYCL commits on a pool of threads, and glibc cannot trim the end of a thread's own arena.
+    env = {"MALLOC_ARENA_MAX": "1"} if vendor.name == "sycl" else None
+    peak, left = map(float, run_python(code, vendor.name, env=env).split())
     assert 32 < peak <= 1.25 * 256
     assert left < 32
 

@@ -31,9 +31,8 @@ class Scenario(NamedTuple):
 
 
 def awkward(library: Library) -> list[Array]:
-    """Views of 1000 prime lengths, in a fixed random order. A plan for one holds about 5 MiB."""
-    start = 70_000 if library.device == "cuda" else 40_000
-    primes = (n for n in itertools.count(start) if all(n % d for d in range(2, math.isqrt(n) + 1)))
+    """Views of 1000 prime lengths, in a fixed random order. A plan for one holds 5 MiB or more."""
+    primes = (n for n in itertools.count(100_000) if all(n % d for d in range(2, math.isqrt(n) + 1)))
     lengths = list(itertools.islice(primes, PLANS))
     x = library.ones((lengths[-1],), "complex128")
     random.Random(0).shuffle(lengths)
@@ -125,19 +124,19 @@ SCENARIOS = {
     "loop-uncached": Scenario("The same, with the cache off", loop, 20, 1500, cache=False),
     "lengths": Scenario("Awkward lengths, each used once", lengths, 600, 600),
     "columns": Scenario("Long strided columns", columns, 40, 200),
-    "cycles": Scenario("Plans dropped in cycles, collector off", plans_in_cycles, 800, 800, collector=False),
-    "old-cycles": Scenario("Plans dropped in old cycles", in_old_cycles(plans_in_cycles), 800, 800),
+    "cycles": Scenario("Plans dropped in cycles, collector off", plans_in_cycles, 600, 600, collector=False),
+    "old-cycles": Scenario("Plans dropped in old cycles", in_old_cycles(plans_in_cycles), 1200, 1200),
     "results": Scenario(
         "Results dropped in cycles, collector off", results_in_cycles, 600, 600, collector=False
     ),
     "old-results": Scenario("Results dropped in old cycles", in_old_cycles(results_in_cycles), 600, 600),
     "live": Scenario("1000 live plans, used in turn", live_plans, 2 * PLANS, 2 * PLANS),
-    "threads": Scenario("8 threads, a limit that fits two", everything, 900, 600, threads=8, steady=False),
+    "threads": Scenario("8 threads, a limit that fits two", everything, 600, 600, threads=8, steady=False),
     "rotation": Scenario("40 shapes in rotation", rotation, 100, 100),
     "heap": Scenario(
         "Plans in old cycles, 5 million objects",
         in_old_cycles(plans_in_cycles),
-        3000,
+        2000,
         800,
         heap=HEAP,
         peers=False,

@@ -16,7 +16,8 @@ class HandleCache:
         self.limit: Amount | None = None
 
     def add(self, handle: Handle) -> None:
-        if handle not in self.handles:
+        """A finalizer may have had it owned or destroyed since the caller looked."""
+        if handle not in self.handles and not handle.owners and handle.program is not None:
             self.handles[handle] = None
             self.nbytes += handle.nbytes
 

@@ -11,6 +11,7 @@ YOUNG_THRESHOLD, FULL_THRESHOLD = 0.4, 0.8
 PAUSE = 45  # a generation rests this many times what it took, so the two take under 5% of the time
 BIG_HEAP = 3_000_000  # objects; even the first collection of such a heap has to earn its time
 SECONDS_PER_OBJECT = 50e-9
+LONGEST_IDLE_REST = 1.0  # seconds; however cheap, collections that find nothing slow down to this
 RETRIES, RETRY_SECONDS = 50, 0.002
 GROWTH = 0.1  # arrays that have grown by this share of the limit cut a rest short
 
@@ -24,6 +25,12 @@ class _Generation:
         self.earned = False  # it has rested in advance for a big heap
         self.floor = 0  # the fewest array bytes seen since its last collection
         self.growth = GROWTH
+        self.least_rest = 0.0
+
+    def rest(self, took: float, found: int) -> None:
+        self.least_rest = 0.0 if found else min(2 * self.least_rest + 0.001, LONGEST_IDLE_REST)
+        self.rests_until = time.monotonic() + max(PAUSE * took, self.least_rest)
+        self.earned = took > BIG_HEAP * SECONDS_PER_OBJECT
 
     def rested(self) -> bool:
         now = time.monotonic()
@@ -69,16 +76,16 @@ class Collector:
             urgent = wanted > FULL_THRESHOLD * limit and arrays - generation.floor > generation.growth * limit
             if not urgent and not generation.rested():
                 continue
-            took = self._collect(generation.number)
-            if took is None:
+            if (outcome := self._collect(generation.number)) is None:
                 continue
-            generation.rests_until = time.monotonic() + PAUSE * took
-            generation.earned = took > BIG_HEAP * SECONDS_PER_OBJECT
             left = self._arrays()
-            if arrays - left > GROWTH * limit / 2:
+            if freed_arrays := arrays - left > GROWTH * limit / 2:
                 generation.growth = GROWTH
             elif urgent:
                 generation.growth *= 2
+            # A young collection that frees arrays spends its time on that, which has to be done anyway.
+            if not freed_arrays or generation.number == 2:
+                generation.rest(*outcome)
             generation.floor = arrays = left
         return self.collections > before
 
@@ -89,8 +96,8 @@ class Collector:
                 return
             time.sleep(RETRY_SECONDS)
 
-    def _collect(self, generation: int) -> float | None:
-        """The seconds that it took, or None if Python did nothing because it is collecting already."""
+    def _collect(self, generation: int) -> tuple[float, int] | None:
+        """The seconds taken and the objects found, or None if Python is collecting already."""
         before = _completed()
         start = time.perf_counter()
         found = gc.collect(generation)
@@ -99,7 +106,7 @@ class Collector:
             return None
         self.collections += 1
         log.debug("collected generation %d: %d objects in %.1f ms", generation, found, took * 1e3)
-        return took
+        return took, found
 
 
 def _completed() -> int:
