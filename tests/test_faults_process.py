@@ -143,7 +143,8 @@ def test_fork_inside_each_vendor_call_and_under_the_lock():
     code = """
         def child():
             device.hook = id
-            device.programs[0].running.clear()
+            for program in device.programs:
+                program.running.clear()
             assert_transforms(device.signal(50))
             memory.reclaim(device.name)
             assert_nothing_held(device.stats())

@@ -67,7 +67,7 @@ def measure(
         batches = [[(library, [name])] for library, names in jobs.items() for name in names]
     for batch in batches:
         workers = [
-            Worker(device, library, names, seconds * (10 if library == OURS else 1))
+            Worker(device, library, names, seconds * (20 if library == OURS else 1))
             for library, names in batch
         ]
         for worker in workers:
@@ -85,7 +85,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, required=True, help="the folder to write to")
     parser.add_argument("--only", default="", help="scenarios and libraries to run, separated by commas")
     parser.add_argument(
-        "--seconds", type=float, help="for a peer in one scenario; fftgc gets ten times as long"
+        "--seconds", type=float, help="for a peer in one scenario; fftgc gets 20 times as long"
     )
     options = parser.parse_args()
     device, only = options.device, set(filter(None, options.only.split(",")))

@@ -121,23 +121,23 @@ def in_old_cycles(prepare: Callable[[Library, bool], Step]) -> Callable[[Library
 
 SCENARIOS = {
     "loop": Scenario("fft and ifft, a new plan for each", loop, 20, 1500),
-    "loop-uncached": Scenario("The same, with the cache off", loop, 20, 1500, cache=False),
-    "lengths": Scenario("Awkward lengths, each used once", lengths, 600, 600),
+    "loop-uncached": Scenario("The same, with the cache off", loop, 20, 500, cache=False),
+    "lengths": Scenario("Awkward lengths, each used once", lengths, 600, 300),
     "columns": Scenario("Long strided columns", columns, 40, 200),
-    "cycles": Scenario("Plans dropped in cycles, collector off", plans_in_cycles, 600, 600, collector=False),
-    "old-cycles": Scenario("Plans dropped in old cycles", in_old_cycles(plans_in_cycles), 1200, 1200),
+    "cycles": Scenario("Plans dropped in cycles, collector off", plans_in_cycles, 600, 400, collector=False),
+    "old-cycles": Scenario("Plans dropped in old cycles", in_old_cycles(plans_in_cycles), 1200, 1000),
     "results": Scenario(
         "Results dropped in cycles, collector off", results_in_cycles, 600, 600, collector=False
     ),
     "old-results": Scenario("Results dropped in old cycles", in_old_cycles(results_in_cycles), 600, 600),
     "live": Scenario("1000 live plans, used in turn", live_plans, 2 * PLANS, 2 * PLANS),
-    "threads": Scenario("8 threads, a limit that fits two", everything, 600, 600, threads=8, steady=False),
+    "threads": Scenario("8 threads, a limit that fits two", everything, 600, 300, threads=8, steady=False),
     "rotation": Scenario("40 shapes in rotation", rotation, 100, 100),
     "heap": Scenario(
         "Plans in old cycles, 5 million objects",
         in_old_cycles(plans_in_cycles),
         2000,
-        800,
+        400,
         heap=HEAP,
         peers=False,
     ),
