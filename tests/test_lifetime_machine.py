@@ -2,6 +2,9 @@
 
 import contextlib
 import gc
+import random
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -16,7 +19,7 @@ from hypothesis.stateful import (
 )
 
 import fftgc
-from fake import UNIT, Stream, collector_off, fake_device, trap
+from fake import UNIT, Stream, assert_transforms, collector_off, fake_device, in_threads, trap
 from fftgc import memory
 from support import assert_close
 
@@ -163,3 +166,33 @@ def test_every_history_keeps_the_books(examples):
             run_state_machine_as_test(Lifetimes, settings=settings(max_examples=examples))
     finally:
         gc.unfreeze()
+
+
+@pytest.mark.parametrize("work", [0, UNIT // 2])
+def test_random_work_on_eight_threads_keeps_the_books(work):
+    def act(seed):
+        rng = random.Random(seed)
+        for _ in range(150):
+            n = rng.choice(list(shared))
+            x = device.signal(n)
+            rng.choice([memory.drain, lambda: memory.reclaim(device.name), *[tuple] * 8])()
+            memory.set_cache_limit(rng.choice([None, 0, "100%"]), device.name)
+            assert_transforms(x, rng.choice([lambda x: None, fftgc.plan_fft, lambda x: shared[len(x)]])(x))
+
+    def inside(call):
+        device.demand(device.stats().workspace_bytes <= device.memory, "passed the limit")
+        time.sleep(0)
+
+    interval = sys.getswitchinterval()
+    with fake_device(reaped=True, memory=100 * UNIT, work=work, bound=1.3, hook=inside) as device:
+        shared = {n: fftgc.plan_fft(device.signal(n)) for n in (3, 10, 25, 40, 66)}
+        gc.freeze()
+        sys.setswitchinterval(1e-5)
+        try:
+            in_threads(8, act)
+        finally:
+            sys.setswitchinterval(interval)
+            gc.unfreeze()
+        device.assert_empty()
+        assert all(program.destroys == 1 for program in device.programs)
+        assert device.stats().peak_workspace_bytes <= device.memory
