@@ -173,6 +173,17 @@ def test_a_pool_is_trimmed_only_when_it_crowds_the_limit(device):
     assert not device.pool
 
 
+@pytest.mark.parametrize(("length", "trimmed"), [(2, False), (900, True)])
+def test_collected_results_go_back_to_the_system_if_they_crowd_the_limit(collections, length, trimmed):
+    with fake_device(memory=1000 * UNIT, keeps_freed=True) as device, collector_off():
+        kept, x = plan(device, length), device.signal((1024, 8))
+        for _ in range(10):
+            trap(fftgc.fft(x, 1))
+        assert collections
+        assert ("trim" in device.calls) == trimmed
+        assert kept.workspace_bytes == length * UNIT
+
+
 @pytest.mark.parametrize("call", ["commit", "execute"])
 def test_calls_wait_in_turn_for_the_room_that_another_holds(device, call):
     def request(n):

@@ -91,6 +91,18 @@ def live_plans(library: Library) -> Step:
     return step
 
 
+def crowded(library: Library) -> Step:
+    """Live plans fill the limit, so every dead result is over it."""
+    use_a_plan, x = live_plans(library), library.ones((2048, 1024), "complex64")
+    parts = [x[:rows] for rows in random.Random(0).sample(range(128, 2048), 20)]
+
+    def step(i: int) -> None:
+        use_a_plan(i)
+        drop_in_a_cycle(library.fft(parts[i % len(parts)], 1), old=True)
+
+    return step
+
+
 def everything(library: Library) -> Step:
     """The other workloads by turns, so that neighbouring iterations ask for different lengths."""
     x = library.ones((64, 4096), "complex64")
@@ -131,6 +143,7 @@ SCENARIOS = {
     ),
     "old-results": Scenario("Results dropped in old cycles", in_old_cycles(results_in_cycles), 600, 600),
     "live": Scenario("1000 live plans, used in turn", live_plans, 2 * PLANS, 2 * PLANS),
+    "crowded": Scenario("Live plans, and results in old cycles", crowded, 200, 150, steady=False),
     "threads": Scenario("8 threads, a limit that fits two", everything, 600, 300, threads=8, steady=False),
     "rotation": Scenario("40 shapes in rotation", rotation, 100, 100),
     "heap": Scenario(

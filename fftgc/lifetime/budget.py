@@ -27,6 +27,7 @@ class Budget:
         self.peak = 0
         self._trimmed_at = 0  # the store's ``freed`` at the last trim
         self._largest_loan = 0  # since then
+        self._largest_collected = 0  # the most array bytes that one collection has freed since then
         self._device: Device | None = None
         self._default: sizes.Amount | None = None
 
@@ -77,9 +78,12 @@ class Budget:
     def expect(self, nbytes: int) -> None:
         """Rungs 1 and 2, before a commit or a large allocation."""
         limit, store = self.limit, self.store
-        most = nbytes + store.held + self.loaned() + self.device.pooled() + self.arrays.nbytes()
+        arrays = self.arrays.nbytes()
+        most = nbytes + store.held + self.loaned() + self.device.pooled() + arrays
         if most > YOUNG_THRESHOLD * limit and self.collector.relieve(nbytes, limit):
-            self.store.release_pending()
+            store.release_pending()
+            self._largest_collected = max(self._largest_collected, arrays - self.arrays.nbytes())
+            self._trim_if_crowded()
 
     def check(self, nbytes: int, handle: Handle | None = None) -> None:
         """Refuse what cannot fit however much is evicted. ``nbytes`` includes those of ``handle``."""
@@ -189,7 +193,7 @@ class Budget:
 
     def forget_freed(self) -> None:
         self._trimmed_at = self.store.freed
-        self._largest_loan = 0
+        self._largest_loan = self._largest_collected = 0
 
     def trim(self) -> None:
         self.forget_freed()
@@ -209,8 +213,9 @@ class Budget:
     def _trim_if_crowded(self) -> None:
         """Keep what is freed, but not yet back with the system, from adding much to the limit."""
         limit, device = self.limit, self.device
-        # oneMKL keeps the scratch of a call, as a pool does.
-        unused = device.spare() + self.untrimmed() + (self._largest_loan if device.keeps_freed else 0)
+        unused = device.spare()
+        if device.keeps_freed:  # oneMKL keeps the scratch of a call, and malloc the arrays of a collection
+            unused += self.untrimmed() + self._largest_loan + self._largest_collected
         if unused > limit // SLACK and unused + self.workspace_bytes() + self.array_bytes() > limit:
             self.trim()
 
