@@ -79,18 +79,28 @@ size_t convolution_length(size_t n, size_t multiple) {
 }
 
 size_t first_step(size_t n, size_t width) {
+    // A length with a large prime factor is split only if that beats one convolution over all of it.
+    const size_t padded = tile_length(n);
+    double best_cost = padded == n ? HUGE_VAL : (2 * levels_cost(padded) + 4 * kTransferCost) * padded / n;
     size_t best = 0;
-    double best_cost = 0;
-    for (size_t a = 2; a * a <= n && a <= kLongestStep; ++a) {
+    for (size_t a = std::max<size_t>(2, width / 2); a * a <= n && a <= kLongestStep; ++a) {
+        if (n % a) continue;
         const size_t b = n / a;
-        if (a * b != n || 2 * a < width) continue;
-        if (tile_length(b) > kLongestStep) continue;
+        if (tile_length(b) > std::max(kLongestStep, n / 2048)) continue;
         // Idle lanes are paid for, and the longer tile should stay in a near cache.
         const double cost = line_cost(a) * round_up(b, width) / b + line_cost(b) * round_up(a, width) / a +
                             0.4 * std::log2(double(b) / a);
-        if (!best || cost < best_cost) best = a, best_cost = cost;
+        if (cost < best_cost) best = a, best_cost = cost;
     }
     return best;
+}
+
+size_t square_side(size_t n) {
+    if (tile_length(n) != n) return 0;
+    size_t side = 1;
+    for (size_t p = 2, rest = n; p <= kLargestRadix; ++p)
+        for (; rest % (p * p) == 0; rest /= p * p) side *= p;
+    return n / side <= kLongestStep ? side : 0;
 }
 
 }  // namespace fftgc::kernels

@@ -19,4 +19,7 @@ size_t convolution_length(size_t n, size_t multiple);
 // `width` lanes.
 size_t first_step(size_t n, size_t width);
 
+// The largest first step that divides the second, or 0 if that leaves the second too long.
+size_t square_side(size_t n);
+
 }  // namespace fftgc::kernels

@@ -13,6 +13,7 @@ namespace fftgc::kernels {
 constexpr size_t kLargestUnrolledPrime = 13;
 constexpr size_t kLargestRadix = 127;  // Bluestein's algorithm is faster for larger primes
 constexpr int kMostLevels = 32;
+constexpr size_t kTransposeBlock = 64;
 
 // Butterflies over `radix` elements that lie `stride` apart.
 template <class T>
@@ -93,6 +94,9 @@ struct Simd {
     void (*sweep)(const Sweep<T>&, const Operands<T>&, size_t begin, size_t end, void* tiles);
     // Folds the pairs of bins (k, half - k) for the blocks of k from `begin` to `end`, bin 0 excepted.
     void (*fold)(const Fold<T>&, const T* src, T* dst, bool backward, size_t begin, size_t end);
+    // Exchanges the blocks (i, j) and (j, i) of a complex matrix, transposed, for every j >= i. A block has
+    // kTransposeBlock rows, which are `stride` real numbers apart.
+    void (*transpose)(T* matrix, size_t side, size_t stride, size_t i);
     // dst[k] = scale * src[k] * by[k]
     void (*multiply)(const T* src, T* dst, size_t count, const T* by, Conjugate conjugate, T scale);
 };

@@ -16,6 +16,9 @@ StagePtr make_kernel(const Pass& pass, Isa isa);
 // The most tiles, in bytes, that one group of rows may fill when each row holds several lines.
 constexpr size_t kInterleavedBytes = 4 * MiB;
 
+// Scratch beyond this size is avoided even at the price of one more sweep.
+constexpr size_t kSpareBytes = 8 * MiB;
+
 // The ways to do so, among which make_kernel chooses.
 StagePtr make_direct(const Pass& pass, Isa isa);       // lines that fit a tile, in one sweep
 StagePtr make_two_step(const Pass& pass, Isa isa);     // one slab of long complex lines, in two sweeps

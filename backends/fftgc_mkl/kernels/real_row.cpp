@@ -19,12 +19,19 @@ public:
           complex_(make_kernel(pass.rows(Op::complex, 1, half_, false, pass.threads), isa)) {
         needs.include(complex_->needs, 1);
         needs.backward_scratch = packed_bytes_;
+        // Backward, the packed row can lie in the result instead of in scratch.
+        if (packed_bytes_ > kSpareBytes) {
+            in_result_ = make_kernel(pass.rows(Op::complex, 1, half_, true, pass.threads), isa);
+            needs.include(in_result_->needs, 0);
+            needs.backward_scratch = std::max(in_result_->needs.scratch, needs.scratch) - needs.scratch;
+        }
         coarse_.plan(2 * blocks_, needs);
         fine_.plan(2 * fine_count(), needs);
     }
 
     void commit() override {
         complex_->commit();
+        if (in_result_) in_result_->commit();
         const Roots<T> roots(4 * half_);
         T *coarse = coarse_.allocate(), *fine = fine_.allocate();
         for (size_t i = 0; i < blocks_; ++i) roots.write(2 * (1 + i * kBlock) + half_, coarse + 2 * i);
@@ -42,10 +49,11 @@ public:
             return fold(dst, dst, false);
         }
         const T* src = static_cast<const T*>(call.src);
-        T* packed = reinterpret_cast<T*>(call.scratch);
+        T* packed = static_cast<T*>(in_result_ ? call.dst : call.scratch);
         packed[0] = src[0] + src[2 * half_];
         packed[1] = src[0] - src[2 * half_];
         fold(src, packed, true);
+        if (in_result_) return in_result_->run({packed, packed, true, call.scale, nullptr, call.scratch});
         complex_->run(
             {packed, call.dst, true, call.scale, nullptr, call.scratch + packed_bytes_, call.followed});
     }
@@ -66,7 +74,7 @@ private:
     size_t half_, blocks_;
     int threads_;
     size_t packed_bytes_;
-    StagePtr complex_;
+    StagePtr complex_, in_result_;
     Table<T> coarse_, fine_;
 };
 

@@ -35,7 +35,7 @@ size_t tile_bytes(size_t n, bool is_real, Isa isa) {
 }
 
 template <class T>
-Sweeper<T>::Sweeper(const Batch& batch, Isa isa) : isa_(isa), simd_(simd<T>(isa)) {
+Sweeper<T>::Sweeper(const Batch& batch, Isa isa) : isa_(isa), simd_(simd<T>(isa)), deal_(batch.deal) {
     Line<T>& line = sweep_.line;
     sweep_.n = batch.n;
     sweep_.is_real = batch.op == Op::real || batch.op == Op::real_filter;
@@ -139,7 +139,9 @@ void Sweeper<T>::commit_slots() {
     const bool packed = line.n != sweep_.n;  // even points are real parts, and odd ones imaginary parts
     for (size_t j = 0; j < sweep_.n; ++j) add(signal, packed ? j : 2 * j, sweep_.is_real ? 1 : 2);
     const size_t bins = sweep_.is_real ? sweep_.n / 2 + 1 : sweep_.n;
-    for (size_t k = 0; k < bins; ++k) add(spectrum, 2 * (k < line.n ? line.place[k] : line.padded), 2);
+    for (size_t run = 0; run < deal_; ++run)
+        for (size_t k = run; k < bins; k += deal_)
+            add(spectrum, 2 * (k < line.n ? line.place[k] : line.padded), 2);
 }
 
 template <class T>

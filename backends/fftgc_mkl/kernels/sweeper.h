@@ -16,6 +16,7 @@ struct Batch {
     bool has_columns;
     size_t bytes;  // of the whole array, which says how far away it lives
     int threads;
+    size_t deal = 1;  // the bins of a line are dealt out in turn to that many consecutive runs
 };
 
 template <class T>
@@ -41,6 +42,7 @@ private:
     const Simd<T>& simd_;
     Sweep<T> sweep_{};
     int threads_;
+    size_t deal_;
     Table<T> twiddles_, chirp_, kernel_, fold_;
     Table<uint32_t> place_, signal_slots_, spectrum_slots_;
 };

@@ -2,7 +2,8 @@
 //
 // The first transforms the b columns of length a, multiplies by twiddles and writes the transposed matrix.
 // The second transforms the a columns of that, which leaves the bins in order. Out of place the matrix in
-// between lies in the result itself, and in place in scratch.
+// between lies in the result itself, and in place in scratch unless the matrix is made of squares.
+#include "../native/pool.h"
 #include "factor.h"
 #include "sweeper.h"
 
@@ -167,10 +168,69 @@ private:
     Twiddles<T> twiddles_;
 };
 
+// In place without scratch, for b a multiple of a. Both steps leave the matrix where it is, the second
+// dealing the bins of each row out to b / a runs. Transposing that many squares then sorts them.
+template <class T>
+class SquareSteps final : public Stage {
+public:
+    SquareSteps(const Pass& pass, Isa isa)
+        : simd_(simd<T>(isa)),
+          a_(square_side(pass.points())),
+          b_(pass.points() / a_),
+          threads_(pass.threads_for(a_)),
+          columns_(batch(pass, a_, 1, b_), isa),
+          rows_({Op::complex, b_, 1, a_, 1, false, pass.bytes(), threads_, b_ / a_}, isa),
+          twiddles_(a_, b_, simd_.width, needs) {
+        needs.include(columns_.needs, 0);
+        needs.include(rows_.needs, 0);
+        needs.scratch = std::max(columns_.needs.scratch, rows_.needs.scratch);
+    }
+
+    void commit() override {
+        twiddles_.commit(columns_);
+        rows_.commit();
+    }
+
+    // Backward, the same steps are undone in reverse order.
+    void run(const Call& call) const override {
+        T* data = static_cast<T*>(call.dst);
+        const Layout columns{0, 0, 2 * b_}, rows{0, 2 * b_, 0};
+        Operands<T> first{data, data, columns, columns, 1, b_, call.backward, 1};
+        first.twiddle_first = call.backward;
+        call.backward ? transpose(data) : columns_.run(first, call.scratch);
+        rows_.run({data, data, rows, rows, 1, a_, call.backward, T(call.scale)}, call.scratch);
+        call.backward ? columns_.run(first, call.scratch) : transpose(data);
+    }
+
+private:
+    void transpose(T* data) const {
+        // Bands get shorter towards the bottom, so each task takes one from either end.
+        const size_t bands = ceil_div(a_, kTransposeBlock), pairs = ceil_div(bands, 2);
+        parallel(threads_, b_ / a_ * pairs, [&](size_t begin, size_t end, int) {
+            for (size_t task = begin; task < end; ++task) {
+                T* square = data + 2 * a_ * (task / pairs);
+                const size_t upper = task % pairs, lower = bands - 1 - upper;
+                simd_.transpose(square, a_, 2 * b_, upper);
+                if (lower != upper) simd_.transpose(square, a_, 2 * b_, lower);
+            }
+        });
+    }
+
+    const Simd<T>& simd_;
+    size_t a_, b_;
+    int threads_;
+    Sweeper<T> columns_, rows_;
+    Twiddles<T> twiddles_;
+};
+
 }  // namespace
 
 StagePtr make_long_filter(const Pass& pass, Isa isa) { return make_stage<LongFilter>(pass, isa); }
 
-StagePtr make_two_step(const Pass& pass, Isa isa) { return make_stage<TwoStep>(pass, isa); }
+StagePtr make_two_step(const Pass& pass, Isa isa) {
+    const bool spare =
+        pass.in_place && pass.inner == 1 && pass.bytes() > kSpareBytes && square_side(pass.points());
+    return spare ? make_stage<SquareSteps>(pass, isa) : make_stage<TwoStep>(pass, isa);
+}
 
 }  // namespace fftgc::kernels

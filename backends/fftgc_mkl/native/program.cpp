@@ -24,7 +24,7 @@ Program::Program(std::vector<StagePtr> stages, std::array<Direction, 2> directio
         for (const Step& step : direction.steps) {
             const Needs& needs = stages_[step.stage]->needs;
             scratch = std::max(scratch, needs.scratch_for(step.backward));
-            direction.transient_bytes = std::max(direction.transient_bytes, needs.transient);
+            direction.transient_bytes += needs.transient;  // oneMKL keeps one pass's buffers during the next
         }
         direction.buffer_bytes = whole_lines(direction.buffer_bytes);
         const size_t total = direction.buffer_bytes + scratch;

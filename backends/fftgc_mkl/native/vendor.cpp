@@ -23,7 +23,12 @@ Needs vendor_needs(const dfti::Layout& layout) {
         const bool strided = layout.stride > 1 || axis + 1 < layout.lengths.size();
         needs.least += std::max(n / 64, rough) * item;
         needs.held += (rough == 1 ? 2 * n : 3 * padded) * item;
-        needs.transient += (rough == 1 ? n : 2 * padded) * item + (strided ? 256 * n : 0);
+        needs.transient += (rough == 1 ? n : 2 * padded) * item + (strided ? 512 * n : 0);
+    }
+    if (layout.lengths.size() > 1) {
+        size_t slice = item;
+        for (size_t axis = 1; axis < layout.lengths.size(); ++axis) slice *= layout.lengths[axis];
+        needs.transient += 4 * slice;
     }
     needs.transient += layout.threads > 1 ? layout.threads * MiB : 16 * KiB;
     needs.transient *= layout.lengths.size() > 1 ? layout.threads : 1;
