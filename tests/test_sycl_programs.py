@@ -65,9 +65,9 @@ def run(program, queue, x, result, backward=False, scale=1.0, response=None):
     factors = None if response is None else adapter.view(adapter.from_host(response, queue))
     area = adapter.view(work) if nbytes else None
     program.execute(adapter.view(src), adapter.view(dst), backward, scale, factors, area, queue)
-    assert (work.asnumpy()[nbytes:] == 255).all()
-    assert dst is src or np.array_equal(src.asnumpy(), x)
-    return dst.asnumpy()
+    assert (adapter.to_host(work)[nbytes:] == 255).all()
+    assert dst is src or np.array_equal(adapter.to_host(src), x)
+    return adapter.to_host(dst)
 
 
 def assert_close(actual, expected, double):

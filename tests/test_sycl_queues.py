@@ -43,6 +43,11 @@ def put(x, queue):
     return adapter_of("dpnp").from_host(x, SyclQueue(queue))
 
 
+def get(x):
+    """Unlike ``asnumpy``, this is safe while other threads run kernels on the CPU device."""
+    return adapter_of("dpnp").to_host(x)
+
+
 def slowly(dpnp, x):
     """``x`` again, by dpnp operations that are still running when this returns."""
     ones = dpnp.ones((500, 500), dtype="f4", sycl_queue=x.sycl_queue)
@@ -109,7 +114,7 @@ def test_a_thousand_short_lived_queues_leave_the_registry_empty(dpctl, device, c
         x = put(X, dpctl.SyclQueue())
         cycle = [fftgc.plan_fft(x, 1)]
         cycle.append(cycle)
-        assert_close((cycle[0] * x[::-1]).asnumpy(), SPECTRUM[::-1])
+        assert_close(get(cycle[0] * x[::-1]), SPECTRUM[::-1])
 
     fftgc.memory.set_cache_limit(cache, device)
     before, known_to_dpctl = fftgc.memory.stats(device), len(SequentialOrderManager._map.get())
@@ -163,7 +168,7 @@ def test_threads_stage_and_scale_on_one_queue(dpnp):
 
     def work(_):
         out = dpnp.empty((4, 96), dtype=X.dtype)[:, ::2]
-        assert_close(plan(x[::-1], out=out).asnumpy(), 2j * SPECTRUM[::-1])
+        assert_close(get(plan(x[::-1], out=out)), 2j * SPECTRUM[::-1])
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(200)))

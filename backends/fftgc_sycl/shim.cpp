@@ -189,8 +189,8 @@ class Runner {
         last_call = "blas::omatcopy_batch";
         if (stage.inner == 1) {  // the matrices are contiguous vectors, so this is one plain copy
             const Int length = rows * columns;
-            blas::omatcopy(program.queue, mkl::transpose::nontrans, count, length, T(factor), src, length, dst,
-                           length)
+            blas::omatcopy(program.queue, mkl::transpose::nontrans, count, length, T(factor), src, length,
+                           dst, length)
                 .wait_and_throw();
             return;
         }
@@ -227,12 +227,13 @@ class Runner {
             const Int slabs = std::min(stage.tile_outer, stage.outer - slab);
             for (Int column = 0; column < stage.inner; column += stage.tile_inner) {
                 const Int columns = std::min(stage.tile_inner, stage.inner - column);
-                transpose(slabs, stage.src_length, columns, 1, src + slab * stage.src_length * stage.inner + column,
-                          stage.inner, src_tile, stage.src_length);
+                const In* from = src + slab * stage.src_length * stage.inner + column;
+                Out* to = dst + slab * stage.dst_length * stage.inner + column;
+                transpose(slabs, stage.src_length, columns, 1, from, stage.inner, src_tile, stage.src_length);
                 if (stage.clear_edges) clear_edges(reinterpret_cast<Real*>(src_tile), slabs * columns);
                 compute(src_tile, dst_tile);
-                transpose(slabs, columns, stage.dst_length, scale, dst_tile, stage.dst_length,
-                          dst + slab * stage.dst_length * stage.inner + column, stage.inner);
+                transpose(slabs, columns, stage.dst_length, scale, dst_tile, stage.dst_length, to,
+                          stage.inner);
             }
         }
     }
@@ -257,7 +258,8 @@ class Runner {
         const Axis &batch = axis[0], &rows = axis[1], &row = axis[2];
         const auto side = row.response_stride ? mkl::side::left : mkl::side::right;
         mkl::blas::dgmm_batch(program.queue, side, row.length, rows.length, src, rows.stride, batch.stride,
-                              response, 1, batch.response_stride, dst, rows.stride, batch.stride, batch.length)
+                              response, 1, batch.response_stride, dst, rows.stride, batch.stride,
+                              batch.length)
             .wait_and_throw();
     }
 

@@ -6,6 +6,7 @@ that manager, calls dpnp's kernels directly, and finishes each one before it ret
 """
 
 import atexit
+import contextlib
 import math
 import os
 import threading
@@ -43,6 +44,14 @@ class _HostBlock(dpctl.memory.MemoryUSMHost):
 
 
 _BLOCKS = {"device": _DeviceBlock, "shared": _SharedBlock, "host": _HostBlock}
+
+_cpu_turn = threading.RLock()
+_no_turn = contextlib.nullcontext()
+
+
+def _turn(native: Any) -> contextlib.AbstractContextManager[Any]:
+    """Intel's CPU runtime can deadlock when several threads wait for its kernels, so ours take turns."""
+    return _cpu_turn if native.sycl_device.is_cpu else _no_turn
 
 
 class SyclDevice(Device):
@@ -82,10 +91,10 @@ class SyclQueue(Queue):
         _refuse_after_fork()
         # ``queue.wait`` alone is not enough: it misses the host tasks that another thread's wait has taken.
         manager = SequentialOrderManager._map.get().get(self.native)
-        if manager is not None:
-            for event in manager.submitted_events:
+        with _turn(self.native):
+            for event in () if manager is None else manager.submitted_events:
                 event.wait()
-        self.native.wait()
+            self.native.wait()
 
 
 def _name_of(device: Any) -> str:
@@ -114,8 +123,9 @@ class _Kernels:
             self._running[call] = thread
             if self._exiting not in (None, thread):
                 raise SystemExit  # which ends a thread silently
-            for event in kernel(first, second, queue):
-                event.wait()
+            with _turn(queue):
+                for event in kernel(first, second, queue):
+                    event.wait()
         finally:
             self._running.pop(call, None)
 
@@ -231,7 +241,8 @@ class DpnpAdapter(Adapter):
         result = np.empty(x.shape, x.dtype)
         if result.size:
             self.copy(dense, x)
-            dense.get_array().usm_data.copy_to_host(result.reshape(-1).view(np.uint8))
+            with _turn(x.sycl_queue):
+                dense.get_array().usm_data.copy_to_host(result.reshape(-1).view(np.uint8))
         return result
 
     def from_host(self, x: np.ndarray, queue: Queue) -> Array:
@@ -239,7 +250,8 @@ class DpnpAdapter(Adapter):
         if x.size:
             # dpctl asks for a writable buffer, though it only reads it.
             data = np.require(x, requirements="W").reshape(-1).view(np.uint8)
-            result.get_array().usm_data.copy_from_host(data)
+            with _turn(queue.native):
+                result.get_array().usm_data.copy_from_host(data)
         return result
 
     def continue_on(self, native: Any, x: Array) -> Array:
