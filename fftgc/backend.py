@@ -170,6 +170,10 @@ class Queue:
         """False once the caller has destroyed the context, and with it whatever was committed there."""
         return True
 
+    def idle(self) -> bool:
+        """Whether every queue that fftgc has used in this queue's context is idle."""
+        return True
+
 
 class Program(ABC):
     """A schedule bound to a context or queue. Making one is cheap and acquires nothing.
@@ -182,6 +186,8 @@ class Program(ABC):
     held = 0  # and at most this many. ``commit`` replaces the bound with what it measured.
     work = (0, 0)  # bytes of work area that a forward and a backward call need; ``commit`` may correct it
     transient = (0, 0)  # bytes that the vendor takes by itself during such a call
+
+    stalls = False  # ``destroy`` waits for the whole device, so only the reaper calls it without need
 
     def __init__(self, schedule: Schedule, queue: Queue) -> None:
         self.schedule = schedule
@@ -206,7 +212,7 @@ class Program(ABC):
         """
 
     def quiet(self) -> bool:
-        """Whether ``destroy`` would return without stalling anybody."""
+        """Whether ``destroy`` would now hold up no other thread. May wait for that to be so."""
         return True
 
     @abstractmethod

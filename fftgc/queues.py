@@ -19,7 +19,7 @@ def queue_of(x: Any) -> Any:
 
 
 def continue_on(queue: Any, *arrays: Any) -> Any:
-    """Make ``queue`` wait for the work submitted so far, without making the host wait.
+    """Make ``queue`` wait for the work submitted so far. On CUDA the host does not wait; on SYCL it does.
 
     The arrays' memory stays safe until ``queue`` is done with it, so they and the old queue may be dropped
     at once. Returns the arrays as usable on ``queue``: one array by itself, or several as a tuple.

@@ -30,6 +30,14 @@ def vendor(request):
     return target
 
 
+@pytest.fixture
+def gpu():
+    require("cufft")
+    target = Target("cufft")
+    fftgc.memory.reclaim(target.device)
+    return target
+
+
 @pytest.fixture(autouse=True)
 def default_limits():
     yield

@@ -51,6 +51,7 @@ class Device(backend.Device):
         self.work = 0  # bytes of work area for each point of the length
         self.pool = 0  # unused bytes in the array library's pool
         self.busy = False  # a destroy would stall
+        self.stalls = False  # and finding out whether it would may take a while
         self.hook = lambda call: None  # runs inside each vendor call
         self.programs = []  # every one that began a commit
         self.calls = []
@@ -140,6 +141,7 @@ class Program(PortableProgram):
         self.taken = self.destroys = 0
         self.ready = False
         self.running = []
+        self.stalls = self.device.stalls
 
     def commit(self):
         self.device.programs.append(self)

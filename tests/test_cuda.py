@@ -7,18 +7,9 @@ import numpy as np
 import pytest
 
 import fftgc
-from fftgc.planner import schedule
-from support import Target, double, filtered, random, require, run_python, wait_until
+from support import double, filtered, random, require, run_python, wait_until
 
-AWKWARD = (64, 10007)  # a shape whose transform needs a work area
-
-
-@pytest.fixture
-def gpu():
-    require("cufft")
-    target = Target("cufft")
-    fftgc.memory.reclaim(target.device)
-    return target
+AWKWARD = (64, 10007)  # needs a work area, and is too small to be given a kernel
 
 
 @pytest.fixture
@@ -339,41 +330,3 @@ def test_a_forked_child_is_told_to_spawn(gpu):
         os.wait()
     """)
     assert "spawn" in output and "[2. 0.]" in output
-
-
-KERNEL_SHAPES = [
-    *((37, n) for n in (2, 7, 64, 128, 512, 1024, 2048, 4096, 8192, 360, 1001)),
-    *((3, n, 21) for n in (5, 32, 256, 1000, 1024, 6000, 8192)),
-]
-
-
-@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-@pytest.mark.parametrize("shape", KERNEL_SHAPES, ids=str)
-def test_every_candidate_route(gpu, monkeypatch, shape, dtype):
-    values, response = random(shape, dtype), random(shape[1:], dtype)[None]
-    x = gpu.put(values)
-    for filters, inplace in ((False, False), (False, True), (True, False)):
-        make = fftgc.plan_fft_ if inplace else fftgc.plan_fft
-        plan = fftgc.plan_filter(x, response, 1) if filters else make(x, 1)
-        problem = plan._op.problem(plan._op.c_order, inplace)
-        for candidate in schedule.candidates(problem, plan._op.backend.rules):
-            fftgc.memory.reclaim(x)
-            with monkeypatch.context() as patch:
-                patch.setattr(schedule, "by_rule", lambda *args, chosen=candidate: chosen)
-                y = plan * x.copy()
-            (handle,) = plan.descriptor._lease.handles
-            if all(step.route != "callback" for step in candidate.backward):  # cuFFT may refuse those
-                assert handle.program.schedule == candidate
-            gpu.check(y, filtered(values, response, (1,)) if filters else np.fft.fft(double(values), axis=1))
-            if not filters:
-                gpu.check(plan.inv * y, values)
-
-
-def test_a_refused_compile_falls_back_to_cufft(gpu, monkeypatch):
-    from fftgc_cufft import launches
-
-    monkeypatch.setattr(launches, "transform_macros", lambda *args: (("REAL", "not a type"),))
-    values, response = random((8, 256)), random(256)
-    plan = fftgc.plan_filter(gpu.put(values), response, 1)
-    gpu.check(plan * gpu.put(values), filtered(values, response, (1,)))
-    assert "kernel" not in plan.explain()

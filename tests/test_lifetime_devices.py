@@ -152,6 +152,16 @@ def test_the_reaper_is_one_daemon_that_survives_a_failed_destroy(caplog):
         assert [thread.daemon for thread in threading.enumerate() if thread.name == "fftgc-reaper"] == [True]
 
 
+def test_only_the_reaper_waits_for_a_device_that_a_destroy_stalls(device):
+    device.stalls = True
+    memory.set_cache_limit(0, device.name)
+    fftgc.plan_fft(device.signal(8)).close()
+    assert_transforms(device.signal(9))
+    assert not {"quiet", "destroy"} & set(device.calls)
+    device.allocator.tend()
+    assert device.stats().handles == 0
+
+
 def test_the_reaper_gives_freed_memory_back_once_things_are_calm(monkeypatch):
     monkeypatch.setattr(allocator, "TRIM_DELAY", 0.01)
     with fake_device(reaped=True, keeps_freed=True, idle_seconds=0.01) as device:

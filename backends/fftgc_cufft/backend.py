@@ -1,5 +1,6 @@
 """Finds cuFFT and the GPUs."""
 
+from cuda.bindings import driver
 from nvmath.bindings import cufft
 
 from fftgc.backend import Backend, Program, Queue, Schedule
@@ -11,15 +12,19 @@ from fftgc_cufft.rules import CufftRules, kernels_wanted
 
 class CufftBackend(Backend):
     name = "cufft"
+    rules: CufftRules
 
     def __init__(self) -> None:
-        self.rules = CufftRules(kernels_wanted())
         try:
             call("cuInit", 0)
         except Exception as error:  # the bindings have their own errors for a library that is missing
             raise BackendUnavailableError(
                 f"no NVIDIA GPU with a working driver was found: {error}"
             ) from error
+        limit = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+        devices = [call("cuDeviceGet", index) for index in range(call("cuDeviceGetCount"))]
+        shared = min((call("cuDeviceGetAttribute", limit, device) for device in devices), default=0)
+        self.rules = CufftRules(kernels_wanted(), shared)
         try:
             self.version = cufft.get_version()
         except Exception as error:
@@ -36,4 +41,4 @@ class CufftBackend(Backend):
         return f"cuFFT {self.version // 1000}.{self.version % 1000 // 100}.{self.version % 100}", devices
 
     def program(self, schedule: Schedule, queue: Queue) -> Program:
-        return CufftProgram(schedule, queue)
+        return CufftProgram(schedule, queue, self.rules)

@@ -2,10 +2,12 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-SHARED_BYTES = 96 << 10  # for one block; what every card since Turing's successors offers
-MIN_COLUMN_BYTES = 32  # one memory sector
+Mode = Literal["transform", "filter", "rfilter", "chirp"]
+SHARED_BYTES = 96 << 10  # the most that a block takes, except for a chirp, which takes what the card has
+REGISTERS = 65536  # of a multiprocessor
+SECTOR = 32  # bytes: the least that memory delivers
 
 
 class Geometry(NamedTuple):
@@ -17,11 +19,12 @@ class Geometry(NamedTuple):
     lines: int
     blocks: int
     columns: bool
+    mode: Mode = "transform"
     ahead: int = 0
 
     @property
     def pitch(self) -> int:
-        if len(self.radices) == 1:
+        if len(self.radices) == 1 and self.mode != "rfilter":
             return 0
         return self.length + self.length // min(self.radices[0], self.radices[-1])
 
@@ -33,36 +36,50 @@ def radices(n: int, largest: int) -> tuple[int, ...] | None:
         return ()
     options = []
     for radix in range(2, min(n, largest) + 1):
-        if n % radix == 0 and radix not in (17, 19, 23, 29, 31):
+        if n % radix == 0 and all(radix % prime for prime in (17, 19, 23, 29, 31, 37)):
             rest = radices(n // radix, radix)
             if rest is not None:
                 options.append((radix, *rest))
     return min(options, key=lambda option: (len(option), option[0], -option[-1]), default=None)
 
 
-@functools.cache
-def one_pass(n: int, itemsize: int, columns: bool) -> Geometry | None:
-    factors = radices(n, 32 if itemsize == 8 else 16) if 1 < n <= SHARED_BYTES // itemsize else None
+def _stages(n: int, itemsize: int, columns: bool) -> tuple[int, ...] | None:
+    largest = 16 if itemsize == 16 else 40 if columns else 32
+    # The threads of a row must read whole sectors together, so a short row gets small radices.
+    factors = (not columns and radices(n, max(2, min(largest, n // 8)))) or radices(n, largest)
+    # With the smallest in the middle, the way back through a filter can reuse the roots of the way there.
+    return factors and (factors[0], *factors[:0:-1])
+
+
+@functools.lru_cache(maxsize=4096)
+def one_pass(
+    n: int, itemsize: int, columns: bool, mode: Mode = "transform", shared: int = SHARED_BYTES
+) -> Geometry | None:
+    factors = _stages(n, itemsize, columns) if 1 < n <= shared // itemsize else None
     if not factors:
         return None
     threads = n // factors[0]
-    if columns:
-        lines = max(128 // itemsize, 1 << (128 // threads).bit_length() - 1 if threads <= 128 else 1)
-    else:
-        lines = max(1, 128 // threads)
-    fewest = MIN_COLUMN_BYTES // itemsize if columns else 1
-    held = max(-(-n // radix // threads) * radix for radix in factors)
-    registers = min(255, held * itemsize // 4 * 3 // 2 + 32)
-    while lines >= fewest:
-        shape = Geometry(n, factors, threads, lines, 1, bool(columns))
-        size = threads * lines
-        if shape.pitch * lines * itemsize <= SHARED_BYTES and size <= 1024 and size * registers <= 65536:
-            return shape._replace(blocks=max(1, min(65536 // (size * registers), 1024 // size, 16)))
+    if factors[0] > 32 and len(factors) == 2:
+        threads = factors[0]  # or each thread would hold two large butterflies
+    lines = (
+        max(128 // itemsize, 128 // (1 << (threads - 1).bit_length())) if columns else max(1, 128 // threads)
+    )
+    data = max(-(-n // radix // threads) * radix for radix in factors) * itemsize // 4
+    fewest_registers = data + 16
+    registers = min(255, data + (32 + data // 2 if mode == "transform" else 40 + data))
+    while lines >= (SECTOR // itemsize if columns else 1):
+        shape, size = Geometry(n, factors, threads, lines, 1, columns, mode), threads * lines
+        if shape.pitch * lines * itemsize <= shared and size <= 1024 and size * fewest_registers <= REGISTERS:
+            # One block alone leaves memory idle while it computes, so two are worth a squeeze.
+            blocks = max(
+                REGISTERS // (size * registers), min(2, REGISTERS // (size * (fewest_registers + 4))), 1
+            )
+            return shape._replace(blocks=min(blocks, 1024 // size, 16))
         lines //= 2
     return None
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def two_passes(n: int, itemsize: int) -> tuple[Geometry, Geometry] | None:
     """Column geometries for the two factors of a line that is too long for one pass."""
     options = []
@@ -72,3 +89,20 @@ def two_passes(n: int, itemsize: int) -> tuple[Geometry, Geometry] | None:
             if a and b:
                 options.append((a, b))
     return min(options, key=lambda pair: (sum(len(g.radices) for g in pair), pair[1].length), default=None)
+
+
+def chirp(n: int, itemsize: int, shared: int) -> Geometry | None:
+    """For rows of any length. They are padded to one of a few, so that few kernels are ever compiled."""
+    power = 1 << (2 * n - 1).bit_length()
+    for padded in (power // 8 * 5, power // 4 * 3, power):
+        if padded >= 2 * n and (shape := one_pass(padded, itemsize, False, "chirp", shared)):
+            return shape
+    return None
+
+
+def is_awkward(n: int) -> bool:
+    """Whether cuFFT takes the length as a convolution, which it does for a prime factor above 127."""
+    for factor in range(2, 128):
+        while n % factor == 0:
+            n //= factor
+    return n > 1

@@ -44,7 +44,7 @@ def precision(itemsize: int) -> compiler.Macros:
     return (("REAL", "float" if itemsize == 8 else "double"),)
 
 
-def transform_macros(shape: Geometry, itemsize: int, filters: bool, twist: int) -> compiler.Macros:
+def transform_macros(shape: Geometry, itemsize: int, twist: int) -> compiler.Macros:
     values = {
         "LENGTH": shape.length,
         "RADICES": ", ".join(map(str, shape.radices)),
@@ -54,7 +54,7 @@ def transform_macros(shape: Geometry, itemsize: int, filters: bool, twist: int) 
         "AHEAD": shape.ahead,
         "PITCH": shape.pitch,
         "COLUMNS": int(shape.columns),
-        "FILTER": int(filters),
+        "MODE": shape.mode.upper(),
         "TWIST": twist,
     }
     return (*precision(itemsize), *values.items())
@@ -134,9 +134,9 @@ def transpose(
     return _sweep(itemsize, f"tiles_{kind}", tiles, [*shape, *src, *dst])
 
 
-def transform(shape: Geometry, itemsize: int, filters: bool, twist: int, fixed: Sequence[int]) -> Launch:
+def transform(shape: Geometry, itemsize: int, twist: int, fixed: Sequence[int]) -> Launch:
     """``fixed`` is the rest of ``Arguments`` in fft.cu, from ``backward`` on."""
-    function = _function(_TRANSFORM, transform_macros(shape, itemsize, filters, twist), "transform")
+    function = _function(_TRANSFORM, transform_macros(shape, itemsize, twist), "transform")
     shared = shape.pitch * shape.lines * itemsize
     attribute = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
     call("cuFuncSetAttribute", function, attribute, shared)

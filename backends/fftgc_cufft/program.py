@@ -5,8 +5,10 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from fftgc.backend import Program, Queue, Schedule
-from fftgc_cufft import probe
+from fftgc.backend import Program, Schedule
+from fftgc_cufft import sentinel
+from fftgc_cufft.chirp import Chirp, ChirpTable
+from fftgc_cufft.rules import CufftRules
 from fftgc_cufft.stages import Recipe, Stage, aligned
 from fftgc_cufft.vendor import VendorPlan
 
@@ -22,11 +24,16 @@ def _free_bytes() -> int:
 class CufftProgram(Program):
     """The work area holds the spectrum between passes, then a pass's own scratch, then cuFFT's."""
 
-    def __init__(self, schedule: Schedule, queue: Queue) -> None:
+    def __init__(self, schedule: Schedule, queue: Any, rules: CufftRules) -> None:
         super().__init__(schedule, queue)
-        self._recipes = [[Recipe(step, schedule.problem) for step in steps] for steps in schedule[1:]]
+        self._recipes = [[Recipe(step, schedule.problem, rules) for step in steps] for steps in schedule[1:]]
         everything = self._recipes[0] + self._recipes[1]
-        self._plans = {shape: VendorPlan(shape) for recipe in everything for shape in recipe.shapes}
+        self._plans: dict[Any, Any] = {
+            shape: ChirpTable(shape, queue.stream) if isinstance(shape, Chirp) else VendorPlan(shape)
+            for recipe in everything
+            for shape in recipe.shapes
+        }
+        self.stalls = bool(self._plans)
         self._scratch_at = aligned(schedule.work_bytes(False)), aligned(schedule.work_bytes(True))
         self._stages: list[list[tuple[Stage, int, int, bool]]] = []
         # The plan, in a direction that is one cuFFT call and nothing else.
@@ -59,6 +66,7 @@ class CufftProgram(Program):
     def commit(self) -> None:
         with self.queue.current():
             with _measuring:
+                sentinel.prepare(self.queue.scope)
                 before = _free_bytes()
                 for plan in self._plans.values():
                     plan.commit()
@@ -89,7 +97,13 @@ class CufftProgram(Program):
             )
 
     def quiet(self) -> bool:
-        return not self._plans or not self.queue.alive() or probe.is_idle(self.queue)
+        if not self._plans or not self.queue.alive():
+            return True
+        if not self.queue.idle():
+            return False
+        with self.queue.current():
+            sentinel.wait_for_device(self.queue.scope)  # for the streams that fftgc has never seen
+        return True
 
     def destroy(self) -> None:
         if not self._plans or not self.queue.alive():
@@ -97,7 +111,7 @@ class CufftProgram(Program):
         with self.queue.current():
             self._destroy(list(self._plans.values()))
 
-    def _destroy(self, plans: list[VendorPlan]) -> None:
+    def _destroy(self, plans: list[VendorPlan | ChirpTable]) -> None:
         """One failure does not spare the rest."""
         if plans:
             try:

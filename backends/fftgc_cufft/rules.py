@@ -11,6 +11,7 @@ LARGE_CALL = 2 << 20  # bytes: enough work to hide a launch
 WORTH_COMPILING = 1 << 20  # elements. Filters of a power of two are few, and are compiled at any size.
 ONE_PASS = 4096  # cuFFT takes several passes over longer lines, and a callback then slows it down
 WIDE = 16  # columns that fill a tile of the transpose
+SHORT_ROW = 32  # shorter rows have too few threads each to read whole sectors
 MAX_LINES = 1 << 31
 
 
@@ -21,29 +22,39 @@ def kernels_wanted() -> bool:
     return setting != "0"
 
 
-def geometries(step: Pass, itemsize: int) -> tuple[geometry.Geometry, ...] | None:
-    """One geometry for each launch of the transform kernel that the pass takes."""
-    if step.op not in ("c2c", "filter") or len(step.lengths) > 1 or step.size // 2 >= MAX_LINES:
-        return None
-    n = step.lengths[0]
-    if step.op == "filter" and n * step.response[1] >= 1 << 31:
-        return None
-    if single := geometry.one_pass(n, itemsize, step.inner > 1):
-        return (single,)
-    wide = step.inner * itemsize >= 2 * geometry.MIN_COLUMN_BYTES
-    return geometry.two_passes(n, itemsize) if wide and step.op == "c2c" else None
-
-
 class CufftRules(Rules):
     rank = 3
     fragile_c2r = True
 
-    def __init__(self, kernels: bool = True) -> None:
+    def __init__(self, kernels: bool = True, shared_bytes: int = geometry.SHARED_BYTES) -> None:
         self.kernels = kernels
+        self.shared_bytes = shared_bytes  # the most shared memory that a block can have
+
+    def geometries(self, step: Pass, itemsize: int) -> tuple[geometry.Geometry, ...]:
+        """One for each launch of the transform kernel that the pass takes; none if the kernel cannot."""
+        n, columns = step.lengths[0], step.inner > 1
+        shared = min(self.shared_bytes, geometry.SHARED_BYTES)
+        if len(step.lengths) > 1 or step.size // 2 >= MAX_LINES or step.op in ("r2c", "c2r"):
+            return ()
+        if step.op == "c2c":
+            single = geometry.one_pass(n, itemsize, columns, "transform", shared)
+            if single is None and step.inner * itemsize >= 2 * geometry.SECTOR:
+                return geometry.two_passes(n, itemsize) or ()
+            if single is None and not columns:
+                single = geometry.chirp(n, itemsize, self.shared_bytes)
+        elif n * step.response[1] >= 1 << 31 or (not columns and step.response[1] != 1):
+            return ()
+        elif step.op == "filter":
+            single = geometry.one_pass(n, itemsize, columns, "filter", shared)
+        else:
+            single = (
+                None if columns or n % 2 else geometry.one_pass(n // 2, itemsize, False, "rfilter", shared)
+            )
+        return (single,) if single else ()
 
     def allows(self, step: Pass, problem: Problem) -> bool:
         if step.route == "kernel":
-            return self.kernels and geometries(step, problem.itemsize) is not None
+            return self.kernels and bool(self.geometries(step, problem.itemsize))
         if step.op not in ("c2c", "r2c", "c2r"):
             return False
         if step.route == "tiled":
@@ -66,13 +77,17 @@ class CufftRules(Rules):
         reused, large = problem.effort != "once", step.size >= WORTH_COMPILING
         binary = all(n & (n - 1) == 0 for n in step.lengths)
         if step.op in ("filter", "rfilter"):
-            return "kernel" if reused and (large or binary) and allows("kernel") else None
+            coalesced = step.inner > 1 or step.lengths[0] >= SHORT_ROW
+            return "kernel" if reused and (large or binary) and coalesced and allows("kernel") else None
         n, compiles = max(step.lengths), reused and large
-        # cuFFT has no call for a middle axis, and is slow on long strided lines of most lengths.
-        if step.inner > 1 and (step.outer > 1 or (n > ONE_PASS and not binary and step.inner >= WIDE)):
+        # cuFFT has no call for a middle axis, and is slow on long strided lines.
+        if step.inner > 1 and (step.outer > 1 or (n > ONE_PASS and step.inner >= WIDE)):
             if len(step.lengths) > 1:
                 return None
             return "kernel" if compiles and allows("kernel") else "tiled"
+        slow = geometry.is_awkward(n) if step.inner == 1 else n > ONE_PASS // 4 and not binary
+        if compiles and slow and allows("kernel"):
+            return "kernel"
         # Elsewhere it is as fast as a copy, and all that can be saved is the sweep that scales the inverse.
         if compiles and binary and step.scaled and step.backward:
             if n >= (ONE_PASS if step.inner == 1 else ONE_PASS // 4) and allows("kernel"):

@@ -5,7 +5,9 @@ from collections.abc import Callable
 
 from fftgc.backend import Pass, Problem
 from fftgc_cufft import launches
-from fftgc_cufft.rules import geometries
+from fftgc_cufft.chirp import Chirp, ChirpTable
+from fftgc_cufft.geometry import Geometry
+from fftgc_cufft.rules import CufftRules
 from fftgc_cufft.vendor import Shape, VendorPlan
 
 # (src, dst, scale, response, scratch, stream), all addresses but the scale
@@ -26,18 +28,18 @@ def _even_part(total: int, most: int) -> int:
 class Recipe:
     """What a pass needs, which is known without the GPU, and how to build it."""
 
-    def __init__(self, step: Pass, problem: Problem) -> None:
+    def __init__(self, step: Pass, problem: Problem, rules: CufftRules) -> None:
         self.step, self.itemsize = step, problem.itemsize
         self.inverse_scale = 1 / math.prod(problem.shape[axis] for axis in problem.dims)
         self.direction = 1 if step.backward else -1
         self.aliased = step.src == step.dst or (problem.inplace and (step.src, step.dst) == ("src", "dst"))
         self.bins = math.prod(step.lengths[:-1]) * (step.lengths[-1] // 2 + 1)
-        self.shapes: list[Shape] = []  # the cuFFT plans
+        self.shapes: list[Shape | Chirp] = []  # of the cuFFT plans and the tables
         self.one_call = False
         self.scratch = 0  # bytes, which come before cuFFT's work area
         self.build: Callable[..., Stage] = self._sweep
         if step.route == "kernel":
-            self._plan_kernel()
+            self._plan_kernel(rules.geometries(step, self.itemsize))
         elif step.route == "tiled":
             self._plan_tiled()
         elif step.op in ("c2c", "r2c", "c2r"):
@@ -62,9 +64,10 @@ class Recipe:
     def _plan_vendor(self) -> None:
         step = self.step
         batch = step.inner if step.inner > 1 else step.outer
-        self.shapes = [Shape(step.op, self.itemsize, step.lengths, batch, step.inner)]
-        if step.route == "callback":
-            self.shapes.append(self.shapes[0]._replace(scale=self.inverse_scale))
+        shape = Shape(step.op, self.itemsize, step.lengths, batch, step.inner)
+        self.shapes = (
+            [shape, shape._replace(scale=self.inverse_scale)] if step.route == "callback" else [shape]
+        )
         self.one_call = 1 in (step.outer, step.inner)
         self.build = self._vendor
 
@@ -140,23 +143,29 @@ class Recipe:
 
         return stage
 
-    def _plan_kernel(self) -> None:
+    def _plan_kernel(self, geometries: tuple[Geometry, ...]) -> None:
         step = self.step
-        self.geometries = geometries(step, self.itemsize) or ()
+        self.geometries = geometries
         self.build = self._one_pass if len(self.geometries) == 1 else self._two_passes
         self.tile = step.outer, step.inner
+        if geometries[0].mode == "chirp":
+            self.shapes = [Chirp(self.itemsize, step.lengths[0], geometries[0].length)]
         if len(self.geometries) == 2 and self.aliased:
             slab = step.lengths[0] * step.inner * self.itemsize
             self.tile = _even_part(step.outer, TILE_BYTES // slab), step.inner
             self.scratch = aligned(self.tile[0] * slab)
 
-    def _one_pass(self) -> Stage:
+    def _one_pass(self, table: ChirpTable | None = None) -> Stage:
         step, inner = self.step, self.step.inner
-        fixed = [step.backward, step.outer * inner, 1, inner, step.lengths[0] * inner, 0, inner, 0, inner]
-        response = step.response or (0, 0, 0)
-        return launches.transform(
-            self.geometries[0], self.itemsize, step.op == "filter", 0, [*fixed, *response]
+        line = step.lengths[0] // 2 if step.op == "rfilter" else step.lengths[0]
+        fixed = [step.backward, step.outer * inner, 1, inner, line * inner, 0, inner, 0, inner]
+        launch = launches.transform(
+            self.geometries[0], self.itemsize, 1, [*fixed, *(step.response or (0, 0, 0))]
         )
+        if table is None:
+            return launch
+        address = table.address
+        return lambda src, dst, scale, response, scratch, stream: launch(src, dst, scale, address, 0, stream)
 
     def _two_passes(self) -> Stage:
         """With n = p q: transforms of length p at stride q, stored as rows, then of length q at stride p."""
@@ -171,8 +180,8 @@ class Recipe:
             slabs.append(
                 (
                     o * n * inner * self.itemsize,
-                    launches.transform(first, self.itemsize, False, n, [*one, 0, 0, 0]),
-                    launches.transform(second, self.itemsize, False, 0, [*two, 0, 0, 0]),
+                    launches.transform(first, self.itemsize, n, [*one, 0, 0, 0]),
+                    launches.transform(second, self.itemsize, 1, [*two, 0, 0, 0]),
                 )
             )
 

@@ -10,6 +10,7 @@ from nvmath.bindings import cufft
 
 from fftgc.errors import BackendError
 from fftgc_cufft import compiler, launches
+from fftgc_cufft.geometry import is_awkward
 
 _TYPES = {
     ("c2c", 8): "C2C",
@@ -35,13 +36,9 @@ class Shape(NamedTuple):
         """The least and the most that the plan holds outside its work area."""
         least = most = _SMALL_TABLES
         for n in self.lengths:
-            rest = n
-            for factor in range(2, 128):
-                while rest % factor == 0:
-                    rest //= factor
-            # A length with a larger prime factor is a convolution, of twice the length or more.
-            least += 0 if rest == 1 else self.itemsize * n
-            most += self.itemsize * (min(2 * n, 1 << 20) if rest == 1 else 3 << (2 * n - 1).bit_length())
+            awkward = is_awkward(n)  # then it is a convolution, of twice the length or more
+            least += self.itemsize * n * awkward
+            most += self.itemsize * (3 << (2 * n - 1).bit_length() if awkward else min(2 * n, 1 << 20))
         return least, most
 
 

@@ -4,7 +4,9 @@ import contextlib
 import functools
 import os
 import sys
+import time
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from cuda.bindings import driver
@@ -32,6 +34,18 @@ class Context:
         self.handle = handle
         self.id = call("cuCtxGetId", handle)
         self.device = f"cuda:{index}"
+        # The streams that fftgc has run on, each with a weak reference to what keeps it from being destroyed.
+        self.streams: dict[int, Callable[[], Any]] = {0: lambda: True}
+
+    def remember(self, stream: int, owner: Any) -> None:
+        known = self.streams.get(stream)
+        if (known and known()) or type(owner).__name__ == "ExternalStream":  # which may go at any time
+            return
+        if len(self.streams) % 64 == 0:
+            for old, alive in self.streams.copy().items():
+                if not alive():
+                    self.streams.pop(old, None)
+        self.streams[stream] = weakref.ref(owner)
 
     def alive(self) -> bool:
         """The caller may destroy a context of its own, and all our handles in it, without telling us."""
@@ -88,6 +102,8 @@ class CudaQueue(Queue):
             status, capturing = is_capturing(stream)
             if not status and capturing:
                 self.capture = driver.cuStreamGetCaptureInfo(stream)[2], stream
+            if native is not None:
+                context.remember(stream, native)
 
     def current(self) -> contextlib.AbstractContextManager[Any]:
         return Entered(self.context)
@@ -98,6 +114,14 @@ class CudaQueue(Queue):
 
     def alive(self) -> bool:
         return self.context.alive()
+
+    def idle(self) -> bool:
+        with self.current():
+            # Holding each owner keeps its stream from being destroyed while we ask.
+            streams = {stream: owner() for stream, owner in self.context.streams.copy().items()}
+            fences = [Fence.after(stream) for stream, owner in streams.items() if owner]
+            time.sleep(0.0005)  # even an idle stream takes a moment to reach an event
+            return all(fence and fence.passed() for fence in fences)
 
 
 class Entered:

@@ -60,8 +60,9 @@ class TorchAdapter(Adapter):
             return HOST_QUEUE
         cuda, index = _cuda(), x.get_device()
         context = cuda.current_context(index) or cuda.primary_context(index)
-        # torch's streams are never destroyed, so the address will do, and a Stream object is slow to make.
-        queue: Queue = cuda.CudaQueue(context, None, torch._C._cuda_getCurrentRawStream(index))
+        # A Stream object is slow to make, and would not keep an external stream alive.
+        stream = torch._C._cuda_getCurrentRawStream(index)
+        queue: Queue = cuda.CudaQueue(context, None, stream)
         return queue
 
     def native_queue(self, x: Array) -> Any:

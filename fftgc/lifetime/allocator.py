@@ -57,6 +57,26 @@ class Allocator:
             return self._record(request, action)
         return self.persist(self._use, request, action)
 
+    def use_again(self, handle: Handle, backward: bool, action: Callable[[Ticket], object]) -> bool:
+        """The short way through ``use`` for a known handle. False if that takes more than asking once."""
+        store, ticket = self.store, Ticket()
+        try:
+            store.tickets[ticket] = None
+            if not self.budget.lend(ticket, handle.loans[backward], handle) or handle.execute is None:
+                return False
+            handle.used = time.monotonic()
+            action(ticket)
+            return True
+        except OutOfMemoryError:
+            raise
+        except MemoryError:
+            return False
+        finally:
+            store.tickets.pop(ticket, None)
+            ticket.buffers.clear()
+            if store.retired or handle in store.cache.handles:
+                self.drain()
+
     def _use(self, request: Request, action: Callable[[Ticket], T]) -> T:
         store, ticket = self.store, Ticket()
         if store.pending:
@@ -195,7 +215,7 @@ class Allocator:
                 while ticket.thread is not None and ticket in self.store.tickets and ticket.blocks_others():
                     time.sleep(POLL)
 
-    def drain(self, force: bool = False) -> None:
+    def drain(self, force: bool = False, patient: bool = False) -> None:
         """Cache or destroy what dead plans held. Unless forced, a destroy that would stall is put off."""
         store = self.store
         if store.pending:
@@ -205,7 +225,7 @@ class Allocator:
                 if not store.ticketed(handle):  # else its call drains when it ends
                     store.retire(handle, "the cache is full")
         if store.retired:
-            store.sweep(force)
+            store.sweep(force, patient)
             self.budget.trim_if_due()
         self._call_reaper()
 
@@ -238,7 +258,7 @@ class Allocator:
             for handle in store.cache.unused_since(now - idle):
                 if not store.pinned(handle):
                     store.retire(handle, "it was idle")
-        self.drain()
+        self.drain(patient=True)
         if self._last_freed[0] != store.freed:
             self._last_freed = store.freed, now
         elif now - self._last_freed[1] > TRIM_DELAY and self.budget.untrimmed():

@@ -109,6 +109,10 @@ class Budget:
                 self.peak = total
             return True
 
+    def lend(self, ticket: Ticket, nbytes: int, handle: Handle) -> bool:
+        """``grant``, for a loan that is no larger than earlier ones and so calls for no trim."""
+        return nbytes <= self._largest_loan and self.grant(ticket, nbytes, handle)
+
     def room(self, handle: Handle | None = None) -> int:
         """The most that one call could get, with its handle."""
         return self.limit - self._graph_bytes(but=handle)

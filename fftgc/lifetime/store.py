@@ -136,8 +136,11 @@ class Store:
         with self.lock:
             return list(self.live.values()) + list(self.retired)
 
-    def sweep(self, force: bool) -> None:
-        """Destroy the retired handles that nothing pins; unless forced, only those that stall nobody."""
+    def sweep(self, force: bool, patient: bool = False) -> None:
+        """Destroy the retired handles that nothing pins; unless forced, only those that stall nobody.
+
+        Finding that out can mean waiting for the device, which only a ``patient`` caller does.
+        """
         if sys.is_finalizing():  # the vendor may have shut down already
             return
         me = threading.get_ident()
@@ -146,6 +149,8 @@ class Store:
             try:
                 with self.lock:
                     if self.pinned(handle) or handle.destroyer is not None or handle not in self.retired:
+                        continue
+                    if handle.committed and handle.program.stalls and not (force or patient):
                         continue
                     handle.destroyer = me
                     claimed = True

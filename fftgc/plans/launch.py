@@ -44,12 +44,13 @@ def direct(
             out = allocate(op.allocator, adapter, op.output_shape, op.output_dtype, queue, x)
     inplace = out is x
     handle = op.recent[inplace]
-    if handle.scope == queue.scope and (lease is None or lease in handle.owners):
+    known = handle.scope == queue.scope and (lease is None or lease in handle.owners)
+    if known and not handle.loans[op.backward]:
         backward, pins, me = op.backward, handle.pins, get_ident()
         try:
             pins.append(me)
             execute = handle.execute
-            if execute is not None and not handle.loans[backward]:
+            if execute is not None:
                 handle.used = monotonic()
                 if op.shortcut is shortcuts.none and response is None:
                     op.shortcut = shortcuts.make(op, adapter, x)
@@ -73,7 +74,10 @@ def direct(
         op.recent[inplace] = ticket.handle
         run(ticket, adapter, queue, x, out, op.backward, scale, response, op.half_done if inplace else None)
 
-    op.allocator.use(op.request(adapter, queue, lease, op.c_order, inplace), action)
+    if known and op.allocator.use_again(handle, op.backward, action):
+        op.store.cache_hits += lease is None
+    else:
+        op.allocator.use(op.request(adapter, queue, lease, op.c_order, inplace), action)
     return out
 
 

@@ -106,7 +106,7 @@ class Plan:
         return self._apply(adapter, x, array, out)
 
     def _check(self, adapter: Adapter, given: Any, x: Array, given_out: Any) -> Array | None:
-        """Refuse a bad call. ``x`` is what the adapter made of ``given``; returns the same of ``given_out``."""
+        """Refuse a bad call. ``x`` is ``given`` as the adapter takes it; returns ``given_out`` likewise."""
         op = self._op
         if self._form.inplace:
             arguments.check_overwritable(op, adapter, given, x)
@@ -133,7 +133,8 @@ class Plan:
         queue = adapter.queue(x)
         with queue.current():
             scale = 1.0 if isinstance(form.scale, complex) else form.scale
-            response = form.response.on(adapter, queue, form.conjugate) if form.response else None
+            factors = form.response
+            response = factors.on(op.allocator, adapter, queue, form.conjugate) if factors else None
             if form.weight and op.backward:
                 spectrum = launch.allocate(op.allocator, adapter, op.shape, op.dtype, queue, x)
                 adapter.copy(spectrum, x)

@@ -48,6 +48,12 @@ def place(adapter: Adapter, array: Array, queue: Queue) -> Placed:
     return Placed(adapter, array, queue, adapter.view(array) if adapter.view else array)
 
 
+def _own_copy(allocator: Allocator, adapter: Adapter, array: Array, dtype: np.dtype, queue: Queue) -> Placed:
+    own = launch.allocate(allocator, adapter, tuple(array.shape), dtype, queue)
+    adapter.copy(own, array)
+    return place(adapter, own, queue)
+
+
 class Response:
     """Shared by a filter, its adjoint and its multiples. Conjugates and uploads are made at first use."""
 
@@ -72,21 +78,20 @@ class Response:
         """Copy ``array`` to where ``queue`` runs."""
         if source is not adapter or source.queue(array).scope != queue.scope:
             array = adapter.from_host(np.array(source.to_host(array), dtype, order="C"), queue)
-        own = launch.allocate(allocator, adapter, tuple(array.shape), dtype, queue)
-        adapter.copy(own, array)
-        return cls(place(adapter, own, queue))
+        return cls(_own_copy(allocator, adapter, array, dtype, queue))
 
     def on_host(self) -> np.ndarray:
         adapter, array, home, _ = self._original
         with home.current():
             return adapter.to_host(array)
 
-    def on(self, adapter: Adapter, queue: Queue, conjugate: bool) -> Placed:
+    def on(self, allocator: Allocator, adapter: Adapter, queue: Queue, conjugate: bool) -> Placed:
         key = queue.space, conjugate
         if key not in self._copies:
             values = np.array(self.on_host(), order="C")
             if conjugate:
                 np.conjugate(values, out=values)
             with queue.current():
-                self._copies.setdefault(key, place(adapter, adapter.from_host(values, queue), queue))
+                own = _own_copy(allocator, adapter, adapter.from_host(values, queue), values.dtype, queue)
+                self._copies.setdefault(key, own)
         return self._copies[key]

@@ -113,7 +113,8 @@ def _for_cupy(op: "Operation") -> Shortcut:
             if context_id(None)[1] != handle.scope or (stream and any(is_capturing(stream))):
                 return None
             if stream != queue.stream or handle.scope != queue.scope:
-                queue = last = cuda.CudaQueue(handle.program.queue.context, None, stream)
+                queue = last = cuda.CudaQueue(handle.program.queue.context, current_stream(index), stream)
+                queue.native = None  # remembering the queue must not keep the stream alive
             if out is None:
                 out = ndarray(output_shape, output_dtype)
                 dst = out.data.ptr

@@ -34,28 +34,71 @@ template <int K, int M>
 INLINE Complex rotated(Complex a) {
     constexpr Real c = cos_of_turn(K, M), s = sin_of_turn(K, M);
     if constexpr (K == 0) return a;
-    else if constexpr (4 * K == M) return times_minus_i(a);
-    else if constexpr (2 * K == M) return {-a.re, -a.im};
-    else if constexpr (8 * K == M) return Complex{a.re + a.im, a.im - a.re} * c;
-    else if constexpr (8 * K == 3 * M) return Complex{a.im - a.re, -a.re - a.im} * s;
+    else if constexpr (M % 4 == 0 && 4 * K >= M) return times_minus_i(rotated<K - M / 4, M>(a));
     else return a * Complex{c, -s};
 }
 
-__device__ constexpr int first_factor(int n) {
-    if (n % 4 == 0 && n > 4) return 4;
-    int p = 2;
-    while (n % p) ++p;
-    return p;
+// The series of cos(x) from FIRST = 0, or of sin(x) / x from FIRST = 1, for x up to pi / 4.
+template <int FIRST>
+INLINE Real series(Real square) {
+    constexpr int TERMS = sizeof(Real) == 4 ? 6 - FIRST : 9;
+    Real sum = 0;
+    UNROLLED(t, 0, TERMS)
+        constexpr Real coefficient = [] {
+            double c = 1;
+            for (int m = FIRST + 2; m <= FIRST + 2 * (TERMS - 1 - t); m += 2) c /= -m * (m - 1);
+            return c;
+        }();
+        sum = t ? fma(sum, square, coefficient) : coefficient;
+    END
+    return sum;
 }
 
-template <int R>
-INLINE void butterfly(Complex (&v)[R]) {
-    constexpr int P = first_factor(R), Q = R / P;
-    if constexpr (R == 2) {
-        const Complex a = v[0];
-        v[0] = a + v[1];
-        v[1] = a - v[1];
-    } else if constexpr (Q == 1) {  // an odd prime: bins k and R - k share their sums and differences
+// exp(-2 pi i k / M) for 0 <= k < M. Whole quarter turns are taken off in integers, which is exact. Unlike
+// sincospi this is plain arithmetic, so the compiler does it once however often it is asked for.
+template <int M>
+INLINE Complex root(unsigned k) {
+    const unsigned quarters = (4 * k + M / 2) / M;
+    const Real x = int(quarters * M - 4 * k) * Real(1.570796326794896619 / M);
+    Complex w = {series<0>(x * x), x * series<1>(x * x)};
+    if (quarters & 1) w = times_minus_i(w);
+    return quarters & 2 ? Complex{-w.re, -w.im} : w;
+}
+
+// root(k P). Powers of 4 are computed afresh, so that no error passes through many products.
+template <int M, int P>
+INLINE Complex power(int k) {
+    constexpr int base = P >= 16 ? 16 : P >= 4 ? 4 : 1, low = P % base ? P % base : base;
+    if constexpr (P == base) return root<M>(k * P);
+    else return power<M, P - low>(k) * power<M, low>(k);
+}
+
+// The transform of v[r] * root<M>(k r STEP); with M = 0, of v itself.
+template <int M = 0, int STEP = 1, int R>
+INLINE void butterfly(Complex (&v)[R], int k = 0) {
+    constexpr int P = R % 2 == 0 ? 2 : R > 3 && R % 3 == 0 ? 3 : R > 5 && R % 5 == 0 ? 5 : R, Q = R / P;
+    if constexpr (R % 2 == 0) {  // the roots ride in the halving steps, at six fused operations a pair
+        Complex even[Q], odd[Q];
+        UNROLLED(q, 0, Q) even[q] = v[2 * q], odd[q] = v[2 * q + 1]; END
+        butterfly<M, 2 * STEP>(even, k);
+        butterfly<M, 2 * STEP>(odd, k);
+        UNROLLED(q, 0, Q)
+            const Complex a = even[q], b = odd[q];
+            if constexpr (M == 0 && (q == 0 || 4 * q == R)) {
+                v[q] = a + rotated<q, R>(b);
+                v[q + Q] = a - rotated<q, R>(b);
+            } else {
+                constexpr Real c = cos_of_turn(q, R), s = sin_of_turn(q, R);
+                Complex w = {c, -s};
+                if constexpr (M > 0) w = rotated<q, R>(power<M, STEP>(k));
+                v[q] = {fma(w.re, b.re, fma(-w.im, b.im, a.re)), fma(w.re, b.im, fma(w.im, b.re, a.im))};
+                v[q + Q] = {fma(Real(2), a.re, -v[q].re), fma(Real(2), a.im, -v[q].im)};
+            }
+        END
+    } else if constexpr (R > 1 && M > 0) {
+        UNROLLED(r, 1, R) v[r] = v[r] * power<M, r * STEP>(k); END
+        butterfly(v);
+    } else if constexpr (R > 1 && Q == 1) {  // a prime: bins m and R - m share their sums and differences
         constexpr int H = R / 2;
         Complex sum[H], difference[H];
         const Complex first = v[0];
@@ -64,17 +107,17 @@ INLINE void butterfly(Complex (&v)[R]) {
             difference[j] = times_minus_i(v[j + 1] - v[R - 1 - j]);
             v[0] = v[0] + sum[j];
         END
-        UNROLLED(k, 1, H + 1)
+        UNROLLED(m, 1, H + 1)
             Complex even = first, odd = {};
             UNROLLED(j, 0, H)
-                constexpr Real c = cos_of_turn((j + 1) * k, R), s = sin_of_turn((j + 1) * k, R);
+                constexpr Real c = cos_of_turn((j + 1) * m, R), s = sin_of_turn((j + 1) * m, R);
                 even = even + sum[j] * c;
                 odd = j ? odd + difference[j] * s : difference[j] * s;
             END
-            v[k] = even + odd;
-            v[R - k] = even - odd;
+            v[m] = even + odd;
+            v[R - m] = even - odd;
         END
-    } else {  // Q transforms of length P, a rotation, and P of length Q
+    } else if constexpr (R > 1) {  // Q transforms of length P, a rotation, and P of length Q
         Complex rows[P][Q];
         UNROLLED(q, 0, Q)
             Complex column[P];

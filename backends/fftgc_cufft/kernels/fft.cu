@@ -7,10 +7,17 @@
 //   AHEAD             how many blocks ahead to fetch into the L2 cache, or 0
 //   PITCH             the elements of shared memory for each line
 //   COLUMNS           1 if adjacent lines are adjacent in memory, 0 if a line is contiguous
-//   FILTER            1 to multiply by a response and transform back before storing
-//   TWIST             for the first of two passes over a longer line, that line's length; otherwise 0
+//   MODE              one of the modes below
+//   TWIST             for the first of two passes over a longer line, that line's length; otherwise 1
 //
-// There are no tables: the roots of unity are computed, which a pass bound by memory has time for.
+// The roots of unity are computed, which a pass bound by memory has time for, so only a chirp has a table.
+
+enum Mode {
+    TRANSFORM,
+    FILTER,   // multiplies by a response and transforms back before storing
+    RFILTER,  // the same for a real row of twice the length, read as complex pairs
+    CHIRP,    // transforms a shorter row of any length, as a filter between two products with a chirp
+};
 
 struct Arguments {
     const Complex* src;
@@ -29,26 +36,9 @@ __device__ constexpr int radix(int stage, bool reversed) {
     return radices[reversed ? sizeof(radices) / sizeof(int) - 1 - stage : stage];
 }
 
-// exp(-2 pi i k / M) for 0 <= k < M. Centring k halves the rounding error of the angle.
-template <int M>
-INLINE Complex root(int k) {
-    const Real turns = Real(2 * k > M ? M - k : -k) * 2 / M;
-    Complex w;
-    if constexpr (sizeof(Real) == 4) sincospif(turns, (float*)&w.im, (float*)&w.re);
-    else sincospi(turns, (double*)&w.im, (double*)&w.re);
-    return w;
-}
-
-// v[r] *= root(k r). Powers of 4 are computed afresh, so that no error passes through many products.
-template <int M, int R>
-INLINE void twiddle(Complex (&v)[R], int k) {
-    Complex w[R];
-    UNROLLED(r, 1, R)
-        constexpr int base = r >= 16 ? 16 : r >= 4 ? 4 : 1, low = r % base ? r % base : base;
-        if constexpr (r == base) w[r] = root<M>(k * r);
-        else w[r] = w[r - low] * w[low];
-        v[r] = v[r] * w[r];
-    END
+INLINE void wait_for_line() {
+    if constexpr (!COLUMNS && 32 % THREADS == 0) __syncwarp();
+    else __syncthreads();
 }
 
 // A thread's part of a stage of radix R: butterflies j, j + THREADS, ..., on elements j + r * SPAN.
@@ -74,31 +64,53 @@ struct Part {
 // Runs the stages from S on, and hands the last one's part to finish. DONE is the product of those before.
 template <int S, int DONE, bool REVERSED, int R, typename F>
 INLINE void stages(Part<R>& part, int thread, Complex* shared, F finish) {
-    part.butterflies(thread, [&](Complex(&v)[R], int j) {
-        if constexpr (DONE > 1) twiddle<DONE * R>(v, j % DONE);
-        butterfly(v);
-    });
+    constexpr int ROOTS = DONE > 1 ? DONE * R : 0;
+    part.butterflies(thread, [&](Complex(&v)[R], unsigned j) { butterfly<ROOTS>(v, j % DONE); });
     if constexpr (DONE * R == LENGTH) {
         finish(part);
     } else {
         // The first stage writes with its radix as the stride, which a gap makes odd: no bank conflicts.
-        auto slot = [&](unsigned i) -> Complex& {
+        // Every later stride is a multiple of that radix, so the slots of a base and an offset just add.
+        auto slot = [](unsigned i) {
             constexpr int first = radix(0, REVERSED);
-            return shared[(first % 2 ? i : i + i / first) * (COLUMNS ? LINES : 1)];
+            return (first % 2 ? i : i + i / first) * (COLUMNS ? LINES : 1);
         };
-        auto wait = [] {
-            if constexpr (!COLUMNS && 32 % THREADS == 0) __syncwarp();
-            else __syncthreads();
-        };
-        if constexpr (S > 0 || REVERSED) wait();
-        part.butterflies(thread, [&](Complex(&v)[R], int j) {
-            UNROLLED(r, 0, R) slot(j / DONE * DONE * R + j % DONE + r * DONE) = v[r]; END
+        if constexpr (S > 0 || REVERSED) wait_for_line();
+        part.butterflies(thread, [&](Complex(&v)[R], unsigned j) {
+            Complex* const base = shared + slot(j / DONE * DONE * R + j % DONE);
+            UNROLLED(r, 0, R) base[slot(r * DONE)] = v[r]; END
         });
-        wait();
-        Part<radix(S + 1, REVERSED)> next;
-        next.elements(thread, [&](Complex& value, int i) { value = slot(i); });
+        wait_for_line();
+        constexpr int NEXT = radix(S + 1, REVERSED);
+        Part<NEXT> next;
+        next.butterflies(thread, [&](Complex(&v)[NEXT], unsigned j) {
+            const Complex* const base = shared + slot(j);
+            UNROLLED(r, 0, NEXT) v[r] = base[slot(r * (LENGTH / NEXT))]; END
+        });
         stages<S + 1, DONE * R, REVERSED>(next, thread, shared, finish);
     }
+}
+
+// Bins k and LENGTH - k of the packed row give those of the real row. This filters both, packs the result
+// again, and conjugates it for the way back.
+template <int R>
+INLINE void filter_real(Part<R>& part, int thread, Complex* shared, const Complex* response) {
+    wait_for_line();
+    part.elements(thread, [&](Complex& value, int k) { shared[k] = value; });
+    wait_for_line();
+    part.butterflies(thread, [&](Complex(&v)[R], int j) {
+        const Complex first = root<2 * LENGTH>(j);
+        UNROLLED(r, 0, R)
+            const int k = j + r * (LENGTH / R);
+            const bool ends = r == 0 && j == 0;  // bin 0 and the Nyquist bin, which are real
+            const Complex w = rotated<r, 2 * R>(first), mirror = conjugate(shared[ends ? 0 : LENGTH - k]);
+            const Complex even = v[r] + mirror, odd = times_minus_i(v[r] - mirror) * w;
+            Complex low = response[k], high = conjugate(response[LENGTH - k]);
+            if (ends) low.im = high.im = 0;
+            low = low * (even + odd), high = high * (even - odd);
+            v[r] = conjugate(low + high) + times_minus_i(conjugate(low - high) * w);
+        END
+    });
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS * LINES, BLOCKS) transform(const Arguments a) {
@@ -118,17 +130,28 @@ extern "C" __global__ void __launch_bounds__(THREADS * LINES, BLOCKS) transform(
     Complex* const dst = a.dst + outer * a.outer_stride + middle * a.dst_middle + inner;
     const Index src_stride = COLUMNS ? a.src_stride : 1, dst_stride = COLUMNS ? a.dst_stride : 1;
 
+    const Complex* const response = a.response + outer * a.response_outer + inner * a.response_inner;
+    const Complex* const chirp = a.response + LENGTH;
+    const int response_stride = COLUMNS ? a.response_stride : 1, row = a.outer_stride;
+
     // A backward transform is a forward one between two conjugations.
-    const Real scale = a.scale, sign_in = a.backward ? -1 : 1, sign_out = FILTER || a.backward ? -scale : scale;
+    const Real sign = a.backward ? -1 : 1, scale = MODE == RFILTER ? a.scale / 2 : a.scale;
+    const Real scale_im = MODE == FILTER || MODE == RFILTER ? -scale : sign * scale;
     auto store = [&](auto& part) {
         if (!stores) return;
-        part.elements(thread, [&](Complex& value, int i) {
-            dst[i * dst_stride] = {value.re * scale, value.im * sign_out};
+        part.elements(thread, [&](Complex value, int i) {
+            if constexpr (MODE == CHIRP) {
+                if (i >= LENGTH / 2 || i >= row) return;
+                value = conjugate(value) * chirp[i];
+            }
+            dst[i * dst_stride] = {value.re * scale, value.im * scale_im};
         });
     };
 
     Part<radix(0, false)> first;
-    first.elements(thread, [&](Complex& value, int i) { value = src[i * src_stride]; });
+    first.elements(thread, [&](Complex& value, int i) {
+        value = MODE != CHIRP || (i < LENGTH / 2 && i < row) ? src[i * src_stride] : Complex{};
+    });
 #if AHEAD
     // Few blocks fit a multiprocessor when lines are long, too few to hide the latency of memory.
     if ((COLUMNS ? inner : line) - local + (AHEAD + 1) * LINES <= (COLUMNS ? a.inners : a.lines)) {
@@ -139,24 +162,25 @@ extern "C" __global__ void __launch_bounds__(THREADS * LINES, BLOCKS) transform(
             asm volatile("prefetch.global.L2 [%0];" ::"l"(ahead + i * src_stride));
     }
 #endif
-    if constexpr (!FILTER) first.elements(thread, [&](Complex& value, int) { value.im *= sign_in; });
+    first.elements(thread, [&](Complex& value, int i) {
+        if constexpr (MODE == TRANSFORM || MODE == CHIRP) value.im *= sign;
+        if (MODE == CHIRP && i < LENGTH / 2) value = value * chirp[min(i, row - 1)];
+    });
     stages<0, 1, false>(first, thread, shared, [&](auto& last) {
-#if FILTER
-        // The last stage leaves a thread just the elements that the reversed stages begin with.
-        const Complex* const response = a.response + outer * a.response_outer + inner * a.response_inner;
-        const int stride = a.response_stride;
-        last.elements(thread, [&](Complex& value, int i) { value = conjugate(value * response[i * stride]); });
-        stages<0, 1, true>(last, thread, shared, store);
-#else
-#if TWIST
         constexpr int R = radix(0, true);
-        last.butterflies(thread, [&](Complex(&v)[R], int j) {
-            twiddle<TWIST>(v, middle * (LENGTH / R));
-            const Complex w = root<TWIST>(middle * j);
-            UNROLLED(r, 0, R) v[r] = v[r] * w; END
-        });
-#endif
-        store(last);
-#endif
+        if constexpr (MODE == RFILTER) {
+            filter_real(last, thread, shared, response);
+        } else if constexpr (MODE != TRANSFORM) {
+            last.elements(thread, [&](Complex& v, int i) { v = conjugate(v * response[i * response_stride]); });
+        } else if constexpr (TWIST > 1) {
+            last.butterflies(thread, [&](Complex(&v)[R], int j) {
+                const Complex w = root<TWIST>(middle * j);
+                v[0] = v[0] * w;
+                UNROLLED(r, 1, R) v[r] = v[r] * w * power<TWIST, r>(middle * (LENGTH / R)); END
+            });
+        }
+        // The last stage leaves a thread just the elements that the reversed stages begin with.
+        if constexpr (MODE == TRANSFORM) store(last);
+        else stages<0, 1, true>(last, thread, shared, store);
     });
 }

@@ -47,14 +47,21 @@ struct Multiply : Common {
 };
 
 extern "C" __global__ void __launch_bounds__(BLOCK) multiply(const Multiply a) {
-    sweep<Complex>(
-        a.count, [&](Index i) { return ((const Complex*)a.src)[i]; },
-        [&](Index i, Complex value) {
-            Index rest = i, offset = 0;
-            for (int axis = 0; axis + 1 < a.axes; ++axis) offset += split(rest, a.lengths[axis]) * a.strides[axis];
+    struct Pair {
+        Complex value, factor;
+    };
+    auto load = [&](Index i) {
+        Index offset = i * a.strides[0];
+        if (a.axes > 1) {
+            Index rest = i;
+            offset = split(rest, a.lengths[0]) * a.strides[0];
+#pragma unroll 1
+            for (int axis = 1; axis + 1 < a.axes; ++axis) offset += split(rest, a.lengths[axis]) * a.strides[axis];
             offset += rest * a.strides[a.axes - 1];
-            ((Complex*)a.dst)[i] = value * a.response[offset] * Real(a.scale);
-        });
+        }
+        return Pair{((const Complex*)a.src)[i], a.response[offset]};
+    };
+    sweep<Pair>(a.count, load, [&](Index i, Pair p) { ((Complex*)a.dst)[i] = p.value * p.factor * Real(a.scale); });
 }
 
 // The spectrum is (outer, n0, n1, bins, inner), and `planes` is 2 if the last bin is the Nyquist one.

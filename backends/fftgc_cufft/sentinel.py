@@ -1,0 +1,28 @@
+"""Waits for a whole context to finish its work, without disturbing it.
+
+cufftDestroy waits for every stream and meanwhile blocks every thread's launches, so the waiting is better
+done first. cuCtxSynchronize and cuCtxRecordEvent would break a graph capture on any stream. Unloading a
+module waits for the whole device too, and harms neither launches nor captures. Loading one does block
+launches, so each context keeps an empty module ready, loaded when the device has just been waited for.
+"""
+
+from collections.abc import Hashable
+from typing import Any
+
+from fftgc_cufft.launches import call
+
+_EMPTY = b".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry nothing() { ret; }\n\0"
+_modules: dict[Hashable, Any] = {}
+
+
+def prepare(scope: Hashable) -> None:
+    """``scope`` names the current context."""
+    if scope not in _modules:
+        module = _modules[scope] = call("cuModuleLoadData", _EMPTY)
+        call("cuModuleGetFunction", module, b"nothing")  # or it would be loaded lazily, which is never
+
+
+def wait_for_device(scope: Hashable) -> None:
+    if (module := _modules.pop(scope, None)) is not None:
+        call("cuModuleUnload", module)
+    prepare(scope)

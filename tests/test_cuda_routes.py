@@ -1,0 +1,76 @@
+"""Every route of the cuFFT backend, forced in turn on a real GPU."""
+
+import numpy as np
+import pytest
+
+import fftgc
+from fftgc.planner import schedule
+from support import double, filtered, random
+
+ROWS = [(37, n) for n in (2, 7, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 360, 1001)]
+CHIRPS = [(5, n) for n in (17, 131, 1009, 2053, 4099, 10007)]
+COLUMNS = [(3, n, 21) for n in (5, 32, 256, 1000, 1024, 6000, 8192)]
+
+
+@pytest.fixture
+def routes(gpu, monkeypatch):
+    """Yields the result of each candidate schedule of a plan."""
+
+    def each(plan, x):
+        problem = plan._op.problem(plan._op.c_order, plan.inplace)
+        for candidate in schedule.candidates(problem, plan._op.backend.rules):
+            fftgc.memory.reclaim(x)
+            with monkeypatch.context() as patch:
+                patch.setattr(schedule, "by_rule", lambda *args, chosen=candidate: chosen)
+                y = plan * x.copy()
+            (handle,) = plan.descriptor._lease.handles
+            if all(step.route != "callback" for step in candidate.backward):  # cuFFT may refuse those
+                assert handle.program.schedule == candidate
+            yield y
+
+    return each
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("shape", ROWS + CHIRPS + COLUMNS, ids=str)
+def test_transforms(gpu, routes, shape, dtype):
+    values = random(shape, dtype)
+    x = gpu.put(values)
+    for make in (fftgc.plan_fft, fftgc.plan_fft_):
+        plan = make(x, 1)
+        for y in routes(plan, x):
+            gpu.check(y, np.fft.fft(double(values), axis=1))
+            gpu.check(plan.inv * y, values)
+        plan.close()
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128, np.float32, np.float64])
+@pytest.mark.parametrize("shape", ROWS + COLUMNS, ids=str)
+def test_filters(gpu, routes, shape, dtype):
+    values = random(shape, dtype)
+    bins = shape[1] if np.iscomplexobj(values) else shape[1] // 2 + 1
+    x = gpu.put(values)
+    for rows in (1, shape[0]):
+        response = random((rows, bins, *shape[2:]), np.result_type(dtype, np.complex64))
+        with fftgc.plan_filter(x, response, 1) as plan:
+            for y in routes(plan, x):
+                gpu.check(y, filtered(values, response, (1,)))
+
+
+def test_a_kernels_table_is_counted_and_released(gpu):
+    plan = fftgc.plan_fft(gpu.xp.empty((256, 4099), np.complex64), 1)
+    assert "kernel" in plan.explain()
+    assert gpu.stats().workspace_bytes >= 3 * 4099 * 8
+    del plan
+    fftgc.memory.reclaim(gpu.device)
+    assert gpu.stats().workspace_bytes == 0
+
+
+def test_a_refused_compile_falls_back_to_cufft(gpu, monkeypatch):
+    from fftgc_cufft import launches
+
+    monkeypatch.setattr(launches, "transform_macros", lambda *args: (("REAL", "not a type"),))
+    values, response = random((8, 256)), random(256)
+    plan = fftgc.plan_filter(gpu.put(values), response, 1)
+    gpu.check(plan * gpu.put(values), filtered(values, response, (1,)))
+    assert "kernel" not in plan.explain()
