@@ -1,3 +1,5 @@
+import collections
+
 import hypothesis
 import pytest
 
@@ -13,6 +15,13 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Each reason for skipping once, rather than once for each test."""
+    reasons = collections.Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", ()))
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count} {reason}")
 
 
 @pytest.fixture(params=BACKENDS)

@@ -8,8 +8,9 @@ from fftgc.planner import schedule
 from support import double, filtered, random
 
 ROWS = [(37, n) for n in (2, 7, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 360, 1001)]
+LONG_ROWS = [(3, 1 << 15), (2, 100_000), (1, 1 << 22)]
 CHIRPS = [(5, n) for n in (17, 131, 1009, 2053, 4099, 10007)]
-COLUMNS = [(3, n, 21) for n in (5, 32, 256, 1000, 1024, 6000, 8192)]
+COLUMNS = [(3, n, 21) for n in (5, 32, 256, 1000, 1024, 2048, 4096, 6000, 8192)] + [(2, 20000, 3)]
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def routes(gpu, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-@pytest.mark.parametrize("shape", ROWS + CHIRPS + COLUMNS, ids=str)
+@pytest.mark.parametrize("shape", ROWS + LONG_ROWS + CHIRPS + COLUMNS, ids=str)
 def test_transforms(gpu, routes, shape, dtype):
     values = random(shape, dtype)
     x = gpu.put(values)

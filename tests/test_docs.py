@@ -25,7 +25,7 @@ def programs():
             yield pytest.param(code, needs, id="-".join([page.stem, *needs]))
 
 
-@pytest.mark.parametrize(("code", "needs"), programs())
+@pytest.mark.parametrize(("code", "needs"), list(programs()))
 def test_a_pages_code_runs(code, needs):
     for name in needs:
         require(name)

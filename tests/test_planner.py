@@ -100,13 +100,14 @@ def test_a_measured_kernel_must_win_by_a_margin():
 
 @pytest.mark.parametrize("columns", [False, True])
 @pytest.mark.parametrize("itemsize", [8, 16])
-def test_kernel_geometries_fit_a_block(itemsize, columns):
-    shapes = list(filter(None, (geometry.one_pass(n, itemsize, columns) for n in range(1, 9000))))
+@pytest.mark.parametrize("shared", [64 << 10, 227 << 10])
+def test_kernel_geometries_fit_a_block(itemsize, columns, shared):
+    shapes = [g for n in range(1, 9000) if (g := geometry.one_pass(n, itemsize, columns, "filter", shared))]
     assert len(shapes) > 100
     for shape in shapes:
         assert math.prod(shape.radices) == shape.length
         assert shape.threads * shape.lines <= 1024
-        assert shape.pitch * shape.lines * itemsize <= geometry.SHARED_BYTES
+        assert shape.pitch * shape.lines * itemsize <= shared
 
 
 @given(st.lists(st.tuples(st.integers(1, 4), st.integers(-9, 9)), min_size=1, max_size=3))

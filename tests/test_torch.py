@@ -114,3 +114,22 @@ def test_tensors_that_are_refused(torch):
             fftgc.fft(x)
     with pytest.raises(TypeError, match="out must be a torch"):
         fftgc.fft(torch.ones(4), out=np.empty(4, np.complex64))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_a_warm_plan_still_notices_what_is_unusual(torch, put, dtype):
+    values = random((8, 8), dtype)
+    x, real = put(values), dtype is np.float32
+    plan, reference = (fftgc.plan_rfft(x), np.fft.rfft2) if real else (fftgc.plan_fft(x), np.fft.fft2)
+    for _ in range(3):
+        check(plan * x, reference(double(values)))
+    check(plan * x.T, reference(double(values.T)))
+    check(plan * x.conj(), reference(double(values.conj())))
+    check(plan * put(np.append(dtype(0), values))[1:].view(8, 8), reference(double(values)))
+    check(torch.vmap(plan)(x[None])[0], reference(double(values)))
+    assert (plan * x.clone().requires_grad_()).grad_fn is not None
+    with torch.autograd.forward_ad.dual_level():
+        y = plan * torch.autograd.forward_ad.make_dual(x, 2 * x)
+        check(torch.autograd.forward_ad.unpack_dual(y).tangent, 2 * reference(double(values)))
+    with pytest.raises(ValueError, match="shape"):
+        plan * x.view(4, 16)

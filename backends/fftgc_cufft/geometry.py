@@ -5,8 +5,9 @@ import math
 from typing import Literal, NamedTuple
 
 Mode = Literal["transform", "filter", "rfilter", "chirp"]
-SHARED_BYTES = 96 << 10  # the most that a block takes, except for a chirp, which takes what the card has
+SHARED_BYTES = 96 << 10  # two such blocks fit a multiprocessor; a larger one has it to itself
 REGISTERS = 65536  # of a multiprocessor
+WARP = 32
 SECTOR = 32  # bytes: the least that memory delivers
 
 
@@ -20,7 +21,6 @@ class Geometry(NamedTuple):
     blocks: int
     columns: bool
     mode: Mode = "transform"
-    ahead: int = 0
 
     @property
     def pitch(self) -> int:
@@ -53,7 +53,12 @@ def _stages(n: int, itemsize: int, columns: bool) -> tuple[int, ...] | None:
 
 @functools.lru_cache(maxsize=4096)
 def one_pass(
-    n: int, itemsize: int, columns: bool, mode: Mode = "transform", shared: int = SHARED_BYTES
+    n: int,
+    itemsize: int,
+    columns: bool,
+    mode: Mode = "transform",
+    shared: int = SHARED_BYTES,
+    most_lines: int = 128,
 ) -> Geometry | None:
     factors = _stages(n, itemsize, columns) if 1 < n <= shared // itemsize else None
     if not factors:
@@ -61,33 +66,39 @@ def one_pass(
     threads = n // factors[0]
     if factors[0] > 32 and len(factors) == 2:
         threads = factors[0]  # or each thread would hold two large butterflies
-    lines = (
-        max(128 // itemsize, 128 // (1 << (threads - 1).bit_length())) if columns else max(1, 128 // threads)
-    )
+    lines = max(128 // itemsize, 128 >> (threads - 1).bit_length()) if columns else max(1, 128 // threads)
+    lines = min(lines, most_lines)
     data = max(-(-n // radix // threads) * radix for radix in factors) * itemsize // 4
     fewest_registers = data + 16
     registers = min(255, data + (32 + data // 2 if mode == "transform" else 40 + data))
     while lines >= (SECTOR // itemsize if columns else 1):
         shape, size = Geometry(n, factors, threads, lines, 1, columns, mode), threads * lines
-        if shape.pitch * lines * itemsize <= shared and size <= 1024 and size * fewest_registers <= REGISTERS:
+        nbytes = shape.pitch * lines * itemsize
+        # Wider columns repay a block that runs alone, but not one that also spills its registers.
+        needed = fewest_registers + 16 * (columns and nbytes > SHARED_BYTES)
+        if nbytes <= shared and size <= 1024 and size * needed <= REGISTERS:
             # One block alone leaves memory idle while it computes, so two are worth a squeeze.
             blocks = max(
                 REGISTERS // (size * registers), min(2, REGISTERS // (size * (fewest_registers + 4))), 1
             )
-            return shape._replace(blocks=min(blocks, 1024 // size, 16))
+            return shape._replace(blocks=1 if nbytes > SHARED_BYTES else min(blocks, 1024 // size, 32))
         lines //= 2
     return None
 
 
 @functools.lru_cache(maxsize=4096)
-def two_passes(n: int, itemsize: int) -> tuple[Geometry, Geometry] | None:
+def two_passes(n: int, itemsize: int, shared: int, narrow: bool) -> tuple[Geometry, Geometry] | None:
     """Column geometries for the two factors of a line that is too long for one pass."""
+    # With few columns the first pass stores rows, and a warp must have enough of each to fill a sector.
+    most_lines = WARP * itemsize // SECTOR if narrow else 128
     options = []
-    for first in range(2, min(math.isqrt(n), 2048) + 1):
+    for first in range(2, min(math.isqrt(n), 4096) + 1):
         if n % first == 0:
-            a, b = one_pass(first, itemsize, True), one_pass(n // first, itemsize, True)
-            if a and b:
+            a = one_pass(first, itemsize, True, "transform", shared, most_lines)
+            if a and (b := one_pass(n // first, itemsize, True, "transform", shared)):
                 options.append((a, b))
+    if narrow:
+        return options[-1] if options else None
     return min(options, key=lambda pair: (sum(len(g.radices) for g in pair), pair[1].length), default=None)
 
 

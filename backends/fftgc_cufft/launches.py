@@ -51,7 +51,6 @@ def transform_macros(shape: Geometry, itemsize: int, twist: int) -> compiler.Mac
         "THREADS": shape.threads,
         "LINES": shape.lines,
         "BLOCKS": shape.blocks,
-        "AHEAD": shape.ahead,
         "PITCH": shape.pitch,
         "COLUMNS": int(shape.columns),
         "MODE": shape.mode.upper(),

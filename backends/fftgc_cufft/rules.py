@@ -10,6 +10,7 @@ MAX_LOOP = 8  # strided calls for one pass, unless each of them is large
 LARGE_CALL = 2 << 20  # bytes: enough work to hide a launch
 WORTH_COMPILING = 1 << 20  # elements. Filters of a power of two are few, and are compiled at any size.
 ONE_PASS = 4096  # cuFFT takes several passes over longer lines, and a callback then slows it down
+LONG_ROW = 1 << 15  # up to this power of two, cuFFT and a sweep are faster than two passes of the kernel
 WIDE = 16  # columns that fill a tile of the transpose
 SHORT_ROW = 32  # shorter rows have too few threads each to read whole sectors
 MAX_LINES = 1 << 31
@@ -33,13 +34,14 @@ class CufftRules(Rules):
     def geometries(self, step: Pass, itemsize: int) -> tuple[geometry.Geometry, ...]:
         """One for each launch of the transform kernel that the pass takes; none if the kernel cannot."""
         n, columns = step.lengths[0], step.inner > 1
-        shared = min(self.shared_bytes, geometry.SHARED_BYTES)
+        shared = self.shared_bytes if columns else min(self.shared_bytes, geometry.SHARED_BYTES)
         if len(step.lengths) > 1 or step.size // 2 >= MAX_LINES or step.op in ("r2c", "c2r"):
             return ()
         if step.op == "c2c":
             single = geometry.one_pass(n, itemsize, columns, "transform", shared)
-            if single is None and step.inner * itemsize >= 2 * geometry.SECTOR:
-                return geometry.two_passes(n, itemsize) or ()
+            narrow = step.inner * itemsize < 2 * geometry.SECTOR
+            if single is None and (pair := geometry.two_passes(n, itemsize, self.shared_bytes, narrow)):
+                return pair
             if single is None and not columns:
                 single = geometry.chirp(n, itemsize, self.shared_bytes)
         elif n * step.response[1] >= 1 << 31 or (not columns and step.response[1] != 1):
@@ -85,13 +87,26 @@ class CufftRules(Rules):
             if len(step.lengths) > 1:
                 return None
             return "kernel" if compiles and allows("kernel") else "tiled"
-        slow = geometry.is_awkward(n) if step.inner == 1 else n > ONE_PASS // 4 and not binary
-        if compiles and slow and allows("kernel"):
+        if compiles and allows("kernel") and self._kernel_wins(step, problem.itemsize, binary):
             return "kernel"
-        # Elsewhere it is as fast as a copy, and all that can be saved is the sweep that scales the inverse.
-        if compiles and binary and step.scaled and step.backward:
-            if n >= (ONE_PASS if step.inner == 1 else ONE_PASS // 4) and allows("kernel"):
-                return "kernel"
-            if n <= (ONE_PASS if step.inner == 1 else ONE_PASS // 4) and allows("callback"):
-                return "callback"
+        if (
+            compiles
+            and binary
+            and n <= (ONE_PASS if step.inner == 1 else ONE_PASS // 4)
+            and allows("callback")
+        ):
+            return "callback"
         return "vendor" if allows("vendor") else "tiled" if allows("tiled") else None
+
+    def _kernel_wins(self, step: Pass, itemsize: int, binary: bool) -> bool:
+        """On contiguous rows, or on the columns of one matrix."""
+        n, geometries = step.lengths[0], self.geometries(step, itemsize)
+        # Mostly cuFFT is as fast as the kernel, and all that can be saved is the sweep that scales the inverse.
+        saves_sweep = step.scaled and step.backward
+        if step.inner > 1:
+            return (n > ONE_PASS // 4 and not binary) or (saves_sweep and (n >= ONE_PASS // 4 or not binary))
+        if geometries[0].mode == "chirp":
+            return geometry.is_awkward(n)
+        if len(geometries) == 2:
+            return saves_sweep and n > LONG_ROW if binary else n >= LONG_ROW * 3 // 4
+        return saves_sweep and n >= (ONE_PASS if binary else SHORT_ROW)

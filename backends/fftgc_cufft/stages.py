@@ -12,7 +12,10 @@ from fftgc_cufft.vendor import Shape, VendorPlan
 
 # (src, dst, scale, response, scratch, stream), all addresses but the scale
 Stage = Callable[[int, int, float, int, int, int], None]
-TILE_BYTES = 128 << 20  # the most scratch that a pass transposes into, unless one line is longer
+TILE_BYTES = 24 << 20  # a tile stays in a large L2 cache from one transpose to the other
+MOST_SCRATCH = (
+    128 << 20
+)  # for wider tiles of long lines, and between two passes; but at least one line or slab
 ALIGNMENT = 256
 
 
@@ -99,7 +102,8 @@ class Recipe:
 
     def _plan_tiled(self) -> None:
         step = self.step
-        lines = TILE_BYTES // (step.lengths[0] * self.itemsize)
+        line = step.lengths[0] * self.itemsize
+        lines = max(TILE_BYTES // line, min(launches.TILE, MOST_SCRATCH // line))
         inner = _even_part(step.inner, lines)
         self.tile = _even_part(step.outer, lines // inner), inner
         rows = math.prod(self.tile)
@@ -152,7 +156,7 @@ class Recipe:
             self.shapes = [Chirp(self.itemsize, step.lengths[0], geometries[0].length)]
         if len(self.geometries) == 2 and self.aliased:
             slab = step.lengths[0] * step.inner * self.itemsize
-            self.tile = _even_part(step.outer, TILE_BYTES // slab), step.inner
+            self.tile = _even_part(step.outer, MOST_SCRATCH // slab), step.inner
             self.scratch = aligned(self.tile[0] * slab)
 
     def _one_pass(self, table: ChirpTable | None = None) -> Stage:

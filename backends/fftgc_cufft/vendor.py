@@ -22,6 +22,7 @@ _TYPES = {
 }
 _CALLBACK_NAME = ctypes.create_string_buffer(b"store_scaled")
 _SMALL_TABLES = 1 << 16
+_execute = cufft.xt_exec
 
 
 class Shape(NamedTuple):
@@ -61,7 +62,8 @@ class VendorPlan:
         self.work = 0
         self._ids: list[int] = []
         self._lock = threading.RLock()
-        self._bound: tuple[int, int] | None = None  # the stream and the work area that cuFFT has now
+        self._stream: int | None = None  # the stream and the work area that cuFFT has now
+        self._area: int | None = None
         self._running: tuple[int, int] | None = None
 
     def commit(self, sizing_only: bool = False) -> None:
@@ -102,27 +104,32 @@ class VendorPlan:
             ) from None
 
     def execute(self, src: int, dst: int, direction: int, work: Any, stream: int) -> None:
-        binding = stream, work
-        with self._lock:
-            interrupted = self._running  # by a finalizer or a signal handler that uses this plan too
-            try:
-                self._running = binding
-                if binding != self._bound:
-                    self._bind(binding)
-                cufft.xt_exec(self._ids[0], src, dst, direction)
-            except cufft.cuFFTError as error:
-                raise failure("cufft.xt_exec", error) from None
-            finally:
-                self._running = interrupted
-                if interrupted:
-                    self._bind(interrupted)
+        try:
+            with self._lock:
+                if stream == self._stream and work == self._area:  # nothing can interrupt before the call
+                    _execute(self._ids[0], src, dst, direction)
+                else:
+                    self._bind_and_execute(src, dst, direction, (stream, work))
+        except cufft.cuFFTError as error:
+            raise failure("cufft.xt_exec", error) from None
 
-    def _bind(self, binding: tuple[int, int]) -> None:
-        self._bound = None
-        cufft.set_stream(self._ids[0], binding[0])
+    def _bind_and_execute(self, src: int, dst: int, direction: int, binding: tuple[int, int]) -> None:
+        interrupted = self._running  # by a finalizer or a signal handler that uses this plan too
+        try:
+            self._running = binding
+            self._bind(*binding)
+            _execute(self._ids[0], src, dst, direction)
+        finally:
+            self._running = interrupted
+            if interrupted:
+                self._bind(*interrupted)
+
+    def _bind(self, stream: int, area: int) -> None:
+        self._stream = None
+        cufft.set_stream(self._ids[0], stream)
         if self.work:
-            cufft.set_work_area(self._ids[0], binding[1])
-        self._bound = binding
+            cufft.set_work_area(self._ids[0], area)
+        self._stream, self._area = stream, area
 
     def destroy(self) -> None:
         ids = self._ids

@@ -14,8 +14,8 @@ from fftgc.arrays.host import HOST_QUEUE
 from fftgc.backend import Queue, load
 
 _NAMES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
-_TO_TORCH = {np.dtype(name): getattr(torch, name) for name in _NAMES.split()}
-_TO_NUMPY = {theirs: ours for ours, theirs in _TO_TORCH.items()}
+TO_TORCH = {np.dtype(name): getattr(torch, name) for name in _NAMES.split()}
+_TO_NUMPY = {theirs: ours for ours, theirs in TO_TORCH.items()}
 _TO_NUMPY[torch.bfloat16] = np.dtype(np.float16)  # NumPy lacks it, and both become single precision
 
 
@@ -83,7 +83,7 @@ class TorchAdapter(Adapter):
         return (
             isinstance(x, torch.Tensor)
             and x.shape == shape
-            and x.dtype is _TO_TORCH[dtype]
+            and x.dtype is TO_TORCH[dtype]
             and self.device(x) == expected.device
             and x.is_contiguous()
             and not x.data_ptr() % expected.complex_dtype.itemsize
@@ -94,7 +94,7 @@ class TorchAdapter(Adapter):
 
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
         try:
-            return torch.empty(shape, dtype=_TO_TORCH[dtype], device=queue.device)
+            return torch.empty(shape, dtype=TO_TORCH[dtype], device=queue.device)
         except RuntimeError as error:
             if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
                 raise MemoryError(
@@ -105,7 +105,7 @@ class TorchAdapter(Adapter):
     def result(self, expected: Expected, queue: Queue, like: Array) -> Array:
         try:
             return torch.empty(
-                expected.output_shape, dtype=_TO_TORCH[expected.output_dtype], device=like.device
+                expected.output_shape, dtype=TO_TORCH[expected.output_dtype], device=like.device
             )
         except RuntimeError:
             return super().result(expected, queue, like)
@@ -172,6 +172,15 @@ class TorchAdapter(Adapter):
         plan._apply(self, source, source, source if out is x else out.detach())
         torch.autograd.graph.increment_version(out)
         return out
+
+
+def is_plain(x: Any) -> bool:
+    """Whether ``x`` is a dense tensor whose memory holds its values, and which no derivative is following."""
+    return (
+        type(x) is torch.Tensor
+        and x.layout is torch.strided
+        and not (x.requires_grad or _is_pending(x) or _has_tangent(x))
+    )
 
 
 def _has_tangent(x: Array) -> bool:

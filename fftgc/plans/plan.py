@@ -89,14 +89,16 @@ class Plan:
     def __call__(self, x: Any, out: Any = None) -> Any:
         """Transform ``x``, into ``out`` if that is given, and return the result."""
         if self._simple:
-            op, inplace = self._op, self._inplace
-            target = x if inplace and out is None else out
-            if op.same_sides if target is x else not inplace:
-                result = op.shortcut(x, target, self._scale, self._lease)
-                if result is None and (adapter := native.get(type(x))) and adapter.intercept is None:
-                    result = launch.direct(op, self._lease, adapter, x, target, self._scale)
-                if result is not None:
+            op = self._op
+            if self._inplace and out is None:
+                out = x
+            if op.same_sides if out is x else not self._inplace:
+                if (result := op.shortcut(x, out, self._scale, self._lease)) is not None:
                     return result
+                if (adapter := native.get(type(x))) and adapter.intercept is None:
+                    result = launch.direct(op, self._lease, adapter, x, out, self._scale)
+                    if result is not None:
+                        return result
         self._check_open()
         if self._form.inplace and out is not None and out is not x:
             raise ValueError("an in-place plan overwrites its input, and takes no other out")

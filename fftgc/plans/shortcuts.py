@@ -80,8 +80,10 @@ def _for_cupy(op: "Operation") -> Shortcut:
     before, after, alignment = -op.output_bytes, op.input_bytes, op.complex_dtype.itemsize
     recent, store, backward, index = op.recent, op.store, op.backward, int(op.device.partition(":")[2])
     ndarray, current_stream = cupy.ndarray, cupy.cuda.get_current_stream
-    context_id, is_capturing = cuda.context_id, cuda.is_capturing
-    last = cuda.CudaQueue(cuda.primary_context(index), None, 0)
+    current_context, is_capturing = cupy.cuda.driver.ctxGetCurrent, cuda.is_capturing
+    # Only for the primary context, which is never freed and so is known by its address.
+    primary = cuda.primary_context(index)
+    address, scope, last = int(primary.handle), primary.id, cuda.CudaQueue(primary, None, 0)
 
     def call(x: Any, out: Any, scale: float, lease: Lease | None) -> Array | None:
         nonlocal last
@@ -110,10 +112,14 @@ def _for_cupy(op: "Operation") -> Shortcut:
             if execute is None or handle.loans[backward] or (lease and lease not in handle.owners):
                 return None
             queue, stream = last, current_stream(index).ptr
-            if context_id(None)[1] != handle.scope or (stream and any(is_capturing(stream))):
+            if (
+                handle.scope != scope
+                or current_context() != address
+                or (stream and any(is_capturing(stream)))
+            ):
                 return None
-            if stream != queue.stream or handle.scope != queue.scope:
-                queue = last = cuda.CudaQueue(handle.program.queue.context, current_stream(index), stream)
+            if stream != queue.stream:
+                queue = last = cuda.CudaQueue(primary, current_stream(index), stream)
                 queue.native = None  # remembering the queue must not keep the stream alive
             if out is None:
                 out = ndarray(output_shape, output_dtype)
@@ -133,4 +139,65 @@ def _for_cupy(op: "Operation") -> Shortcut:
     return call
 
 
-_MAKERS = {"numpy": _for_numpy, "cupy": _for_cupy}
+def _for_torch(op: "Operation") -> Shortcut:
+    """Only for a new result of a CUDA tensor that autograd is not following."""
+    if op.device == "cpu":
+        return none
+    import torch
+
+    from fftgc.arrays import cuda
+    from fftgc.arrays.torch import TO_TORCH, is_plain
+
+    shape, dtype, output_shape, output_dtype = (
+        op.shape,
+        TO_TORCH[op.dtype],
+        op.output_shape,
+        TO_TORCH[op.output_dtype],
+    )
+    recent, store, backward, index = op.recent, op.store, op.backward, int(op.device.partition(":")[2])
+    alignment, current_stream = op.complex_dtype.itemsize, torch._C._cuda_getCurrentRawStream
+    empty_like, primary = torch.empty_like, cuda.primary_context(index)
+    last = cuda.CudaQueue(primary, None, 0)
+
+    def call(x: Any, out: Any, scale: float, lease: Lease | None) -> Array | None:
+        nonlocal last
+        if out is not None or not is_plain(x) or x.dtype is not dtype or x.shape != shape:
+            return None
+        if (
+            not x.is_cuda
+            or x.get_device() != index
+            or not x.is_contiguous()
+            or (src := x.data_ptr()) % alignment
+        ):
+            return None
+        handle = recent[False]
+        pins, me = handle.pins, get_ident()
+        try:
+            pins.append(me)
+            execute = handle.execute
+            if execute is None or handle.loans[backward] or (lease and lease not in handle.owners):
+                return None
+            queue, stream = last, current_stream(index)
+            if not cuda.context_id(None)[1] == handle.scope == primary.id:
+                return None
+            if stream and any(cuda.is_capturing(stream)):
+                return None
+            if stream != queue.stream:
+                queue = last = cuda.CudaQueue(primary, None, stream)
+            out = (
+                x.new_empty(output_shape, dtype=output_dtype) if dtype is not output_dtype else empty_like(x)
+            )
+            handle.used = monotonic()
+            execute(src, out.data_ptr(), backward, scale, None, None, queue)
+        except (MemoryError, torch.OutOfMemoryError):
+            return None
+        finally:
+            pins.remove(me)
+        if lease is None:
+            store.cache_hits += 1
+        return out
+
+    return call
+
+
+_MAKERS = {"numpy": _for_numpy, "cupy": _for_cupy, "torch": _for_torch}

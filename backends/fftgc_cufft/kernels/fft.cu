@@ -4,7 +4,6 @@
 //   LENGTH, RADICES   the length of a line, and its factors, one a stage
 //   THREADS, LINES    the threads that share a line, and the lines in a block
 //   BLOCKS            the blocks that should fit a multiprocessor at once, which caps the registers
-//   AHEAD             how many blocks ahead to fetch into the L2 cache, or 0
 //   PITCH             the elements of shared memory for each line
 //   COLUMNS           1 if adjacent lines are adjacent in memory, 0 if a line is contiguous
 //   MODE              one of the modes below
@@ -152,16 +151,6 @@ extern "C" __global__ void __launch_bounds__(THREADS * LINES, BLOCKS) transform(
     first.elements(thread, [&](Complex& value, int i) {
         value = MODE != CHIRP || (i < LENGTH / 2 && i < row) ? src[i * src_stride] : Complex{};
     });
-#if AHEAD
-    // Few blocks fit a multiprocessor when lines are long, too few to hide the latency of memory.
-    if ((COLUMNS ? inner : line) - local + (AHEAD + 1) * LINES <= (COLUMNS ? a.inners : a.lines)) {
-        constexpr int STEP = COLUMNS ? 1 : 64 / sizeof(Complex), COUNT = COLUMNS ? LENGTH : LENGTH * LINES;
-        const Complex* const ahead = src + (AHEAD * LINES - int(local)) * (COLUMNS ? 1 : LENGTH);
-#pragma unroll
-        for (int i = threadIdx.x * STEP; i < COUNT; i += THREADS * LINES * STEP)
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(ahead + i * src_stride));
-    }
-#endif
     first.elements(thread, [&](Complex& value, int i) {
         if constexpr (MODE == TRANSFORM || MODE == CHIRP) value.im *= sign;
         if (MODE == CHIRP && i < LENGTH / 2) value = value * chirp[min(i, row - 1)];
