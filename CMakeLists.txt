@@ -12,7 +12,7 @@ if(NOT CMAKE_CXX_COMPILER OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux"
   return()
 endif()
 enable_language(CXX)
-find_package(Python 3.11 COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module NumPy)
 if(NOT Python_Development.Module_FOUND)
   message(WARNING "The mkl backend needs Python's headers; building without it")
   return()
@@ -65,5 +65,5 @@ nanobind_add_module(_native NOMINSIZE ${keep_symbols}
   ${source}/native/vendor.cpp
 )
 target_compile_options(_native PRIVATE -Wall -Wextra)
-target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads ${CMAKE_DL_LIBS})
 install(TARGETS _native LIBRARY DESTINATION fftgc_mkl)

@@ -9,7 +9,7 @@ import functools
 import importlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, Literal, NamedTuple
 
 from fftgc.errors import BackendUnavailableError
@@ -233,6 +233,15 @@ class Backend(ABC):
     @abstractmethod
     def program(self, schedule: Schedule, queue: Queue) -> Program:
         """Bind a schedule without committing it."""
+
+    def numpy_entry(self, *expected: Any) -> Callable[[Any, Any, Any, float], Any] | None:
+        """A compiled ``(execute, x, out, scale)`` that checks NumPy arrays and runs a program's ``execute``.
+
+        ``expected`` is the input's shape and dtype, the output's, and whether the direction is backward. The
+        function returns ``out``, or a new array for None. If anything is unusual, or a work area is needed,
+        it writes nothing and returns None.
+        """
+        return None
 
     def trim(self) -> None:  # noqa: B027
         """Release the buffers that the vendor keeps between calls."""

@@ -10,7 +10,7 @@ MAX_LOOP = 8  # strided calls for one pass, unless each of them is large
 LARGE_CALL = 2 << 20  # bytes: enough work to hide a launch
 WORTH_COMPILING = 1 << 20  # elements. Filters of a power of two are few, and are compiled at any size.
 ONE_PASS = 4096  # cuFFT takes several passes over longer lines, and a callback then slows it down
-LONG_ROW = 1 << 15  # up to this power of two, cuFFT and a sweep are faster than two passes of the kernel
+LONG_ROW = 30000  # on shorter rows, cuFFT and a sweep are faster than two passes of the kernel
 WIDE = 16  # columns that fill a tile of the transpose
 SHORT_ROW = 32  # shorter rows have too few threads each to read whole sectors
 MAX_LINES = 1 << 31
@@ -101,12 +101,12 @@ class CufftRules(Rules):
     def _kernel_wins(self, step: Pass, itemsize: int, binary: bool) -> bool:
         """On contiguous rows, or on the columns of one matrix."""
         n, geometries = step.lengths[0], self.geometries(step, itemsize)
-        # Mostly cuFFT is as fast as the kernel, and all that can be saved is the sweep that scales the inverse.
+        # Mostly cuFFT is as fast, and all that can be saved is the sweep that scales the inverse.
         saves_sweep = step.scaled and step.backward
         if step.inner > 1:
             return (n > ONE_PASS // 4 and not binary) or (saves_sweep and (n >= ONE_PASS // 4 or not binary))
         if geometries[0].mode == "chirp":
             return geometry.is_awkward(n)
         if len(geometries) == 2:
-            return saves_sweep and n > LONG_ROW if binary else n >= LONG_ROW * 3 // 4
+            return saves_sweep and n > LONG_ROW
         return saves_sweep and n >= (ONE_PASS if binary else SHORT_ROW)

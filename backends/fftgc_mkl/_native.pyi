@@ -12,6 +12,9 @@ def version() -> str:
 def instruction_sets() -> list[str]:
     """Those of the kernels that this processor can run, the best last."""
 
+def numpy_entry(*expected: Any) -> Callable[[Any, Any, Any, float], Any]:
+    """See ``Backend.numpy_entry``."""
+
 def is_intel() -> bool: ...
 def free_buffers() -> None:
     """Wait for the calls that are inside oneMKL, then free the scratch that it keeps."""

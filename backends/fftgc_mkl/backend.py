@@ -36,6 +36,9 @@ class MklBackend(Backend):
     def program(self, schedule: Schedule, queue: Queue) -> Program:
         return MklProgram(schedule, queue, self._native, self.isa)
 
+    def numpy_entry(self, *expected: Any) -> Any:
+        return self._native.numpy_entry(*expected)
+
     def trim(self) -> None:
         self._native.free_buffers()
 

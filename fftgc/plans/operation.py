@@ -51,6 +51,8 @@ class Spec(NamedTuple):
 class _NoHandle:
     scope = object()
     execute = None
+    loans = (0, 0)
+    owners = ()
     pins: ClassVar[list[int]] = []
 
 

@@ -9,10 +9,7 @@ from threading import get_ident
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from fftgc.arrays.adapter import Adapter, Array
-from fftgc.arrays.host import HOST_QUEUE
 from fftgc.lifetime.descriptor import Lease
 
 if TYPE_CHECKING:
@@ -26,52 +23,41 @@ def none(x: Any, out: Any, scale: float, lease: Lease | None) -> None:
 
 
 def make(op: "Operation", adapter: Adapter, x: Array) -> Shortcut:
-    """For the library of ``x``. A large call has no use for one, and its result must be counted."""
-    maker = _MAKERS.get(type(x).__module__) if op.output_bytes < adapter.large else None
-    return maker(op) if maker else none
+    """For the library of ``x``. It makes no large result, since that must be counted."""
+    maker = _MAKERS.get(type(x).__module__)
+    return maker(op, op.output_bytes >= adapter.large) if maker else none
 
 
-def _for_numpy(op: "Operation") -> Shortcut:
-    shape, dtype, output_shape, output_dtype = op.shape, op.dtype, op.output_shape, op.output_dtype
+def _for_numpy(op: "Operation", large: bool) -> Shortcut:
+    entry = op.backend.numpy_entry(op.shape, op.dtype, op.output_shape, op.output_dtype, op.backward)
+    if entry is None:
+        return none
     recent, store, backward = op.recent, op.store, op.backward
-    ndarray, empty, may_share_memory = np.ndarray, np.empty, np.may_share_memory
 
     def call(x: Any, out: Any, scale: float, lease: Lease | None) -> Array | None:
-        if type(x) is not ndarray or x.dtype is not dtype or x.shape != shape or not x.flags.carray:
-            return None
         handle = recent[out is x]
-        if out is None:
-            out = empty(output_shape, output_dtype)
-        elif out is not x and not (
-            type(out) is ndarray
-            and out.dtype is output_dtype
-            and out.shape == output_shape
-            and out.flags.carray
-            and not may_share_memory(x, out)
-        ):
+        if (large and out is None) or (lease is not None and lease not in handle.owners):
             return None
         pins, me = handle.pins, get_ident()
         try:
             pins.append(me)
-            execute = handle.execute
-            if execute is None or handle.loans[backward] or (lease and lease not in handle.owners):
+            if handle.loans[backward] or (result := entry(handle.execute, x, out, scale)) is None:
                 return None
-            handle.used = monotonic()
-            execute(x, out, backward, scale, None, None, HOST_QUEUE)
         except MemoryError as error:
             if out is x:
                 raise op.half_done(error) from error
             return None
         finally:
             pins.remove(me)
+        handle.used = monotonic()
         if lease is None:
             store.cache_hits += 1
-        return out
+        return result
 
     return call
 
 
-def _for_cupy(op: "Operation") -> Shortcut:
+def _for_cupy(op: "Operation", large: bool) -> Shortcut:
     import cupy
 
     from fftgc.arrays import cuda
@@ -93,7 +79,10 @@ def _for_cupy(op: "Operation") -> Shortcut:
         src = dst = data.ptr
         if data.device_id != index or src % alignment:
             return None
-        if out is not None and out is not x:
+        if out is None:
+            if large:
+                return None
+        elif out is not x:
             if type(out) is not ndarray or out.dtype is not output_dtype or out.shape != output_shape:
                 return None
             data = out.data
@@ -139,9 +128,9 @@ def _for_cupy(op: "Operation") -> Shortcut:
     return call
 
 
-def _for_torch(op: "Operation") -> Shortcut:
+def _for_torch(op: "Operation", large: bool) -> Shortcut:
     """Only for a new result of a CUDA tensor that autograd is not following."""
-    if op.device == "cpu":
+    if large or op.device == "cpu":
         return none
     import torch
 

@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "../kernels/kernels.h"
+#include "arrays.h"
 #include "dfti.h"
 #include "process.h"
 #include "program.h"
@@ -148,29 +149,48 @@ private:
     Py_buffer view_{};
 };
 
-void execute(const Executor& executor, PyObject* const* args) {
-    const int backward = PyObject_IsTrue(args[2]);
-    const double scale = PyFloat_AsDouble(args[3]);
-    if (backward < 0 || (scale == -1 && PyErr_Occurred())) throw nb::python_error();
-    const std::shared_ptr<Program> program = executor.alive();
-    const Direction& direction = program->direction(backward);
-    if (!executor.committed) throw nb::value_error("the program has not been committed");
-    if (direction.steps.empty()) throw nb::value_error("a filter runs only forward");
-    const View src(args[0], "src", direction.src_bytes, PyBUF_SIMPLE);
-    const View dst(args[1], "dst", direction.dst_bytes, PyBUF_WRITABLE);
-    const View response(args[4], "response", direction.response_bytes, PyBUF_SIMPLE);
-    const View work(args[5], "work", direction.work_bytes, PyBUF_WRITABLE, kCacheLine);
-    auto run = [&] { program->run(direction, src.data(), dst.data(), scale, response.data(), work.data()); };
-    if (direction.src_bytes < kLongCallBytes) return run();
-    without_gil(program->uses_vendor(), run);
+// One direction of a committed program, kept alive for the length of a call.
+struct Run {
+    Run(PyObject* executor, PyObject* is_backward, PyObject* factor) : scale(PyFloat_AsDouble(factor)) {
+        const int backward = PyObject_IsTrue(is_backward);
+        if (backward < 0 || (scale == -1 && PyErr_Occurred())) throw nb::python_error();
+        const Executor& self = *nb::inst_ptr<Executor>(executor);
+        program = self.alive();
+        direction = &program->direction(backward);
+        if (!self.committed) throw nb::value_error("the program has not been committed");
+        if (direction->steps.empty()) throw nb::value_error("a filter runs only forward");
+    }
+
+    void operator()(const char* src, char* dst, const char* response, char* work) const {
+        auto run = [&] { program->run(*direction, src, dst, scale, response, work); };
+        if (direction->src_bytes < kLongCallBytes) return run();
+        without_gil(program->uses_vendor(), run);
+    }
+
+    double scale;
+    std::shared_ptr<Program> program;
+    const Direction* direction;
+};
+
+// (src, dst, backward, scale, response, work, queue)
+nb::object execute(PyObject* executor, PyObject* const* args) {
+    const Run run(executor, args[2], args[3]);
+    const View src(args[0], "src", run.direction->src_bytes, PyBUF_SIMPLE);
+    const View dst(args[1], "dst", run.direction->dst_bytes, PyBUF_WRITABLE);
+    const View response(args[4], "response", run.direction->response_bytes, PyBUF_SIMPLE);
+    const View work(args[5], "work", run.direction->work_bytes, PyBUF_WRITABLE, kCacheLine);
+    run(src.data(), dst.data(), response.data(), work.data());
+    return nb::none();
 }
 
+nb::object try_numpy(PyObject*, PyObject* const* args);
+
 // Bound by hand: on the shortest transforms, nanobind's dispatch would cost as much as the arithmetic.
-PyObject* execute_fastcall(PyObject* self, PyObject* const* args, Py_ssize_t count) {
-    if (count != 7) return PyErr_Format(PyExc_TypeError, "execute takes 7 arguments, not %zd", count);
+template <nb::object (*Function)(PyObject*, PyObject* const*), Py_ssize_t Count>
+PyObject* fastcall(PyObject* self, PyObject* const* args, Py_ssize_t count) {
+    if (count != Count) return PyErr_Format(PyExc_TypeError, "expected %zd arguments, not %zd", Count, count);
     try {
-        execute(*nb::inst_ptr<Executor>(self), args);
-        Py_RETURN_NONE;
+        return Function(self, args).release().ptr();
     } catch (nb::python_error& error) {
         error.restore();
     } catch (const dfti::Error& error) {
@@ -185,9 +205,36 @@ PyObject* execute_fastcall(PyObject* self, PyObject* const* args, Py_ssize_t cou
     return nullptr;
 }
 
-PyMethodDef execute_method = {"execute",
-                              reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(execute_fastcall)),
-                              METH_FASTCALL, "execute(src, dst, backward, scale, response, work, queue)"};
+PyMethodDef method(const char* name, PyObject* (*function)(PyObject*, PyObject* const*, Py_ssize_t)) {
+    return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function)), METH_FASTCALL, nullptr};
+}
+
+PyMethodDef execute_method = method("execute", fastcall<execute, 7>);
+PyMethodDef try_numpy_method = method("try_numpy", fastcall<try_numpy, 4>);
+
+// (execute, x, out, scale), bound to the tuple (shape, dtype, output shape, output dtype, backward).
+nb::object try_numpy(PyObject* expected, PyObject* const* args) {
+    auto field = [&](int i) { return PyTuple_GET_ITEM(expected, i); };
+    PyArrayObject* src = as_dense(args[1], field(0), field(1));
+    if (!src || !PyCFunction_Check(args[0]) || PyCFunction_GET_FUNCTION(args[0]) != execute_method.ml_meth)
+        return nb::none();
+    const Run run(PyCFunction_GET_SELF(args[0]), field(4), args[3]);
+    if (run.direction->work_bytes || run.direction->response_bytes) return nb::none();
+    nb::object out = args[2] == Py_None ? nb::steal(new_array(field(2), field(3))) : nb::borrow(args[2]);
+    if (!out) throw nb::python_error();
+    PyArrayObject* dst = as_dense(out.ptr(), field(2), field(3));
+    if (!dst || !PyArray_ISWRITEABLE(dst) || (dst != src && overlap(src, dst))) return nb::none();
+    if (bytes_of(src) != run.direction->src_bytes || bytes_of(dst) != run.direction->dst_bytes)
+        throw nb::value_error("the program was not made for these arrays");
+    run(PyArray_BYTES(src), PyArray_BYTES(dst), nullptr, nullptr);
+    return out;
+}
+
+nb::object bound(PyMethodDef& definition, nb::handle self) {
+    PyObject* function = PyCFunction_New(&definition, self.ptr());
+    if (!function) throw nb::python_error();
+    return nb::steal(function);
+}
 
 // One native call, so Ctrl-C cannot land between acquiring a descriptor and recording it.
 size_t commit(Executor& executor) {
@@ -223,6 +270,13 @@ NB_MODULE(_native, m) {
         }
     });
 
+    if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+    m.def("numpy_entry", [](nb::tuple shape, nb::handle dtype, nb::tuple output_shape, nb::handle output_dtype,
+                            bool backward) {
+        if (!PyArray_DescrCheck(output_dtype.ptr()) || output_shape.size() > NPY_MAXDIMS)
+            throw nb::type_error("no array has that shape and dtype");
+        return bound(try_numpy_method, nb::make_tuple(shape, dtype, output_shape, output_dtype, backward));
+    });
     m.def("load", &dfti::load);
     m.def("version", &dfti::version);
     m.def("instruction_sets", [] {
@@ -245,9 +299,5 @@ NB_MODULE(_native, m) {
         .def("needs", &needs)
         .def("commit", &commit)
         .def("destroy", [](Executor& self) { self.program.reset(); })
-        .def("entry", [](nb::pointer_and_handle<Executor> self) {
-            PyObject* function = PyCFunction_New(&execute_method, self.h.ptr());
-            if (!function) throw nb::python_error();
-            return nb::steal(function);
-        });
+        .def("entry", [](nb::pointer_and_handle<Executor> self) { return bound(execute_method, self.h); });
 }

@@ -10,8 +10,8 @@
 namespace fftgc {
 namespace {
 
-// Borrowing a work area costs microseconds, which is too much for a small transform.
-constexpr size_t kStackBytes = 64 * KiB;
+// Borrowing a work area runs enough Python to slow a transform that fits the caches by a tenth.
+constexpr size_t kStackBytes = 64 * KiB, kOwnBytes = 1 * MiB;
 
 }  // namespace
 
@@ -28,8 +28,10 @@ Program::Program(std::vector<StagePtr> stages, std::array<Direction, 2> directio
         }
         direction.buffer_bytes = whole_lines(direction.buffer_bytes);
         const size_t total = direction.buffer_bytes + scratch;
-        (total <= kStackBytes ? direction.stack_bytes : direction.work_bytes) = total;
+        (total <= kOwnBytes ? direction.own_bytes : direction.work_bytes) = total;
     }
+    const size_t own = std::max(directions_[0].own_bytes, directions_[1].own_bytes);
+    if (own > kStackBytes) needs_.tables += own;  // counted as if it were kept
 }
 
 size_t Program::commit() {
@@ -49,8 +51,10 @@ size_t Program::commit() {
 
 void Program::run(const Direction& direction, const void* src, void* dst, double scale, const void* response,
                   char* work) const {
-    if (direction.stack_bytes) {
-        const auto area = reinterpret_cast<uintptr_t>(alloca(direction.stack_bytes + kCacheLine));
+    std::unique_ptr<char[]> heap;
+    if (const size_t bytes = direction.own_bytes) {
+        if (bytes > kStackBytes) heap.reset(new char[bytes + kCacheLine]);
+        const auto area = reinterpret_cast<uintptr_t>(heap ? heap.get() : alloca(bytes + kCacheLine));
         work = reinterpret_cast<char*>(whole_lines(area));
     }
     void* const buffers[] = {const_cast<void*>(src), dst, work};

@@ -19,8 +19,8 @@ struct Direction {
     std::vector<Step> steps;
     size_t src_bytes, dst_bytes, response_bytes;
     size_t buffer_bytes;    // of the "work" buffer, which the stages' scratch follows
-    size_t work_bytes = 0;  // both together; 0 if they fit the stack
-    size_t stack_bytes = 0;
+    size_t work_bytes = 0;  // both together, if the caller lends them,
+    size_t own_bytes = 0;   // or if they are so few that a call takes them by itself
     size_t transient_bytes = 0;
 };
 

@@ -35,12 +35,16 @@ void apply_response(C* x, const Sweep<T>& sweep, const Operands<T>& data, const 
     const size_t bins = sweep.is_real ? sweep.n / 2 + 1 : sweep.n, depth = sweep.depth;
     const size_t across = data.response_lane, along = data.response_bin;
     const uint32_t* slots = sweep.spectrum_slots;
+    // Bins that are `hop` apart lie side by side, which matters in a tile that has outgrown the L1 cache.
+    const Line<T>& line = sweep.line;
+    const size_t hop = across == 0 && bins > kL1Elements ? line.padded / line.levels[line.count - 1].radix : 1;
     auto multiply = [&](const auto& factor) FFTGC_INLINED {
-        for (size_t line = 0; line < depth; ++line)
-            for (size_t k = 0; k < bins; ++k) {
-                C& z = x[slots[2 * (k * depth + line)] / 2];
-                z = z * factor(by + k * along + line * data.response_depth);
-            }
+        for (size_t tile = 0; tile < depth; ++tile)
+            for (size_t first = 0; first < hop; ++first)
+                for (size_t k = first; k < bins; k += hop) {
+                    C& z = x[slots[2 * (k * depth + tile)] / 2];
+                    z = z * factor(by + k * along + tile * data.response_depth);
+                }
     };
     if (across == 0) return multiply([](const T* p) FFTGC_INLINED { return broadcast(p); });
     if (across == 2) return multiply([&](const T* p) FFTGC_INLINED { return load_complex(p, lanes); });
