@@ -108,9 +108,10 @@ def test_ctrl_c_ends_a_wait_for_room():
 
 
 @needs_fork
-@pytest.mark.parametrize("backend", ["mkl", "portable"])
+@pytest.mark.parametrize(("backend", "kernels"), [("mkl", "1"), ("mkl", "0"), ("portable", "1")])
 @pytest.mark.parametrize("busy", ["target.plan_fft(long[: next(lengths)])", "large * long"])
-def test_fork_while_other_threads_commit_or_compute(backend, busy):
+def test_fork_while_other_threads_commit_or_compute(monkeypatch, backend, kernels, busy):
+    monkeypatch.setenv("FFTGC_KERNELS", kernels)  # without them, a long line runs on OpenMP's threads
     code = f"""
         long = random(200_000)
         large, lengths, rounds = target.plan_fft(long, threads=2), itertools.cycle(primes(50_000, 9)), [0]

@@ -1,5 +1,7 @@
 #include "sweeper.h"
 
+#include <unistd.h>
+
 #include <numeric>
 
 #include "../native/pool.h"
@@ -20,12 +22,20 @@ bool is_looped(size_t radix) { return radix % 2 && radix > kLargestUnrolledPrime
 size_t panel_size(const Batch& batch, size_t group_bytes, size_t vector_bytes) {
     const size_t small = 8 * KiB / group_bytes;
     if (!batch.has_columns || batch.bytes <= kInL2) return small;
-    // A run of 1 KiB if the panel fits half the L2 cache, and of half that if it fits at all.
+    // A run of 1 KiB if the panel fits half the L2 cache, and of half that if it fits at all. Runs of less
+    // than 256 bytes cost more than a panel in the L3 cache does.
     auto groups = [&](size_t run, size_t room) {
         return std::min(run / (2 * vector_bytes), room / group_bytes);
     };
-    return std::max(
-        {small, groups(1 * KiB, 540 * KiB), batch.bytes >= kInMemory ? groups(512, 1080 * KiB) : 0});
+    const size_t near = std::max(small, groups(1 * KiB, 540 * KiB));
+    if (batch.bytes < kInMemory) return near;
+    return std::max({near, groups(512, 1080 * KiB), groups(256, 2160 * KiB)});
+}
+
+// In a small L2 cache, the next task's columns would only push out the tiles.
+bool has_room_to_look_ahead(size_t group_bytes, size_t panel) {
+    static const long l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    return group_bytes < 540 * KiB && (l2 <= 0 || size_t(l2) >= 1 * MiB || panel * group_bytes < size_t(l2));
 }
 
 }  // namespace
@@ -53,8 +63,9 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa) : isa_(isa), simd_(simd<T>(isa)
     threads_ = int(std::min<size_t>(batch.threads, tasks(batch.slabs, batch.lanes)));
     needs.scratch = threads_ * sweep_.panel * group_bytes;
     sweep_.points_ahead = batch.bytes > kInL2 ? 8 : 0;
-    sweep_.look_ahead =
-        batch.has_columns ? batch.bytes >= kInMemory && group_bytes < 540 * KiB : batch.bytes > kInL2;
+    sweep_.look_ahead = batch.has_columns
+                            ? batch.bytes >= kInMemory && has_room_to_look_ahead(group_bytes, sweep_.panel)
+                            : batch.bytes > kInL2;
     sweep_.stream = batch.bytes >= 2 * kInMemory;
 
     size_t stride = line.padded, twiddles = 0;

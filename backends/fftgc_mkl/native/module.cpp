@@ -206,7 +206,8 @@ PyObject* fastcall(PyObject* self, PyObject* const* args, Py_ssize_t count) {
 }
 
 PyMethodDef method(const char* name, PyObject* (*function)(PyObject*, PyObject* const*, Py_ssize_t)) {
-    return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function)), METH_FASTCALL, nullptr};
+    return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(function)), METH_FASTCALL,
+            nullptr};
 }
 
 PyMethodDef execute_method = method("execute", fastcall<execute, 7>);
@@ -262,6 +263,9 @@ NB_MODULE(_native, m) {
     using namespace fftgc;
     nb::set_leak_warnings(false);  // plans that are alive at exit are left alone on purpose
     watch_process_events();
+    nb::module_::import_("os").attr("register_at_fork")(
+        nb::arg("before") = nb::cpp_function(&before_fork),
+        nb::arg("after_in_parent") = nb::cpp_function(&after_fork));
     nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
         try {
             std::rethrow_exception(thrown);
@@ -271,8 +275,8 @@ NB_MODULE(_native, m) {
     });
 
     if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
-    m.def("numpy_entry", [](nb::tuple shape, nb::handle dtype, nb::tuple output_shape, nb::handle output_dtype,
-                            bool backward) {
+    m.def("numpy_entry", [](nb::tuple shape, nb::handle dtype, nb::tuple output_shape,
+                            nb::handle output_dtype, bool backward) {
         if (!PyArray_DescrCheck(output_dtype.ptr()) || output_shape.size() > NPY_MAXDIMS)
             throw nb::type_error("no array has that shape and dtype");
         return bound(try_numpy_method, nb::make_tuple(shape, dtype, output_shape, output_dtype, backward));

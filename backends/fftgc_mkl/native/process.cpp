@@ -15,14 +15,10 @@ namespace {
 // Raised with the GIL held, and lowered before it is retaken: a holder of the GIL sees it only fall.
 std::atomic<int> vendor_calls{0};
 
-// A child must not inherit a lock of oneMKL's that another thread holds. A fork without the GIL is some
-// library's prelude to exec, and could wait here for ever.
-void before_fork() {
-    if (PyGILState_Check()) wait_for_vendor_calls();
-}
+int forks = 0;  // that Python is preparing; guarded by the GIL
 
 void in_child() {
-    vendor_calls = 0;
+    vendor_calls = forks = 0;
     forget_pool();
     dfti::note_fork();
 }
@@ -30,10 +26,19 @@ void in_child() {
 }  // namespace
 
 void watch_process_events() {
-    pthread_atfork(before_fork, nullptr, in_child);
+    pthread_atfork(nullptr, nullptr, in_child);
     // oneMKL unloads its layers at exit, under the feet of any daemon thread that is still computing.
     if (Py_AtExit(wait_for_vendor_calls) != 0) std::atexit(wait_for_vendor_calls);
 }
+
+void before_fork() {
+    ++forks;
+    wait_for_vendor_calls();
+}
+
+void after_fork() { forks = forks ? forks - 1 : 0; }
+
+bool is_forking() { return forks > 0; }
 
 void wait_for_vendor_calls() {
     while (vendor_calls > 0) usleep(50);

@@ -37,7 +37,8 @@ void apply_response(C* x, const Sweep<T>& sweep, const Operands<T>& data, const 
     const uint32_t* slots = sweep.spectrum_slots;
     // Bins that are `hop` apart lie side by side, which matters in a tile that has outgrown the L1 cache.
     const Line<T>& line = sweep.line;
-    const size_t hop = across == 0 && bins > kL1Elements ? line.padded / line.levels[line.count - 1].radix : 1;
+    const size_t hop =
+        across == 0 && bins > kL1Elements ? line.padded / line.levels[line.count - 1].radix : 1;
     auto multiply = [&](const auto& factor) FFTGC_INLINED {
         for (size_t tile = 0; tile < depth; ++tile)
             for (size_t first = 0; first < hop; ++first)
