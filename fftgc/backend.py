@@ -8,8 +8,10 @@ import contextlib
 import functools
 import importlib
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from fftgc.errors import BackendUnavailableError
@@ -148,6 +150,7 @@ class Queue:
 
     __slots__ = ("device", "native", "scope")
     capture: Hashable = None  # identifies the graph capture that is recording this queue, if any
+    stream = 0  # tells apart the queues of one scope. A pool keeps the freed memory of each to itself.
 
     def __init__(self, device: str, scope: Hashable = None, native: Any = None) -> None:
         self.device = device
@@ -171,7 +174,7 @@ class Queue:
         return True
 
     def idle(self) -> bool:
-        """Whether every queue that fftgc has used in this queue's context is idle."""
+        """Whether the queues that fftgc has used in this queue's context are idle, as far as it can ask."""
         return True
 
 
@@ -245,6 +248,25 @@ class Backend(ABC):
 
     def trim(self) -> None:  # noqa: B027
         """Release the buffers that the vendor keeps between calls."""
+
+
+def even_part(total: int, most: int) -> int:
+    """The size of the fewest, nearly equal parts of at most ``most``, or of 1."""
+    return -(-total // -(-total // max(1, most)))
+
+
+def kernel_switch() -> str:
+    """``FFTGC_KERNELS``: "0" for no transform kernels of our own, "1" for any, or the widest SIMD to use."""
+    value = os.environ.get("FFTGC_KERNELS") or "1"
+    if value not in ("0", "1", "avx2", "avx512"):
+        raise ValueError(f"FFTGC_KERNELS must be 0, 1, avx2 or avx512; got {value!r}")
+    return value
+
+
+def cache_folder() -> Path:
+    """Where a backend may keep what it compiles. It may not exist, or not be writable."""
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "fftgc")
 
 
 # Each backend's kind of device and its class. The first that loads is the default for its kind.

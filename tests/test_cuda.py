@@ -2,6 +2,8 @@
 
 import gc
 import threading
+import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -202,6 +204,31 @@ def test_a_filters_response_outlives_the_work_on_another_stream(gpu, cupy, spin)
     gpu.check(y, filtered(values, response, (1,)))
 
 
+def test_a_filter_and_an_array_let_go_of_the_streams_they_ran_on(gpu, cupy):
+    values, response = random((4, 64)), random(64)
+    x = gpu.put(values)
+    plan, streams = fftgc.plan_filter(x, response, 1), weakref.WeakSet()
+    for _ in range(200):
+        streams.add(stream := cupy.cuda.Stream(non_blocking=True))
+        fftgc.continue_on(stream, x)
+        with stream:
+            gpu.check(plan * x, filtered(values, response, (1,)))
+    del stream
+    wait_until(lambda: not streams)
+
+
+def test_a_filter_outlives_an_external_stream(gpu, cupy):
+    from fftgc.arrays.handover import handovers
+
+    x, runtime = gpu.put(random(64)), cupy.cuda.runtime
+    plan, raw = fftgc.plan_filter(x, np.ones(64)), runtime.streamCreate()
+    with warnings.catch_warnings(action="ignore"), cupy.cuda.ExternalStream(raw):
+        gpu.check(plan * x, gpu.get(x))
+    runtime.streamDestroy(raw)
+    del plan
+    wait_until(lambda: not handovers.needs_tending())
+
+
 def test_one_plan_on_two_streams_at_once(gpu, cupy):
     values = [random(AWKWARD, np.complex64, seed) for seed in range(2)]
     arrays = [gpu.put(each) for each in values]
@@ -286,6 +313,22 @@ def test_a_captured_transform_can_be_replayed(gpu, cupy):
     assert gpu.stats().handles == 1
     fftgc.memory.reclaim(x)
     assert gpu.stats().workspace_bytes == 0
+
+
+def test_a_replay_writes_only_to_memory_that_the_graph_owns(gpu, cupy):
+    x = gpu.put(random(1024, np.float64))
+    plan = fftgc.plan_rfft(x)
+    with cupy.cuda.Stream() as stream:
+        wanted = gpu.get(plan.H * (plan * x))
+        stream.begin_capture()
+        y = plan * x
+        back = plan.H * y
+        graph = stream.end_capture()
+        canaries = [cupy.zeros_like(like) for like in (x, y) for _ in range(4)]
+        graph.launch()
+        gpu.check(back, wanted)
+        assert not any(canary.any() for canary in canaries)
+    plan.close()
 
 
 def test_torch_streams_allocator_and_graphs(gpu, cupy):

@@ -58,6 +58,30 @@ def test_filters(gpu, routes, shape, dtype):
                 gpu.check(y, filtered(values, response, (1,)))
 
 
+@pytest.mark.parametrize("shape", [(2, 8192, 100), (2, 65536, 11), (7, 8192, 8)], ids=str)
+def test_two_passes_in_place_keep_their_scratch_bounded(gpu, routes, monkeypatch, shape):
+    monkeypatch.setattr("fftgc_cufft.stages.MOST_SCRATCH", 2 << 20)
+    values = random(shape, np.complex64)
+    x = gpu.put(values)
+    plan = fftgc.plan_fft_(x, 1)
+    for y in routes(plan, x):
+        gpu.check(y, np.fft.fft(double(values), axis=1))
+        assert "kernel" not in plan.explain() or plan.workspace_bytes < 3 << 20
+
+
+def test_a_card_newer_than_the_compiler(gpu, monkeypatch):
+    from fftgc_cufft import compiler, launches
+
+    monkeypatch.setattr(compiler, "architectures", lambda: [75])
+    monkeypatch.setattr(compiler, "compiled", compiler.compiled.__wrapped__)
+    monkeypatch.setattr(launches, "_libraries", {})
+    values, response = random((8, 64)), random(64)
+    plan = fftgc.plan_filter(gpu.put(values), response, 1)
+    gpu.check(plan * gpu.put(values), filtered(values, response, (1,)))
+    assert "kernel" in plan.explain()
+    assert all(b".target sm_75" in code for _, code in launches._libraries.values())
+
+
 def test_a_kernels_table_is_counted_and_released(gpu):
     plan = fftgc.plan_fft(gpu.xp.empty((256, 4099), np.complex64), 1)
     assert "kernel" in plan.explain()

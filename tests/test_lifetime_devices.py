@@ -5,12 +5,26 @@ import gc
 import threading
 import weakref
 
+import numpy as np
 import pytest
 
 import fftgc
-from fake import UNIT, Stream, assert_nothing_held, assert_transforms, fake_device, start, trap, until
+from fake import (
+    UNIT,
+    Adapter,
+    Stream,
+    assert_nothing_held,
+    assert_transforms,
+    fake_device,
+    start,
+    trap,
+    until,
+)
 from fftgc import memory
 from fftgc.lifetime import allocator
+from fftgc.planner import schedule
+from fftgc.plans.operation import Operation
+from support import assert_close
 
 
 @pytest.fixture
@@ -115,6 +129,70 @@ def test_a_captured_call_keeps_its_handle_and_work_area(device, release):
     p.close() if release == "close" else memory.reclaim(device.name)
     assert_nothing_held(device.stats())
     assert area() is None
+
+
+def test_closing_a_sibling_leaves_a_captured_call_alone(device):
+    memory.set_cache_limit(0, device.name)
+    x = device.signal(20)
+    p = fftgc.plan_fft(x)
+    with capturing(x.stream):
+        p * x
+    p.inv.close()
+    del p
+    memory.drain()
+    assert device.lengths() == [20]
+
+
+def test_a_graph_keeps_every_array_that_fftgc_allocated_for_it(device, monkeypatch):
+    x, y = device.put(np.ones(8)), device.signal(5)
+    plans = fftgc.plan_fft(x), fftgc.plan_rfft(x).H
+    plans[0] * x, plans[1] * y
+    made, empty = [], Adapter.empty
+
+    def watched(*args):
+        array = empty(*args)
+        made.append(weakref.ref(array))
+        return array
+
+    monkeypatch.setattr(Adapter, "empty", watched)
+    with capturing(x.stream):
+        plans[0](x.astype(complex), out=(out := device.signal(8)))
+        results = plans[0] * x.astype(complex), plans[1] * y, out
+    assert len(made) == len(results) and all(alive() is not None for alive in made)
+
+
+def test_a_filter_copies_no_response_during_a_capture(device):
+    x = device.signal(8)
+    f = fftgc.plan_filter(x, np.ones(8))
+    with capturing(x.stream):
+        for call in (lambda: f.H * x, lambda: fftgc.plan_filter(x, np.ones(8))):
+            with pytest.raises(fftgc.FFTError, match="Plan first"):
+                call()
+
+
+def test_a_loan_on_a_new_stream_trims_what_the_pool_keeps_for_the_others(device):
+    device.work = UNIT
+    x = device.signal(10)
+    p = fftgc.plan_fft(x)
+    p * x
+    device.pool = 200 * UNIT
+    p * x
+    assert device.pool
+    x.stream.stream = 1
+    p * x
+    assert not device.pool
+
+
+def test_a_schedule_that_fits_one_direction_gives_way_to_one_that_fits_the_other(device, monkeypatch):
+    def programs(op, problem, queue, measured=None):
+        lopsided, even = (op.backend.program(schedule.plain(problem, op.backend.rules), queue) for _ in "ab")
+        lopsided.work = (0, 200 * UNIT)
+        return [lopsided, even]
+
+    monkeypatch.setattr(Operation, "programs", programs)
+    x = device.signal(10)
+    assert_close(np.asarray(fftgc.ifft(fftgc.fft(x))), np.asarray(x))
+    assert device.stats().commits == 2
 
 
 def test_a_commit_that_outgrows_what_graphs_leave_is_refused(device):

@@ -7,7 +7,7 @@ import pytest
 
 from fake import MiB, assert_nothing_held, collector_off, in_threads, primes, system_bytes, trap
 from fftgc import memory
-from support import random, run_python
+from support import filtered, random, run_python
 
 LENGTHS = primes(10_000, 32)
 SIGNAL = random(LENGTHS[-1])
@@ -162,3 +162,14 @@ def test_six_thousand_lengths_level_off(vendor):
     assert our_last < 1.5 * ours
     assert systems_last - systems < 64 * MiB
     assert vendor.stats().handles <= 256 + 5
+
+
+def test_a_batch_whose_spectrum_does_not_fit_goes_in_slabs(vendor):
+    values, response = random((96, 128, 128), np.float64), random((128, 65))
+    spectrum = np.fft.rfft2(values)
+    memory.set_limit(12 * MiB, vendor.device)
+    y, x = vendor.put(spectrum), vendor.put(values)
+    vendor.check(vendor.irfft(y, 128, (1, 2)), values)
+    vendor.check(vendor.plan_irfft(y, 128, (1, 2)) * y, values)
+    vendor.check(vendor.plan_filter(x, response, (1, 2))(x, out=x), filtered(values, response, (1, 2)))
+    assert_within(12 * MiB, vendor)

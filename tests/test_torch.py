@@ -133,3 +133,46 @@ def test_a_warm_plan_still_notices_what_is_unusual(torch, put, dtype):
         check(torch.autograd.forward_ad.unpack_dual(y).tangent, 2 * reference(double(values)))
     with pytest.raises(ValueError, match="shape"):
         plan * x.view(4, 16)
+
+
+def test_inside_torch_func(torch, put):
+    x = put(random(4, np.float64))
+    for transform in (fftgc.rfft, lambda a: fftgc.plan_rfft(a) * a, lambda a: a[:3] * fftgc.rfft(x)):
+        ours = torch.func.grad(lambda a, f=transform: f(a).abs().square().sum())(x)
+        a = x.clone().requires_grad_()
+        transform(a).abs().square().sum().backward()
+        check(ours, a.grad.numpy(force=True))
+    values = random((3, 4))
+    check(torch.vmap(fftgc.fft_)(put(values)), np.fft.fft(values))
+    assert torch.vmap(fftgc.rfft)(put(np.ones((0, 4)))).shape == (0, 3)
+    with pytest.raises(TypeError, match="outside torch"):
+        torch.func.grad(lambda a: (fftgc.plan_filter(a, np.ones(3)) * a).sum())(x)
+
+
+def test_out_loses_its_old_tangent(torch, put):
+    forward, x = torch.autograd.forward_ad, put(random(4))
+    with forward.dual_level():
+        out = forward.make_dual(x.clone(), x.clone())
+        assert not forward.unpack_dual(fftgc.fft(x, out=out)).tangent.any()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_what_cannot_be_done_right_is_refused(torch, put):
+    x = put(np.ones(4))
+    for _ in range(3):
+        fftgc.rfft(x)
+    for message, call in {
+        "trace": lambda: torch.jit.trace(lambda a: fftgc.rfft(a), x),
+        "masked": lambda: fftgc.rfft(torch.masked.masked_tensor(x, x > 0)),
+        "nested": lambda: fftgc.rfft(torch.nested.nested_tensor([x, x[:2]])),
+        "vectorize": lambda: torch.autograd.functional.jacobian(
+            lambda a: fftgc.rfft(a).real, x, vectorize=True
+        ),
+    }.items():
+        with pytest.raises(TypeError, match=message):
+            call()
+
+
+def test_tensors_stay_resizable(put):
+    x = put(random(4))
+    assert fftgc.fft(x).resize_(100).shape == x.resize_(100).shape

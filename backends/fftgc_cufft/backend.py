@@ -3,11 +3,12 @@
 from cuda.bindings import driver
 from nvmath.bindings import cufft
 
-from fftgc.backend import Backend, Program, Queue, Schedule
+from fftgc.backend import Backend, Program, Queue, Schedule, kernel_switch
 from fftgc.errors import BackendUnavailableError
+from fftgc_cufft import compiler
 from fftgc_cufft.launches import call
 from fftgc_cufft.program import CufftProgram
-from fftgc_cufft.rules import CufftRules, kernels_wanted
+from fftgc_cufft.rules import CufftRules
 
 
 class CufftBackend(Backend):
@@ -24,12 +25,13 @@ class CufftBackend(Backend):
         limit = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
         devices = [call("cuDeviceGet", index) for index in range(call("cuDeviceGetCount"))]
         shared = min((call("cuDeviceGetAttribute", limit, device) for device in devices), default=0)
-        self.rules = CufftRules(kernels_wanted(), shared)
+        self.rules = CufftRules(kernel_switch() != "0", shared)
         try:
             self.version = cufft.get_version()
+            compiler.architectures()  # even the plain route scales with a kernel of ours
         except Exception as error:
             raise BackendUnavailableError(
-                f'cuFFT cannot be loaded; install the "cuda12" or "cuda13" extra: {error}'
+                f'cuFFT or NVRTC cannot be loaded; install the "cuda12" or "cuda13" extra: {error}'
             ) from error
 
     def describe(self) -> tuple[str, dict[str, str]]:

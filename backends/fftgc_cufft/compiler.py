@@ -6,11 +6,11 @@ import hashlib
 import os
 import tempfile
 from importlib import resources
-from pathlib import Path
 from typing import Any
 
 from cuda.bindings import nvrtc
 
+from fftgc.backend import cache_folder
 from fftgc.errors import BackendError
 
 Macros = tuple[tuple[str, object], ...]
@@ -26,6 +26,10 @@ def _call(name: str, *args: Any) -> Any:
     return results[0] if len(results) == 1 else results
 
 
+def architectures() -> list[int]:
+    return list(_call("nvrtcGetSupportedArchs"))
+
+
 def source(files: tuple[str, ...], macros: Macros) -> str:
     """Macros go into the text, since NVRTC would split a list of radices at its commas."""
     folder = resources.files("fftgc_cufft") / "kernels"
@@ -37,14 +41,17 @@ def source(files: tuple[str, ...], macros: Macros) -> str:
 def compiled(files: tuple[str, ...], macros: Macros, architecture: int, lto: bool = False) -> bytes:
     """Machine code, or with ``lto`` the intermediate code that cuFFT links."""
     text = source(files, macros)
-    options = ["-std=c++17", "-default-device", f"-arch=sm_{architecture}"] + ["-dlto", "-rdc=true"] * lto
+    target, product = f"sm_{architecture}", "LTOIR" if lto else "CUBIN"
+    if architecture > (newest := max(architectures())) and not lto:
+        target, product = f"compute_{newest}", "PTX"  # for the driver, which knows the card, to finish
+    options = ["-std=c++17", "-default-device", f"-arch={target}"] + ["-dlto", "-rdc=true"] * lto
     name = hashlib.sha256(repr((text, options, _call("nvrtcVersion"))).encode()).hexdigest()
-    path = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "fftgc", "cuda", name)
+    path = cache_folder() / "cuda" / name
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if stored[:32] == hashlib.sha256(stored[32:]).digest():
             return stored[32:]
-    code = _compile(text, options, "LTOIR" if lto else "CUBIN")
+    code = _compile(text, options, product)
     with contextlib.suppress(OSError):  # without a cache folder, each process compiles for itself
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:

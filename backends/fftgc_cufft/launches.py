@@ -78,7 +78,7 @@ class Launch:
         self.function, self.blocks, self.threads, self.shared = function, blocks, threads, shared
         self.fixed = struct.pack(f"{len(fixed)}q", *fixed)
 
-    def __call__(self, src: int, dst: int, scale: float, response: int, extra: int, stream: int) -> None:
+    def __call__(self, src: int, dst: int, scale: float, response: int, scratch: int, stream: int) -> None:
         arguments = ctypes.c_char_p(_pack_common(src, dst, response, scale) + self.fixed)
         address = ctypes.addressof(arguments)
         (status,) = driver.cuLaunchKernel(

@@ -1,7 +1,6 @@
 """What cuFFT and our kernels can do, and which is expected to be fastest. Pure."""
 
 import math
-import os
 
 from fftgc.backend import Pass, Problem, Route, Rules
 from fftgc_cufft import geometry
@@ -14,13 +13,6 @@ LONG_ROW = 30000  # on shorter rows, cuFFT and a sweep are faster than two passe
 WIDE = 16  # columns that fill a tile of the transpose
 SHORT_ROW = 32  # shorter rows have too few threads each to read whole sectors
 MAX_LINES = 1 << 31
-
-
-def kernels_wanted() -> bool:
-    setting = os.environ.get("FFTGC_KERNELS", "")
-    if setting not in ("", "0", "1", "avx2", "avx512"):
-        raise ValueError(f"FFTGC_KERNELS must be 0, 1, avx2 or avx512; got {setting!r}")
-    return setting != "0"
 
 
 class CufftRules(Rules):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from fftgc.backend import Pass, Problem
+from fftgc.backend import Pass, Problem, even_part
 from fftgc_cufft import launches
 from fftgc_cufft.chirp import Chirp, ChirpTable
 from fftgc_cufft.geometry import Geometry
@@ -23,9 +23,9 @@ def aligned(nbytes: int) -> int:
     return -(-nbytes // ALIGNMENT) * ALIGNMENT
 
 
-def _even_part(total: int, most: int) -> int:
-    """The size of the fewest, nearly equal parts of at most ``most``."""
-    return -(-total // -(-total // max(1, most)))
+def _strip(columns: int, most: int) -> int:
+    """How many columns to take at a time: a multiple of 16 if ``most`` allows, and at least a sector."""
+    return columns if columns <= max(most, 4) else most // 16 * 16 or max(most // 4 * 4, 4)
 
 
 class Recipe:
@@ -104,8 +104,8 @@ class Recipe:
         step = self.step
         line = step.lengths[0] * self.itemsize
         lines = max(TILE_BYTES // line, min(launches.TILE, MOST_SCRATCH // line))
-        inner = _even_part(step.inner, lines)
-        self.tile = _even_part(step.outer, lines // inner), inner
+        inner = even_part(step.inner, lines)
+        self.tile = even_part(step.outer, lines // inner), inner
         rows = math.prod(self.tile)
         self.shapes = [Shape(step.op, self.itemsize, step.lengths, rows)]
         sizes = [aligned(rows * n * size) for n, size in self._sides()]
@@ -151,13 +151,15 @@ class Recipe:
         step = self.step
         self.geometries = geometries
         self.build = self._one_pass if len(self.geometries) == 1 else self._two_passes
-        self.tile = step.outer, step.inner
         if geometries[0].mode == "chirp":
             self.shapes = [Chirp(self.itemsize, step.lengths[0], geometries[0].length)]
-        if len(self.geometries) == 2 and self.aliased:
-            slab = step.lengths[0] * step.inner * self.itemsize
-            self.tile = _even_part(step.outer, MOST_SCRATCH // slab), step.inner
-            self.scratch = aligned(self.tile[0] * slab)
+        if len(geometries) == 2:
+            self.tile = step.outer, step.inner
+            if self.aliased:  # the first pass cannot work in place
+                line = step.lengths[0] * self.itemsize
+                lines = MOST_SCRATCH // line
+                self.tile = even_part(step.outer, lines // step.inner), _strip(step.inner, lines)
+                self.scratch = aligned(math.prod(self.tile) * line)
 
     def _one_pass(self, table: ChirpTable | None = None) -> Stage:
         step, inner = self.step, self.step.inner
@@ -176,21 +178,19 @@ class Recipe:
         step, inner, aliased = self.step, self.step.inner, self.aliased
         (first, second), n = self.geometries, step.lengths[0]
         p, q = first.length, second.length
-        slabs = []
+        tiles = []
         for o in range(0, step.outer, self.tile[0]):
-            outer = min(self.tile[0], step.outer - o)
-            one = [step.backward, outer * q * inner, q, inner, n * inner, inner, q * inner, p * inner, inner]
-            two = [step.backward, outer * p * inner, p, inner, n * inner, inner, p * inner, inner, p * inner]
-            slabs.append(
-                (
-                    o * n * inner * self.itemsize,
-                    launches.transform(first, self.itemsize, n, [*one, 0, 0, 0]),
-                    launches.transform(second, self.itemsize, 1, [*two, 0, 0, 0]),
-                )
-            )
+            for i in range(0, inner, self.tile[1]):
+                # A tile that is narrower than the array has one slab, so one stride serves for the slabs.
+                outer, w = min(self.tile[0], step.outer - o), min(self.tile[1], inner - i)
+                one = [step.backward, outer * q * w, q, w, n * inner, inner, q * inner, p * w, w]
+                two = [step.backward, outer * p * w, p, w, n * inner, w, p * w, inner, p * inner]
+                there = launches.transform(first, self.itemsize, n, [*one, 0, 0, 0])
+                back = launches.transform(second, self.itemsize, 1, [*two, 0, 0, 0])
+                tiles.append(((o * n * inner + i) * self.itemsize, there, back))
 
         def stage(src: int, dst: int, scale: float, response: int, scratch: int, stream: int) -> None:
-            for offset, there, back in slabs:
+            for offset, there, back in tiles:
                 between = scratch if aliased else dst + offset
                 there(src + offset, between, 1.0, 0, 0, stream)
                 back(between, dst + offset, scale, 0, 0, stream)

@@ -1,12 +1,11 @@
 """oneMKL on the host. The passes themselves run in the compiled executor."""
 
 import math
-import os
 import re
 from pathlib import Path
 from typing import Any
 
-from fftgc.backend import Backend, Problem, Program, Queue, Schedule
+from fftgc.backend import Backend, Problem, Program, Queue, Schedule, kernel_switch
 from fftgc_mkl import library
 from fftgc_mkl.rules import MklRules
 
@@ -21,7 +20,7 @@ class MklBackend(Backend):
     name = "mkl"
 
     def __init__(self) -> None:
-        wanted = _kernel_switch()
+        wanted = _SWITCH[kernel_switch()]
         self._native = library.load()
         usable = [isa for isa in self._native.instruction_sets() if isa in wanted]
         self.isa: str | None = usable[-1] if usable else None
@@ -75,14 +74,6 @@ class MklProgram(Program):
     def destroy(self) -> None:
         if self._executor is not None:
             self._executor.destroy()
-
-
-def _kernel_switch() -> tuple[str, ...]:
-    """The instruction sets that ``FFTGC_KERNELS`` permits."""
-    value = os.environ.get("FFTGC_KERNELS") or "1"
-    if value not in _SWITCH:
-        raise ValueError(f"FFTGC_KERNELS must be one of {', '.join(_SWITCH)}, not {value!r}")
-    return _SWITCH[value]
 
 
 def _array_bytes(problem: Problem) -> tuple[int, int, int]:

@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from fftgc.backend import cache_folder
 from fftgc.errors import BackendUnavailableError
 from fftgc_sycl.runtime import find_installed
 
@@ -32,7 +33,7 @@ def built_shim() -> Iterator[Path]:
     """The compiled shim, to be loaded inside the block. With no writable cache it is a temporary file."""
     headers = {name: _header(name) for name in _HEADERS}
     libraries = [_library(name) for name in _LIBRARIES]
-    target = _cache_folder() / _file_name(headers, libraries)
+    target = cache_folder() / _file_name(headers, libraries)
     with contextlib.ExitStack() as stack:
         if not _is_whole(target):
             try:
@@ -47,11 +48,6 @@ def built_shim() -> Iterator[Path]:
             if not _is_whole(target):
                 _compile(target, headers["mkl_version.h"].parent, libraries)
         yield target
-
-
-def _cache_folder() -> Path:
-    base = os.environ.get("XDG_CACHE_HOME", "")
-    return Path(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "fftgc")
 
 
 def _file_name(headers: dict[str, Path], libraries: list[Path]) -> str:

@@ -4,7 +4,7 @@ import ctypes
 import itertools
 import math
 
-from fftgc.backend import Pass, Schedule
+from fftgc.backend import Pass, Schedule, even_part
 from fftgc_sycl.layout import Layout
 
 _DIRECT, _TILED, _MULTIPLY, _COPY = range(4)
@@ -108,18 +108,12 @@ class Lowered:
         if self._cpu:
             rows = min(rows, max(_TILE_BYTES // row_bytes, _FEWEST_ROWS))
         if rows < step.inner:
-            return 1, _evened(step.inner, rows)
-        return _evened(step.outer, rows // step.inner), step.inner
+            return 1, even_part(step.inner, rows)
+        return even_part(step.outer, rows // step.inner), step.inner
 
 
 def _aligned(offset: int) -> int:
     return -(-offset // 64) * 64
-
-
-def _evened(total: int, most: int) -> int:
-    """The smallest piece that covers ``total`` in as few pieces as ``most`` does."""
-    pieces = -(-total // most)
-    return -(-total // pieces)
 
 
 def _multiplication_axes(step: Pass) -> list[Axis]:

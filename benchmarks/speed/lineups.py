@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 
+from benchmarks.speed.routes import vendor_routes
 from benchmarks.speed.vendors import bare
 from fftgc.cli.bench import forms
 from fftgc.cli.bench.cases import Work
@@ -28,6 +29,12 @@ def vendor(work: Work, efforts: Sequence[Effort], peers: Sequence[Peer]) -> Iter
     yield forms.floor(work)
 
 
+def kernels(work: Work, efforts: Sequence[Effort], peers: Sequence[Peer]) -> Iterator[Form]:
+    yield from forms.ours(work, efforts)
+    yield from vendor_routes(work)
+    yield forms.floor(work)
+
+
 def scaling(work: Work, efforts: Sequence[Effort], peers: Sequence[Peer]) -> Iterator[Form]:
     """The case's thread count against one thread."""
     yield from forms.ours(work, efforts)
@@ -45,6 +52,7 @@ LINEUPS: dict[str, Lineup] = {
     "peers": forms.against_peers,
     "calls": calls,
     "vendor": vendor,
+    "kernels": kernels,
     "scaling": scaling,
     "growth": growth,
 }

@@ -43,6 +43,12 @@ def _vendor_goal(cases: Iterable[Case]) -> Goal:
     )
 
 
+def _kernel_goal(cases: Iterable[Case]) -> Goal:
+    """One case for each kind of shape that the rules give to a kernel."""
+    kinds = [each._replace(contest="kernels") for each in cases]
+    return Goal("own kernels: every speed-up over the best vendor route >= 1.3", kinds, speedup(), 1.3)
+
+
 def _cuda() -> tuple[list[Case], list[Goal]]:
     rows, line, square = (
         case("forward", (32768, 1024), 1),
@@ -78,6 +84,7 @@ def _cuda() -> tuple[list[Case], list[Goal]]:
         case("filter", (32768, 1024), 1, "float32"),
         case("filter", (16384, 1024), 1, "complex128"),
     ]
+    kernels = [main[4], main[5], line, main[9], case("forward", (16384, 1000), 1), other[3]]
     small = [case("forward", (1024,), contest="calls")]
     return [*main, *other], [
         Goal("round trip: mean speed-up >= 1.25", trips, speedup(), 1.25, mean=True),
@@ -96,6 +103,7 @@ def _cuda() -> tuple[list[Case], list[Goal]]:
         ),
         Goal("`p * x` at 1024: speed-up over torch >= 1", small, speedup(PRODUCT, "torch"), 1),
         _vendor_goal([rows, line, square]),
+        _kernel_goal([*_as("inverse", kernels), *other_filters[:3], *other_filters[4:], row_filters[4]]),
     ]
 
 
@@ -133,6 +141,8 @@ def _host(threads: Sequence[int]) -> tuple[list[Case], list[Goal]]:
             Goal(f"filter on rows{suffix}: every speed-up >= 1.5", row_filters, speedup(), 1.5),
         ]
     aims += _call_goals()
+    kernels = [*_as("inverse", [*complexes[2:], *reals]), *filters[::2], other_filters[0]]
+    aims.append(_kernel_goal(each._replace(threads=min(threads)) for each in kernels))
     if max(threads) > 1:
         aims += _scaling_goals(batches, [each for each in complexes if each.size <= 65536])
     aims.append(_vendor_goal(each._replace(threads=n) for each in (rows, line, square) for n in threads))

@@ -15,6 +15,7 @@ from fftgc.backend import Device, Queue
 from fftgc.errors import BackendError, BackendUnavailableError
 
 _RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+_exchange_mode = driver.cuThreadExchangeStreamCaptureMode
 context_id, is_capturing = driver.cuCtxGetId, driver.cuStreamIsCapturing
 _inherited = False  # CUDA was in use in the process that this one was forked from
 
@@ -22,9 +23,16 @@ _inherited = False  # CUDA was in use in the process that this one was forked fr
 def call(name: str, *args: Any) -> Any:
     """Call the driver, and return the first of its results."""
     status, *results = getattr(driver, name)(*args)
+    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise MemoryError(f"{name} ran out of device memory")
     if status:
         raise BackendError(name, int(status), status.name)
     return results[0] if results else None
+
+
+def is_borrowed(stream: Any) -> bool:
+    """Whether a reference to the stream object fails to keep the stream from being destroyed."""
+    return type(stream).__name__ == "ExternalStream"
 
 
 class Context:
@@ -35,11 +43,12 @@ class Context:
         self.id = call("cuCtxGetId", handle)
         self.device = f"cuda:{index}"
         # The streams that fftgc has run on, each with a weak reference to what keeps it from being destroyed.
-        self.streams: dict[int, Callable[[], Any]] = {0: lambda: True}
+        # Not the default one: asking about that could break a capture that is beginning on a blocking stream.
+        self.streams: dict[int, Callable[[], Any]] = {}
 
     def remember(self, stream: int, owner: Any) -> None:
         known = self.streams.get(stream)
-        if (known and known()) or type(owner).__name__ == "ExternalStream":  # which may go at any time
+        if (known and known()) or is_borrowed(owner):
             return
         if len(self.streams) % 64 == 0:
             for old, alive in self.streams.copy().items():
@@ -127,21 +136,28 @@ class CudaQueue(Queue):
 class Entered:
     """Makes a context current, and lets this thread allocate and destroy while a graph is being captured."""
 
-    __slots__ = ("context", "mode", "previous")
+    __slots__ = ("context", "modes", "previous")
 
     def __init__(self, context: Context) -> None:
         self.context = context
 
     def __enter__(self) -> None:
         self.previous = call("cuCtxGetCurrent")
-        if self.previous != self.context.handle:
-            call("cuCtxSetCurrent", self.context.handle)
-        self.mode = call("cuThreadExchangeStreamCaptureMode", _RELAXED)
+        self.modes: list[Any] = []
+        try:
+            if self.previous != self.context.handle:
+                call("cuCtxSetCurrent", self.context.handle)
+            self.modes.extend(map(_exchange_mode, [_RELAXED]))  # stored before a Ctrl-C can land
+        except BaseException:
+            self.__exit__()
+            raise
 
     def __exit__(self, *error: object) -> None:
-        driver.cuThreadExchangeStreamCaptureMode(self.mode)
-        # Always: some versions of cuFFT leave another context current.
-        driver.cuCtxSetCurrent(self.previous)
+        try:
+            for _, mode in self.modes:
+                _exchange_mode(mode)
+        finally:
+            driver.cuCtxSetCurrent(self.previous)  # always: some versions of cuFFT leave another one current
 
 
 class Fence:

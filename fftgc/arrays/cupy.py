@@ -88,7 +88,7 @@ class CupyAdapter(Adapter):
 
     def keep(self, x: Array, home: Any, queue: Any) -> None:
         if queue.stream != home.stream and not queue.capture:
-            handovers.add(x, home, queue)
+            handovers.add(x, home, queue, submitted=True)
 
     def continue_on(self, native: Any, x: Array) -> Array:
         if not isinstance(native, _STREAMS):

@@ -4,67 +4,83 @@ import atexit
 import contextlib
 import sys
 import threading
+import weakref
 from typing import Any
 
-from fftgc.arrays.cuda import CudaQueue, Fence, refuse_after_fork
+from fftgc.arrays.cuda import CudaQueue, Fence, is_borrowed, refuse_after_fork
 from fftgc.errors import BackendUnavailableError
 from fftgc.lifetime.reaper import Reaper
 
+MAX_FENCES = 64
+
+
+class _Root:
+    """Keeps a stream alive for every handover that has yet to fence it."""
+
+    def __init__(self, queue: CudaQueue) -> None:
+        self.native, self.stream = queue.native, queue.stream
+
+    def is_abandoned(self) -> bool:
+        return sys.getrefcount(self.native) <= 2  # ours and the argument
+
 
 class _Handover:
-    def __init__(self, memory: Any) -> None:
+    def __init__(self, memory: Any, home: CudaQueue) -> None:
         self.memory = memory
-        self.queues: dict[int, CudaQueue] = {}  # roots the streams, whose memory may be freed on them
-        self.fences: list[Fence] | None = None
+        self.home = home  # roots the stream that the memory may be freed on
+        self.roots: set[_Root] = set()  # the streams that may yet get work on the memory
+        self.fences: set[Fence] = set()  # behind the work of the others
 
     def done(self) -> bool:
-        """Once no array is left on the memory, fence each stream; once they have all passed, it is free."""
+        """Fence each stream once it can get no more work on the memory. When all have passed, it is free."""
         # Every array holds its memory object, which takes no weak reference. Ours and the argument make 2.
-        if sys.getrefcount(self.memory) > 2:
-            return False
-        queue = next(iter(self.queues.values()))
-        if not queue.alive():
-            return True
-        with queue.current():
-            if self.fences is None:
-                fences = [Fence.after(stream) for stream in list(self.queues)]
-                if None in fences:
-                    return False
-                self.fences = [fence for fence in fences if fence]
-            if not all(fence.passed() for fence in self.fences):
+        unused = sys.getrefcount(self.memory) <= 2
+        finished = [root for root in list(self.roots) if unused or root.is_abandoned()]
+        if not (unused or finished or self.fences) or not self.home.alive():
+            return unused
+        with self.home.current():
+            for root in finished:
+                if fence := Fence.after(root.stream):
+                    self.fences.add(fence)
+                    self.roots.discard(root)
+            self.fences.difference_update([fence for fence in list(self.fences) if fence.passed()])
+            if not unused or self.roots or self.fences:
                 return False
-            self.memory = None  # freed in its context, and before its streams go
+            self.memory = None  # freed in its context, and before its stream goes
         return True
 
 
 class Handovers:
     def __init__(self) -> None:
         self._waiting: dict[int, _Handover] = {}
-        self._tending = threading.Lock()
+        self._roots: weakref.WeakValueDictionary[int, _Root] = weakref.WeakValueDictionary()
+        self._tending = threading.RLock()
         self._tend_at = 8
 
-    def add(self, array: Any, *queues: CudaQueue) -> None:
+    def add(self, array: Any, home: CudaQueue, queue: CudaQueue, submitted: bool = False) -> None:
+        """``queue`` uses the array. With ``submitted``, it has been given all of that work already."""
         memory = array.data.mem
         handover = self._waiting.get(id(memory))
         if handover is None or handover.memory is not memory:
-            handover = _Handover(memory)
-        for queue in queues:
-            handover.queues.setdefault(queue.stream, queue)
+            handover = _Handover(memory, home)
+        if not (submitted and is_borrowed(queue.native)):
+            handover.roots.add(self._roots.setdefault(id(queue.native), _Root(queue)))
+        elif fence := Fence.after(queue.stream):
+            handover.fences.add(fence)
         self._waiting[id(memory)] = handover
         _reaper.wake()
-        if len(self._waiting) >= self._tend_at:  # a fast loop must not outrun the reaper
+        # A fast loop must not outrun the reaper.
+        if len(self._waiting) + len(self._roots) >= self._tend_at or len(handover.fences) > MAX_FENCES:
             self.tend()
 
     def tend(self) -> None:
-        if not self.needs_tending() or not self._tending.acquire(blocking=False):
+        if not self.needs_tending() or self._tending._is_owned():  # type: ignore[attr-defined]
             return
-        try:
+        with self._tending:
             for key, handover in self._waiting.copy().items():
                 if handover.done() and self._waiting.get(key) is handover:
                     del self._waiting[key]
-            self._tend_at = 8 + len(self._waiting) * 5 // 4
-        finally:
-            self._tending.release()
+            self._tend_at = 8 + (len(self._waiting) + len(self._roots)) * 5 // 4
 
     def needs_tending(self) -> bool:
         with contextlib.suppress(BackendUnavailableError):

@@ -18,6 +18,8 @@ TO_TORCH = {np.dtype(name): getattr(torch, name) for name in _NAMES.split()}
 _TO_NUMPY = {theirs: ours for ours, theirs in TO_TORCH.items()}
 _TO_NUMPY[torch.bfloat16] = np.dtype(np.float16)  # NumPy lacks it, and both become single precision
 
+_in_func_transform, _tracing_state = torch._C._are_functorch_transforms_active, torch._C._get_tracing_state
+
 
 @functools.cache
 def _cuda() -> Any:
@@ -30,17 +32,42 @@ def _is_pending(x: Array) -> bool:
     return bool(x.is_conj() or x.is_neg())
 
 
+def _address(x: Array) -> int:
+    """0 for the wrappers of ``torch.func``, which have no memory but can be planned for and checked."""
+    try:
+        return int(x.data_ptr())
+    except RuntimeError:
+        return 0
+
+
+class _Memory:
+    """Shows a dense tensor to NumPy. ``x.numpy()`` would forbid resizing it ever after."""
+
+    def __init__(self, x: Array) -> None:
+        self.tensor = x
+        self.__array_interface__ = {
+            "shape": tuple(x.shape),
+            "typestr": _TO_NUMPY[x.dtype].str,
+            "data": (x.data_ptr(), False),
+            "version": 3,
+        }
+
+
 class TorchAdapter(Adapter):
     slab = 1 << 26
 
     def coerce(self, x: Any) -> Array:
         if not isinstance(x, torch.Tensor):
             raise TypeError(f"cannot transform a {type(x).__name__}; it is not a tensor")
+        if type(x).__name__ == "MaskedTensor":
+            raise TypeError(
+                "a masked tensor has no transform; choose values for the gaps with x.to_tensor(0)"
+            )
         return x
 
     @staticmethod
     def view(x: Array) -> Any:
-        return x.data_ptr() if x.is_cuda else x.numpy()
+        return x.data_ptr() if x.is_cuda else np.asarray(_Memory(x))
 
     def dtype(self, x: Array) -> np.dtype:
         if x.dtype not in _TO_NUMPY:
@@ -48,12 +75,14 @@ class TorchAdapter(Adapter):
         return _TO_NUMPY[x.dtype]
 
     def device(self, x: Array) -> str:
+        if x.is_nested:
+            raise TypeError("a nested tensor has no single shape; transform its parts one by one")
         if x.layout is not torch.strided or not (x.is_cpu or (x.is_cuda and torch.version.cuda)):
             raise TypeError(f"fftgc takes dense tensors on the CPU or on CUDA; got {x.layout} on {x.device}")
         return "cpu" if x.is_cpu else f"cuda:{x.get_device()}"
 
     def signature(self, x: Array) -> Hashable:
-        return x.shape, x.dtype, x.device, x.layout
+        return x.is_nested or x.shape, x.dtype, x.device, x.layout
 
     def queue(self, x: Array) -> Queue:
         if self.device(x) == "cpu":
@@ -75,24 +104,26 @@ class TorchAdapter(Adapter):
         if out is not None:
             if not self._fits(out, expected.output_shape, expected.output_dtype, expected):
                 return None
-            if out is not x and -expected.output_bytes < out.data_ptr() - x.data_ptr() < expected.input_bytes:
+            if out is not x and -expected.output_bytes < _address(out) - _address(x) < expected.input_bytes:
                 return None
         return self.queue(x) if x.is_cpu or _cuda().current_context(x.get_device()) else None
 
     def _fits(self, x: Any, shape: Shape, dtype: np.dtype, expected: Expected) -> bool:
         return (
             isinstance(x, torch.Tensor)
+            and self.device(x) == expected.device
             and x.shape == shape
             and x.dtype is TO_TORCH[dtype]
-            and self.device(x) == expected.device
             and x.is_contiguous()
-            and not x.data_ptr() % expected.complex_dtype.itemsize
+            and not _address(x) % expected.complex_dtype.itemsize
         )
 
     def layout(self, x: Array) -> tuple[int, Shape]:
-        return x.data_ptr(), tuple(stride * x.element_size() for stride in x.stride())
+        return _address(x), tuple(stride * x.element_size() for stride in x.stride())
 
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
+        if _in_func_transform():
+            raise TypeError("make filters and measured plans outside torch.func's transforms")
         try:
             return torch.empty(shape, dtype=TO_TORCH[dtype], device=queue.device)
         except RuntimeError as error:
@@ -143,11 +174,17 @@ class TorchAdapter(Adapter):
         return x
 
     def intercept(self, plan: Any, x: Array, out: Any) -> Array:
+        if _tracing_state():
+            raise TypeError("torch.jit.trace cannot record an fftgc transform")
         if plan.inplace:
             out = x
         if isinstance(out, torch.Tensor) or out is None:
             recorded = x.requires_grad or (out is not None and out.requires_grad)
-            if (recorded and torch.is_grad_enabled()) or _has_tangent(x):
+            if (
+                (recorded and torch.is_grad_enabled())
+                or _has_tangent(x)
+                or (out is not None and _has_tangent(out))
+            ):
                 return self._recorded(plan, x, out)
         return self.unrecorded(plan, x, out)
 
@@ -179,14 +216,16 @@ def is_plain(x: Any) -> bool:
     return (
         type(x) is torch.Tensor
         and x.layout is torch.strided
-        and not (x.requires_grad or _is_pending(x) or _has_tangent(x))
+        and not (x.requires_grad or x.is_nested or _is_pending(x) or _has_tangent(x) or _tracing_state())
     )
 
 
 def _has_tangent(x: Array) -> bool:
-    """Whether forward-mode differentiation or a ``torch.func`` transform is following ``x``."""
+    """Whether forward-mode differentiation or a ``torch.func`` transform may be following ``x``."""
+    if torch._C._functorch.is_legacy_batchedtensor(x):
+        raise TypeError("torch.autograd's vectorize=True cannot batch an fftgc transform; use torch.func")
     forward = torch.autograd.forward_ad
-    return bool(torch._C._functorch.is_functorch_wrapped_tensor(x)) or (
+    return bool(_in_func_transform() or torch._C._functorch.is_functorch_wrapped_tensor(x)) or (
         forward._current_level >= 0 and forward.unpack_dual(x).tangent is not None
     )
 
@@ -217,4 +256,6 @@ class _Transform(torch.autograd.Function):
     def vmap(
         info: Any, axes: tuple[Any, ...], x: Array, plan: Any, adapter: TorchAdapter
     ) -> tuple[Array, int]:
+        if not info.batch_size:
+            return x.new_empty((0, *plan.output_shape), dtype=TO_TORCH[plan.output_dtype]), 0
         return torch.stack([plan(each) for each in x.unbind(axes[0])]), 0

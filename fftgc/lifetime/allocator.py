@@ -37,6 +37,13 @@ class Request(NamedTuple):
         return loans[self.backward] + self.extra
 
 
+def plan_first() -> FFTError:
+    return FFTError(
+        "a transform cannot be set up during a graph capture. Plan first: make the plan and run the same "
+        "call once before the capture begins."
+    )
+
+
 class Allocator:
     def __init__(self, device: str) -> None:
         self.store = Store(device)
@@ -57,12 +64,14 @@ class Allocator:
             return self._record(request, action)
         return self.persist(self._use, request, action)
 
-    def use_again(self, handle: Handle, backward: bool, action: Callable[[Ticket], object]) -> bool:
+    def use_again(
+        self, handle: Handle, queue: Queue, backward: bool, action: Callable[[Ticket], object]
+    ) -> bool:
         """The short way through ``use`` for a known handle. False if that takes more than asking once."""
         store, ticket = self.store, Ticket()
         try:
             store.tickets[ticket] = None
-            if not self.budget.lend(ticket, handle.loans[backward], handle) or handle.execute is None:
+            if not self.budget.lend(ticket, handle.loans[backward], handle, queue) or handle.execute is None:
                 return False
             handle.used = time.monotonic()
             action(ticket)
@@ -96,6 +105,9 @@ class Allocator:
         store, budget = self.store, self.budget
         while True:
             handle = store.live.get(request.key)
+            if handle is not None and self._is_too_large(handle, request):
+                store.retire(handle, "a call needs a leaner schedule")
+                continue
             hit = handle is not None
             handle = handle or self._commit_first(request, ticket)
             if handle is None:
@@ -106,11 +118,21 @@ class Allocator:
             if handle.execute is not None:  # else it was evicted before we had it pinned
                 break
             ticket.handle, ticket.nbytes = None, 0
+        if ticket.nbytes:
+            budget.note_stream(request.queue)
         handle.used = time.monotonic()
         if request.lease not in handle.owners:
             store.cache_hits += hit
             if request.lease is not None:
                 store.own(handle, request.lease)
+
+    def _is_too_large(self, handle: Handle, request: Request) -> bool:
+        """A schedule may fit only the direction that it was committed for, while another fits this one."""
+        needed = handle.nbytes + request.loan(handle.loans)
+        if needed <= self.budget.limit:
+            return False
+        room = self.budget.room()
+        return any(each.least + request.loan(loans_of(each)) <= room for each in request.programs())
 
     def _commit_first(self, request: Request, ticket: Ticket) -> Handle | None:
         *preferred, last = request.programs()
@@ -161,17 +183,14 @@ class Allocator:
             ticket.handle = handle
         elif handle is not None:
             ticket = next((kept for kept in list(store.tickets) if kept.graph == name), ticket)
-            ticket.thread, ticket.graph, ticket.lease = None, name, request.lease
+            ticket.thread, ticket.graph, ticket.lease, ticket.handle = None, name, request.lease, handle
             store.tickets[ticket] = None
             if not self.budget.grant(ticket, request.loan(handle.loans), handle, in_turn=False):
                 del store.tickets[ticket]
                 raise self.budget.refusal(handle.nbytes + request.loan(handle.loans))
         if handle is None or handle.execute is None:
             store.tickets.pop(ticket, None)
-            raise FFTError(
-                "a transform cannot be committed during a graph capture. Plan first: make the plan and "
-                "run the same call once before the capture begins."
-            )
+            raise plan_first()
         if request.lease is not None:
             store.own(handle, request.lease)
         return action(ticket)

@@ -4,7 +4,7 @@ import math
 import os
 import time
 
-from fftgc.backend import Device, find_device
+from fftgc.backend import Device, Queue, find_device
 from fftgc.errors import OutOfMemoryError
 from fftgc.lifetime import sizes
 from fftgc.lifetime.arrays import ArrayCount
@@ -14,6 +14,7 @@ from fftgc.lifetime.store import POLL, Store
 
 MOST_UNTRIMMED = 1 << 27  # bytes that destroyed handles may leave in the C allocator, whatever the limit
 LEAST_TRIMMED = 1 << 20  # fewer are not worth a trim
+MAX_STREAMS = 64
 SLACK = 16  # near the limit, freed memory may be this fraction of it
 
 
@@ -28,6 +29,7 @@ class Budget:
         self._trimmed_at = 0  # the store's ``freed`` at the last trim
         self._largest_loan = 0  # since then
         self._largest_collected = 0  # the most array bytes that one collection has freed since then
+        self._streams = {0}  # that have had a loan
         self._device: Device | None = None
         self._default: sizes.Amount | None = None
 
@@ -109,9 +111,18 @@ class Budget:
                 self.peak = total
             return True
 
-    def lend(self, ticket: Ticket, nbytes: int, handle: Handle) -> bool:
-        """``grant``, for a loan that is no larger than earlier ones and so calls for no trim."""
-        return nbytes <= self._largest_loan and self.grant(ticket, nbytes, handle)
+    def lend(self, ticket: Ticket, nbytes: int, handle: Handle, queue: Queue) -> bool:
+        """``grant``, for a loan that is like earlier ones and so calls for no trim."""
+        usual = nbytes <= self._largest_loan and queue.stream in self._streams
+        return usual and self.grant(ticket, nbytes, handle)
+
+    def note_stream(self, queue: Queue) -> None:
+        """A loan on a new stream cannot reuse the blocks that the pool holds for the others."""
+        if queue.stream not in self._streams:
+            if len(self._streams) >= MAX_STREAMS:
+                self._streams.clear()
+            self._streams.add(queue.stream)
+            self._trim_if_crowded()
 
     def room(self, handle: Handle | None = None) -> int:
         """The most that one call could get, with its handle."""

@@ -20,8 +20,7 @@ class Watch(weakref.ref):
 class Lease(Watch):
     """What outlives a descriptor: the handles that it owned, oldest first. The store roots it."""
 
-    __slots__ = ("closed", "handles")
-    closed: bool  # one of its plans was closed, so captured graphs have no further claim
+    __slots__ = ("handles",)
     handles: dict[Handle, None]
 
 
@@ -33,7 +32,6 @@ class Descriptor:
     def __init__(self, leases: set[Lease], pending: set[Any]) -> None:
         lease = self._lease = Lease(self, pending.add)
         lease.handles = {}
-        lease.closed = False
         leases.add(lease)
 
     def __repr__(self) -> str:

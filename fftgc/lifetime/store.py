@@ -95,8 +95,6 @@ class Store:
     def release_pending(self) -> None:
         """Pass the handles of dead descriptors to the cache."""
         for lease in list(self.pending):
-            if lease.closed:
-                self.release_graphs(lease)
             with self.lock:
                 for handle in list(lease.handles):
                     self._disown(handle, lease)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fftgc.backend import even_part
+
 Shape = tuple[int, ...]
 
 
@@ -73,8 +75,7 @@ def slab_shape(shape: Shape, divisible: Shape, elements: int) -> Shape:
     slab = list(shape)
     for axis in divisible:
         rest = math.prod(slab) // slab[axis]
-        pieces = -(-shape[axis] // max(1, elements // rest))
-        slab[axis] = -(-shape[axis] // pieces)
+        slab[axis] = even_part(shape[axis], elements // rest)
     return tuple(slab)
 
 

@@ -98,12 +98,17 @@ def _committed(op: Operation, form: Form, adapter: Adapter, x: Array) -> Plan:
         store.cache_hits += 1
         return Plan._make(op, form, descriptor)
 
+    part = op
+    if op.needs_slabs(order):
+        op.check_size()
+        part = operation(op.spec._replace(shape=staging.first_slab(op, adapter, order)))
+
     def remember(ticket: Ticket) -> None:
         if order == op.c_order:
-            op.recent[form.inplace] = ticket.handle
+            part.recent[form.inplace] = ticket.handle
 
     with queue.current():
-        allocator.use(op.request(adapter, queue, lease, order, form.inplace, planning=True), remember)
+        allocator.use(part.request(adapter, queue, lease, order, form.inplace, planning=True), remember)
     return Plan._make(op, form, descriptor)
 
 

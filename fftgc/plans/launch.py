@@ -74,8 +74,10 @@ def direct(
         op.recent[inplace] = ticket.handle
         run(ticket, adapter, queue, x, out, op.backward, scale, response, op.half_done if inplace else None)
 
-    if known and op.allocator.use_again(handle, op.backward, action):
+    if known and op.allocator.use_again(handle, queue, op.backward, action):
         op.store.cache_hits += lease is None
+    elif op.needs_slabs(op.c_order):
+        return None
     else:
         op.allocator.use(op.request(adapter, queue, lease, op.c_order, inplace), action)
     return out

@@ -116,6 +116,21 @@ class Operation:
         self._problems[order, inplace] = problem
         return problem
 
+    def divisible(self, order: Shape) -> Shape:
+        """The axes along which a call can be cut into independent slabs."""
+        spec = self.spec
+        batch = (axis for axis in order if axis not in spec.dims and spec.shape[axis] > 1)
+        return tuple(axis for axis in batch if spec.response is None or spec.response[axis] == 1)
+
+    def needs_slabs(self, order: Shape) -> bool:
+        """Whether a batch would hold more than half the limit as a spectrum between its passes."""
+        most = self.spec.real and self.allocator.budget.limit // 2
+        if not most or 2 * max(self.input_bytes, self.output_bytes) <= most or not self.divisible(order):
+            return False
+        return (
+            schedule.by_rule(self.problem(order, False), self.backend.rules).work_bytes(self.backward) > most
+        )
+
     def check_size(self) -> None:
         """Refuse an absurd size, which a broadcast array can have, before anything is allocated."""
         budget = self.allocator.budget

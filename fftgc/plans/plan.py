@@ -125,6 +125,7 @@ class Plan:
 
     def _apply(self, adapter: Adapter, given: Any, x: Array, given_out: Any) -> Any:
         op, form = self._op, self._form
+        self._check_open()  # after reading the form, which another thread's close takes apart
         out = given_out = given if form.inplace else given_out
         if self._simple and given is x and adapter.intercept is not None:
             result = launch.direct(op, self._lease, adapter, x, out, self._scale)
@@ -137,15 +138,15 @@ class Plan:
             scale = 1.0 if isinstance(form.scale, complex) else form.scale
             factors = form.response
             response = factors.on(op.allocator, adapter, queue, form.conjugate) if factors else None
+            weighed = None
             if form.weight and op.backward:
-                spectrum = launch.allocate(op.allocator, adapter, op.shape, op.dtype, queue, x)
-                adapter.copy(spectrum, x)
-                x = self._weigh(adapter, spectrum)
+                weighed = launch.allocate(op.allocator, adapter, op.shape, op.dtype, queue, x)
+                adapter.copy(weighed, x)
+                x = self._weigh(adapter, weighed)
             result = launch.direct(op, self._lease, adapter, x, out, scale, response)
             if result is None:
-                result = staging.staged(
-                    op, staging.Call(self._lease, adapter, queue, scale, response), x, out
-                )
+                call = staging.Call(self._lease, adapter, queue, scale, response, weighed)
+                result = staging.staged(op, call, x, out)
             if response is not None:
                 response.adapter.keep(response.array, response.home, queue)
             if form.weight and not op.backward:
@@ -302,9 +303,9 @@ class Plan:
         """Drop this plan's share of the descriptor now. Plans derived from it keep working."""
         lease = self._lease
         self._simple, self._closed = False, True
-        if lease is not None:
-            lease.closed = True
         self._descriptor = self._lease = None
+        if lease is not None and lease() is None:  # no other plan's graph can be relying on it
+            self._op.store.release_graphs(lease)
         self._form = self._form._replace(response=None)
         self._op.allocator.drain()
 
@@ -326,8 +327,9 @@ class Plan:
     def __reduce__(self) -> tuple[Any, ...]:
         from fftgc.plans import pickling
 
+        form = self._form
         self._check_open()
-        return pickling.restore, (pickling.state(self._op.spec, self._form),)
+        return pickling.restore, (pickling.state(self._op.spec, form),)
 
     def __repr__(self) -> str:
         op, form = self._op, self._form

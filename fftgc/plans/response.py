@@ -9,7 +9,7 @@ from fftgc.arrays import adapt, adapter_of
 from fftgc.arrays.adapter import Adapter, Array, Shape
 from fftgc.arrays.host import HOST_QUEUE
 from fftgc.backend import Queue
-from fftgc.lifetime.allocator import Allocator
+from fftgc.lifetime.allocator import Allocator, plan_first
 from fftgc.plans import launch
 from fftgc.plans.arguments import is_double
 
@@ -76,6 +76,8 @@ class Response:
         queue: Queue,
     ) -> "Response":
         """Copy ``array`` to where ``queue`` runs."""
+        if queue.capture:
+            raise plan_first()
         if source is not adapter or source.queue(array).scope != queue.scope:
             array = adapter.from_host(np.array(source.to_host(array), dtype, order="C"), queue)
         return cls(_own_copy(allocator, adapter, array, dtype, queue))
@@ -88,6 +90,8 @@ class Response:
     def on(self, allocator: Allocator, adapter: Adapter, queue: Queue, conjugate: bool) -> Placed:
         key = queue.space, conjugate
         if key not in self._copies:
+            if queue.capture:
+                raise plan_first()
             values = np.array(self.on_host(), order="C")
             if conjugate:
                 np.conjugate(values, out=values)

@@ -21,6 +21,7 @@ class Call(NamedTuple):
     queue: Queue
     scale: float
     response: Placed | None
+    temporary: Array = None  # the input, if fftgc made it; a captured graph must then keep it
 
 
 class _Route(NamedTuple):
@@ -46,7 +47,7 @@ def memory_order(op: Operation, adapter: Adapter, x: Array) -> Shape:
 def staged(op: Operation, call: Call, x: Array, out: Array | None) -> Array:
     """``x`` and ``out`` have been checked, and the queue's context is current."""
     adapter = call.adapter
-    if out is None and 0 < op.input_bytes < SMALL:
+    if out is None and 0 < op.input_bytes < SMALL and not call.queue.capture:
         dense = launch.allocate(op.allocator, adapter, op.shape, op.dtype, call.queue, x)
         adapter.copy(dense, x)
         if (
@@ -62,19 +63,22 @@ def staged(op: Operation, call: Call, x: Array, out: Array | None) -> Array:
     if not op.output_bytes:
         return out
     route = _route(op, adapter, x, out, order)
-    room = min(adapter.slab, op.allocator.budget.limit // 8)
-    if route.tangled or route.scratch_bytes(op) <= room:
+    if route.tangled or (route.scratch_bytes(op) <= _room(op, adapter) and not op.needs_slabs(order)):
         _whole(op, call, x, out, order, route)
         return out
-    spec = op.spec
-    batch = [axis for axis in order if axis not in spec.dims]
-    divisible = tuple(axis for axis in batch if spec.response is None or spec.response[axis] == 1)
-    slab = slab_shape(spec.shape, divisible, room // op.complex_dtype.itemsize)
-    for index, shape in slabs(spec.shape, slab):
-        part, source = operation(spec._replace(shape=shape)), x[index]
+    for index, shape in slabs(op.spec.shape, first_slab(op, adapter, order)):
+        part, source = operation(op.spec._replace(shape=shape)), x[index]
         target = source if out is x else out[index]
         _whole(part, call, source, target, order, _route(part, adapter, source, target, order))
     return out
+
+
+def _room(op: Operation, adapter: Adapter) -> int:
+    return min(adapter.slab, op.allocator.budget.limit // 8)
+
+
+def first_slab(op: Operation, adapter: Adapter, order: Shape) -> Shape:
+    return slab_shape(op.spec.shape, op.divisible(order), _room(op, adapter) // op.complex_dtype.itemsize)
 
 
 def _route(op: Operation, adapter: Adapter, x: Array, out: Array, order: Shape) -> _Route:
@@ -107,6 +111,7 @@ def _whole(op: Operation, call: Call, x: Array, out: Array, order: Shape, route:
 
     def action(ticket: Ticket) -> None:
         src, dst = x, out
+        ticket.buffers[id(call.temporary)] = call.temporary
         if route.copy_in:
             src = out if route.into_out else launch.scratch(ticket, "in", adapter, x.shape, op.dtype, queue)
             adapter.copy(src, x)
