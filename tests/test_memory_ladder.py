@@ -99,6 +99,17 @@ def test_results_that_stay_alive_cause_few_collections(collections):
         assert 0 < collections.count(2) <= 2 * math.log2(len(kept))
 
 
+def test_dead_results_stay_within_a_tenth_of_a_crowded_limit(collections):
+    with fake_device(memory=2000 * UNIT) as device, collector_off():
+        kept, x = plan(device, 1800), device.signal((1024, 8))
+        assert 0.05 < x.nbytes / device.stats().limit < 0.1
+        for _ in range(10):
+            trap(fftgc.fft(x, 1))
+            stats = device.stats()
+            assert stats.allocated_bytes - stats.workspace_bytes <= stats.limit / 10
+        assert kept.workspace_bytes == 1800 * UNIT
+
+
 def test_the_cache_goes_before_live_plans_and_the_oldest_first(device):
     memory.set_cache_limit("100%", device.name)
     plans = [plan(device, 20), plan(device, 21)]

@@ -137,7 +137,8 @@ SCENARIOS = {
     "lengths": Scenario("Awkward lengths, each used once", lengths, 600, 300),
     "columns": Scenario("Long strided columns", columns, 40, 200),
     "cycles": Scenario("Plans dropped in cycles, collector off", plans_in_cycles, 600, 400, collector=False),
-    "old-cycles": Scenario("Plans dropped in old cycles", in_old_cycles(plans_in_cycles), 1200, 1000),
+    # Each peak depends on when a rest ends, so a tenth of the run has to hold many of them.
+    "old-cycles": Scenario("Plans dropped in old cycles", in_old_cycles(plans_in_cycles), 5000, 1000),
     "results": Scenario(
         "Results dropped in cycles, collector off", results_in_cycles, 600, 600, collector=False
     ),

@@ -13,7 +13,7 @@ BIG_HEAP = 3_000_000  # objects; even the first collection of such a heap has to
 SECONDS_PER_OBJECT = 50e-9
 LONGEST_IDLE_REST = 1.0  # seconds; however cheap, collections that find nothing slow down to this
 RETRIES, RETRY_SECONDS = 50, 0.002
-GROWTH = 0.1  # arrays that have grown by this share of the limit cut a rest short
+GROWTH = 0.1  # arrays that are about to have grown by this share of the limit cut a rest short
 
 
 class _Generation:
@@ -73,7 +73,9 @@ class Collector:
             wanted = arrays + self._workspace() + request
             if wanted <= generation.threshold * limit:
                 continue
-            urgent = wanted > FULL_THRESHOLD * limit and arrays - generation.floor > generation.growth * limit
+            grown = arrays - generation.floor
+            grown += min(grown, request)  # a large request alone is no sign of garbage
+            urgent = wanted > FULL_THRESHOLD * limit and grown > generation.growth * limit
             if not urgent and not generation.rested():
                 continue
             if (outcome := self._collect(generation.number)) is None:

@@ -14,7 +14,8 @@ from fftgc.cli.devices import Device, tolerance
 from fftgc.cli.terminal import reason
 
 SAMPLE_SECONDS = 0.003  # a sample is as many calls as take this long
-_FEWEST_ROUNDS, _MOST_ROUNDS = 5, 25
+# A processor's speed drifts with the machine's other loads, so its medians take more samples.
+_FEWEST_ROUNDS_ON_GPU, _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 11, 25
 # No round beyond the fewest starts after this long. Contests other than "peers" turn on a few percent.
 _CASE_SECONDS, _CLOSE_CASE_SECONDS = 0.4, 1.5
 # A slow peer's form that takes this many times the fastest peer's time gets only a few samples.
@@ -89,8 +90,9 @@ def _race(work: Work, runners: list[Runner]) -> None:
             entry.samples.append(_time(device, job, entry.calls))
 
     deadline = time.perf_counter() + (_CASE_SECONDS if work.case.contest == "peers" else _CLOSE_CASE_SECONDS)
+    fewest = _FEWEST_ROUNDS_ON_GPU if device.is_gpu else _FEWEST_ROUNDS
     for index in range(_MOST_ROUNDS):
-        if index >= _FEWEST_ROUNDS and time.perf_counter() > deadline:
+        if index >= fewest and time.perf_counter() > deadline:
             break
         runners = [runner for runner in runners if runner.entry.status == "ok"]
         if index == _HOPELESS_ROUNDS:
