@@ -62,7 +62,8 @@ class MklRules(Rules):
         if _has_large_factor(n):
             return n >= (256 if wide else 2048)
         if not wide:
-            return n > (1 << 15 if problem.double and problem.threads > 1 else 1 << 16)
+            alone = step.outer == step.inner == 1  # oneMKL is quicker at each of several lines
+            return n >= (4096 if problem.double else 6000) if alone else n > 1 << 16
         return n >= (1 << 16 if step.inner > 1 else 1024 if problem.halved is None else 4096)
 
 

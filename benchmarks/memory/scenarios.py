@@ -135,7 +135,7 @@ SCENARIOS = {
     "loop": Scenario("fft and ifft, a new plan for each", loop, 20, 1500),
     "loop-uncached": Scenario("The same, with the cache off", loop, 20, 500, cache=False),
     "lengths": Scenario("Awkward lengths, each used once", lengths, 600, 300),
-    "columns": Scenario("Long strided columns", columns, 40, 200),
+    "columns": Scenario("Long strided columns", columns, 200, 200),
     "cycles": Scenario("Plans dropped in cycles, collector off", plans_in_cycles, 600, 400, collector=False),
     # Each peak depends on when a rest ends, so a tenth of the run has to hold many of them.
     "old-cycles": Scenario("Plans dropped in old cycles", in_old_cycles(plans_in_cycles), 5000, 1000),

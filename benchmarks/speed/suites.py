@@ -141,7 +141,11 @@ def _host(threads: Sequence[int]) -> tuple[list[Case], list[Goal]]:
             Goal(f"filter on rows{suffix}: every speed-up >= 1.5", row_filters, speedup(), 1.5),
         ]
     aims += _call_goals()
-    kernels = [*_as("inverse", [*complexes[3:], *reals]), *filters[::2], other_filters[0]]
+    kernels = [
+        *_as("inverse", [case("forward", (10000,)), *complexes[2:], *reals]),
+        *filters[::2],
+        other_filters[0],
+    ]
     aims.append(_kernel_goal(each._replace(threads=min(threads)) for each in kernels))
     if max(threads) > 1:
         aims += _scaling_goals(batches, [each for each in complexes if each.size <= 65536])
