@@ -14,7 +14,7 @@ from support import TESTS, require, run_python
 ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NEEDS = {"cupy": "cufft", "dpnp": "sycl", "torch": "torch", "dask": "dask", "scipy": "scipy"}
-MODULES = ["", ".algebra", ".frequencies", ".memory", ".plans.plan", ".queues", ".transforms"]
+MODULES = ["", ".algebra", ".frequencies", ".memory", ".queues", ".transforms"]  # Plan is found in the first
 
 
 def programs():
