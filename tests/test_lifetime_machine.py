@@ -31,6 +31,7 @@ with_plans = precondition(lambda self: self.plans)
 class Lifetimes(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
+        gc.freeze()  # or each collection would walk Hypothesis's growing record of earlier histories
         self.stack = contextlib.ExitStack()
         self.device = self.stack.enter_context(fake_device(memory=100 * UNIT, work=UNIT // 2))
         self.streams = [Stream(self.device) for _ in range(3)]
@@ -160,7 +161,6 @@ class Lifetimes(RuleBasedStateMachine):
 
 @pytest.mark.parametrize("examples", [50, pytest.param(2000, marks=pytest.mark.slow)])
 def test_every_history_keeps_the_books(examples):
-    gc.freeze()  # makes each collection cheap
     try:
         with collector_off():
             run_state_machine_as_test(Lifetimes, settings=settings(max_examples=examples))
