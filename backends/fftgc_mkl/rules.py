@@ -1,7 +1,7 @@
 """Which route runs which pass on the host.
 
-A kernel is chosen only for the kinds of shape where it measured at least 1.3 times as fast as the best
-oneMKL route; docs/performance.md has the figures.
+A kernel is chosen only for the kinds of shape where it is typically 1.3 times as fast as the best oneMKL
+route, or more; docs/performance.md has the figures.
 """
 
 from fftgc.backend import Pass, Problem, Route, Rules
