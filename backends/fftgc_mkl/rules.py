@@ -62,7 +62,7 @@ class MklRules(Rules):
         if _has_large_factor(n):
             return n >= (256 if wide else 2048)
         if not wide:
-            alone = step.outer == step.inner == 1  # oneMKL is quicker at each of several lines
+            alone = step.outer == step.inner == 1  # on several lines the kernels mostly miss the margin
             return n >= (4096 if problem.double else 6000) if alone else n > 1 << 16
         return n >= (1 << 16 if step.inner > 1 else 1024 if problem.halved is None else 4096)
 

@@ -46,8 +46,8 @@ class _Generation:
 class Collector:
     """Collects the young generations past 40% of the limit, and everything past 80%.
 
-    A handle can be evicted without a collection, so workspace never ends a rest. Arrays in dead cycles can
-    be freed in no other way, so their growth does; each time that frees nothing, it takes twice as much.
+    A handle can be evicted without a collection, so workspace alone never ends a rest. Arrays in dead cycles
+    can be freed in no other way, so their growth does; each time that frees nothing, it takes twice as much.
     """
 
     def __init__(self, arrays: Callable[[], int], workspace: Callable[[], int]) -> None:
