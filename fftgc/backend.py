@@ -14,12 +14,13 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from fftgc import installing
 from fftgc.errors import BackendUnavailableError
 
 Effort = Literal["once", "estimate", "measure"]
 Buffer = Literal["src", "dst", "work"]
 Op = Literal["c2c", "r2c", "c2r", "filter", "rfilter", "multiply", "hermitian", "copy"]
-Route = Literal["vendor", "tiled", "callback", "kernel"]
+Route = Literal["vendor", "tiled", "kernel"]
 
 
 class Problem(NamedTuple):
@@ -60,8 +61,8 @@ class Pass(NamedTuple):
     ============  ==========================================================================================
 
     The route says how. ``vendor``: the vendor's calls, on the data where it lies. ``tiled``: a bounded
-    tile is transposed to rows, transformed by the vendor and transposed back. ``callback``: a vendor call
-    that scales as it stores. ``kernel``: a transform kernel of our own.
+    tile is transposed to rows, transformed by the vendor and transposed back. ``kernel``: a transform kernel
+    of our own.
     """
 
     op: Op
@@ -282,12 +283,6 @@ DEVICES = {
     "sycl": "fftgc.arrays.dpnp:SyclDevice",
     "cuda": "fftgc.arrays.cuda:CudaDevice",
 }
-_INSTALL = {
-    "sycl": 'install the "sycl" extra: pip install ".[sycl]"',
-    "cuda": 'install the "cuda12" or "cuda13" extra: pip install ".[cuda13]"',
-    "cpu": "reinstall fftgc",
-    "scipy": "install SciPy: pip install scipy",
-}
 
 
 def load(path: str, kind: str) -> Any:
@@ -296,7 +291,7 @@ def load(path: str, kind: str) -> Any:
     try:
         return getattr(importlib.import_module(module), attribute)
     except ImportError as error:
-        raise BackendUnavailableError(f"{error}; {_INSTALL[kind]}") from error
+        raise BackendUnavailableError(f"{error}; {installing.advice(kind)}") from error
 
 
 def kind_of(device: str) -> str:

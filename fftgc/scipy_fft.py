@@ -8,6 +8,7 @@ and Hankel transforms are left to SciPy, on the host. SciPy is imported only for
 from typing import Any as _Any
 
 from fftgc.interop import compat as _compat
+from fftgc.interop import scipy_backend as _scipy_backend
 from fftgc.interop.compat import Ints as _Ints
 from fftgc.interop.compat import Norm as _Norm
 from fftgc.numpy_fft import fftshift, ifftshift
@@ -57,7 +58,8 @@ def __ua_function__(method: _Any, args: tuple[_Any, ...], kwargs: dict[str, _Any
     name = method.__name__
     if name not in __all__:
         return NotImplemented
-    return (globals().get(name) or __getattr__(name))(*args, **kwargs)
+    function = globals().get(name) or __getattr__(name)
+    return _scipy_backend.dispatch(function, name not in _LEFT_TO_SCIPY, method, args, kwargs)
 
 
 def __getattr__(name: str) -> _Any:

@@ -25,8 +25,7 @@ def routes(gpu, monkeypatch):
                 patch.setattr(schedule, "by_rule", lambda *args, chosen=candidate: chosen)
                 y = plan * x.copy()
             (handle,) = plan.descriptor._lease.handles
-            if all(step.route != "callback" for step in candidate.backward):  # cuFFT may refuse those
-                assert handle.program.schedule == candidate
+            assert handle.program.schedule == candidate
             yield y
 
     return each

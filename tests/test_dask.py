@@ -110,6 +110,41 @@ def test_shifts(da, dims):
     check(da, fftgc.ifftshift(da.from_array(x, 3), dims), fftgc.ifftshift(x, dims))
 
 
+@pytest.mark.parametrize("chunks", [(1, 7, 8), *CHUNKS])
+def test_shifts_keep_the_chunks(da, chunks):
+    x = da.from_array(random(SHAPE), chunks)
+    for shift in (fftgc.fftshift, fftgc.ifftshift, fftgc.numpy_fft.fftshift):
+        assert (y := shift(x, (1, 2))).chunks == x.chunks
+        check(da, y, shift(x.compute(), (1, 2)))
+        if x.numblocks[1:] == (1, 1):
+            assert len(y.dask.layers) == len(x.dask.layers) + 1
+
+
+def test_with_dasks_query_planner():
+    code = """
+        import dask.array as da, numpy as np, fftgc
+        from support import assert_close, random
+
+        values, response = random((4, 6, 10), float), random((4, 1, 6))
+        for chunks in [(4, 6, 10), (1, 6, 10), (3, 4, 5)]:
+            x = da.from_array(values, chunks)
+            assert hasattr(x, "expr")
+            for call in [
+                fftgc.fft,
+                lambda a: fftgc.rfft(a, (1, 2)),
+                lambda a: fftgc.plan_rfft(a).inv * fftgc.rfft(a),
+                lambda a: fftgc.plan_filter(a, response).H * a,
+                fftgc.fftshift,
+                lambda a: fftgc.ifftshift(a, ()),
+                lambda a: fftgc.numpy_fft.fftn(a, (5, 3), (0, 1)),
+                lambda a: fftgc.numpy_fft.hfft(a + 1j),
+            ]:
+                assert isinstance(y := call(x), da.Array)
+                assert_close(y.compute(), call(values))
+    """
+    run_python(code, env={"DASK_ARRAY__QUERY_PLANNING": "True"})
+
+
 def test_nothing_is_computed_or_committed_until_asked(da):
     def explode(block):
         raise AssertionError("computed")

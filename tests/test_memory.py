@@ -69,7 +69,9 @@ def test_a_percentage_is_of_the_devices_memory(vendor):
 
 @pytest.mark.parametrize("setter", [memory.set_limit, memory.set_cache_limit])
 @pytest.mark.parametrize(
-    "size", [-1, float("nan"), float("inf"), "", "lots", "1 XB", "-1GB", "101%", True, [1]]
+    "size",
+    [-1, float("nan"), float("inf"), 10**400, "9" * 400, "", "lots", "1 XB", "-1GB", "101%", True, [1]],
+    ids=lambda size: repr(size)[:9],
 )
 def test_a_bad_size_is_refused_and_changes_nothing(setter, size):
     before = memory.stats().limit

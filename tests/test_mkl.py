@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from fftgc import BackendError, BackendUnavailableError
+from fftgc import BackendError, BackendUnavailableError, onemkl
 from fftgc.backend import Problem, Queue
 from fftgc.planner.problem import simplify
 from fftgc.planner.schedule import by_rule, candidates, plain
@@ -278,7 +278,7 @@ def test_threads_share_a_program_and_the_pool(backend):
 @pytest.fixture
 def mkl():
     require("mkl")
-    runtime = ctypes.CDLL(str(next(library._runtimes())))
+    runtime = ctypes.CDLL(str(onemkl.loaded_runtime()))
     runtime.MKL_Mem_Stat.restype = runtime.MKL_Peak_Mem_Usage.restype = ctypes.c_int64
     enable, disable = 1, 0
     runtime.MKL_Peak_Mem_Usage(enable)
@@ -429,7 +429,8 @@ def test_intel_processors_keep_contiguous_passes_on_onemkl():
 
 def test_what_is_missing_is_named(monkeypatch):
     require("mkl")
-    monkeypatch.setattr(library, "_runtimes", list)
+    monkeypatch.setattr(library, "_installed", list)
+    monkeypatch.setattr(onemkl, "loaded_runtime", lambda: None)
     with pytest.raises(BackendUnavailableError, match="pip install"):
         MklBackend()
     monkeypatch.setitem(sys.modules, "fftgc_mkl._native", None)

@@ -87,7 +87,7 @@ def test_a_single_use_compiles_no_transform_on_a_gpu():
     for varies in (None, (False, True, False)):
         problem = Problem((64, 1000, 512), (1,), None, False, varies=varies, effort="once")
         chosen = schedule.by_rule(problem, CufftRules())
-        assert not {step.route for step in chosen.forward + chosen.backward} & {"kernel", "callback"}
+        assert "kernel" not in {step.route for step in chosen.forward + chosen.backward}
 
 
 def test_a_measured_kernel_must_win_by_a_margin():

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import math
 import pickle
 import tracemalloc
 import weakref
@@ -296,6 +297,58 @@ def test_a_pickle_from_the_future_is_refused():
     function, (state,) = fftgc.plan_fft(np.ones(4)).__reduce__()
     with pytest.raises(ValueError, match="upgrade"):
         function({**state, "version": 2})
+
+
+DAMAGE = [
+    {"dims": (1, 1)},
+    {"dims": (2,)},
+    {"dims": (-1,)},
+    {"dims": ()},
+    {"dims": [1]},
+    {"shape": (-4, 6)},
+    {"shape": (4, 0)},
+    {"shape": (4.0, 6)},
+    {"real": "no"},
+    {"double": None},
+    {"device": "gpu"},
+    {"backend": "cufft"},
+    {"threads": 0},
+    {"effort": "patient"},
+    {"scale": "2"},
+    {"scale": 1j},
+    {"inplace": True},
+    {"weight": 0.5},
+    {"weight": 5000},
+    {"conjugate": 2},
+    {"response": (4, 6)},
+    {"response": (4,)},
+    {"values": b"short"},
+]
+
+
+@pytest.mark.parametrize("damage", DAMAGE, ids=str)
+def test_a_damaged_pickle_is_refused(damage):
+    x = np.ones((4, 6))
+    for plan in fftgc.plan_rfft(x, 1), fftgc.plan_filter(x, np.ones(4), 1):
+        function, (state,) = plan.__reduce__()
+        with pytest.raises(ValueError, match="damaged"):
+            function({**state, **damage})
+        with pytest.raises(ValueError, match="damaged"):
+            function({name: value for name, value in state.items() if name not in damage})
+
+
+def test_every_plan_that_can_be_made_can_be_unpickled():
+    x = np.ones((np.int64(4), 6), np.float32)
+    for plan in [
+        fftgc.plan_fft(x[0, 0]),
+        fftgc.plan_fft(x[:0], np.int64(1), threads=np.int8(3), backend="portable", effort="measure"),
+        np.complex64(1j) * fftgc.plan_ifft_(x + 0j, ()),
+        (np.float16(2) * fftgc.plan_irfft(x, np.int32(11))).H.inv.H,
+        math.nan * fftgc.plan_filter(x[:0], np.ones((0, 4)), 1).H,
+        True * fftgc.plan_filter(x[0, 0] + 0j, 2),
+    ]:
+        given = np.ones(plan.shape, plan.dtype)
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(plan))(given.copy()), plan(given))
 
 
 def test_a_call_with_out_allocates_nothing_the_size_of_the_array(target):

@@ -65,7 +65,7 @@ def test_any_call_matches_scipy_without_calling_it(original, data):
     overwrite, before = data.draw(st.booleans()), x.copy()
     wanted = getattr(original, name)(x, *args, norm)
     with pytest.MonkeyPatch.context() as patch:
-        patch.delattr(compat, "_in_scipy")
+        patch.delattr(compat, "in_scipy")
         got = getattr(scipy_fft, name)(x, *args, norm, overwrite)
     assert got.dtype == wanted.dtype
     assert_close(got, wanted)
@@ -185,6 +185,64 @@ def test_as_global_backend(as_backend):
         assert fftgc.memory.stats().commits == 1
         assert scipy.fft.dct(np.ones(4))[0] == 8 and scipy.fft.fft(np.ones(4, "g"))[0] == 4
     """)
+
+
+def test_as_backend_it_declines_what_is_not_its_own(original):
+    strict, x = require("array_api_strict"), np.ones(4)
+    with original.set_backend(scipy_fft):
+        assert scipy_fft.__ua_function__(original.dct, (x,), {}) is NotImplemented
+        assert scipy_fft.__ua_function__(original.fht, (x, 1, 0), {}) is NotImplemented
+        assert scipy_fft.__ua_function__(original.rfft, (), {"x": strict.ones(4)}) is NotImplemented
+        assert scipy_fft.__ua_function__(original.rfft, ([1, 2],), {})[0] == 3
+
+
+@pytest.mark.parametrize("array_api", ["", "1"])
+def test_setting_the_backend_breaks_no_call_that_worked(original, array_api):
+    for name in ("array_api_strict", "dask"):
+        require(name)
+    code = """
+        import importlib.util, warnings
+        import array_api_strict, dask.array, numpy as np, scipy.fft as fft, fftgc
+        from support import assert_close, random
+
+        warnings.simplefilter("ignore")
+        x = random((4, 6), float)
+        lazy = dask.array.from_array(x, (2, 6))
+        calls = [
+            lambda: fft.rfft(array_api_strict.asarray(x)),
+            lambda: fft.dct(array_api_strict.asarray(x)),
+            lambda: fft.dct(lazy),
+            lambda: fft.idstn(x=lazy),
+            lambda: fft.fht(lazy, 1.0, 0.5),
+            lambda: fft.fft(lazy.astype("g")),
+            lambda: fft.irfftn(lazy[:, :1]),
+        ]
+        if importlib.util.find_spec("jax"):
+            import jax
+            calls.append(lambda: jax.jit(fft.rfft)(x))
+
+        def outcome(call):
+            try:
+                return call()
+            except Exception as error:
+                return error
+
+        alone = [outcome(call) for call in calls]
+        assert not any(isinstance(each, Exception) for each in alone[:4])
+
+        def compare():
+            for call, wanted in zip(calls, alone):
+                if not isinstance(wanted, Exception):
+                    assert type(got := call()) is type(wanted), (got, wanted)
+                    assert_close(np.asarray(got), np.asarray(wanted))
+
+        for only in (False, True):
+            with fft.set_backend(fftgc.scipy_fft, only=only):
+                compare()
+        fft.set_global_backend(fftgc.scipy_fft)
+        compare()
+    """
+    run_python(code, env={"SCIPY_ARRAY_API": array_api, "JAX_PLATFORMS": "cpu"})
 
 
 def test_without_scipys_backends(original, monkeypatch):

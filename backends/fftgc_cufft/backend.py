@@ -3,6 +3,7 @@
 from cuda.bindings import driver
 from nvmath.bindings import cufft
 
+from fftgc import installing
 from fftgc.backend import Backend, Program, Queue, Schedule, kernel_switch
 from fftgc.errors import BackendUnavailableError
 from fftgc_cufft import compiler
@@ -31,7 +32,7 @@ class CufftBackend(Backend):
             compiler.architectures()  # even the plain route scales with a kernel of ours
         except Exception as error:
             raise BackendUnavailableError(
-                f'cuFFT or NVRTC cannot be loaded; install the "cuda12" or "cuda13" extra: {error}'
+                f"cuFFT or NVRTC cannot be loaded ({error}); {installing.advice('cuda')}"
             ) from error
 
     def describe(self) -> tuple[str, dict[str, str]]:

@@ -11,7 +11,8 @@ from typing import Any
 from cuda.bindings import nvrtc
 
 from fftgc.backend import cache_folder
-from fftgc.errors import BackendError
+from fftgc.errors import BackendError, BackendUnavailableError
+from fftgc.stack import with_stack
 
 Macros = tuple[tuple[str, object], ...]
 
@@ -37,21 +38,36 @@ def source(files: tuple[str, ...], macros: Macros) -> str:
     return "\n".join(lines + [(folder / name).read_text() for name in files])
 
 
+def target(architecture: int) -> tuple[str, str]:
+    """What to compile for a card, as NVRTC's name for the architecture and its name for the product.
+
+    NVRTC's list has gaps. A card that it does not know gets PTX for the nearest older one, which the driver
+    then finishes.
+    """
+    known = architectures()
+    if architecture in known:
+        return f"sm_{architecture}", "CUBIN"
+    if architecture < min(known):
+        raise BackendUnavailableError(
+            f"this NVRTC compiles for sm_{min(known)} and later, and the card is sm_{architecture}; "
+            'for an older card, use CUDA 12 and the "cuda12" extra'
+        )
+    return f"compute_{max(older for older in known if older < architecture)}", "PTX"
+
+
 @functools.lru_cache(maxsize=64)
-def compiled(files: tuple[str, ...], macros: Macros, architecture: int, lto: bool = False) -> bytes:
-    """Machine code, or with ``lto`` the intermediate code that cuFFT links."""
+def compiled(files: tuple[str, ...], macros: Macros, architecture: int) -> bytes:
+    """Code that the driver can load on a card of that architecture."""
     text = source(files, macros)
-    target, product = f"sm_{architecture}", "LTOIR" if lto else "CUBIN"
-    if architecture > (newest := max(architectures())) and not lto:
-        target, product = f"compute_{newest}", "PTX"  # for the driver, which knows the card, to finish
-    options = ["-std=c++17", "-default-device", f"-arch={target}"] + ["-dlto", "-rdc=true"] * lto
+    machine, product = target(architecture)
+    options = ["-std=c++17", "-default-device", f"-arch={machine}"]
     name = hashlib.sha256(repr((text, options, _call("nvrtcVersion"))).encode()).hexdigest()
     path = cache_folder() / "cuda" / name
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if stored[:32] == hashlib.sha256(stored[32:]).digest():
             return stored[32:]
-    code = _compile(text, options, product)
+    code = with_stack(_compile, text, options, product)
     with contextlib.suppress(OSError):  # without a cache folder, each process compiles for itself
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:

@@ -6,6 +6,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from fftgc.backend import Program, Schedule
+from fftgc.stack import with_stack
 from fftgc_cufft import sentinel
 from fftgc_cufft.chirp import Chirp, ChirpTable
 from fftgc_cufft.rules import CufftRules
@@ -54,6 +55,9 @@ class CufftProgram(Program):
         self.work = self._scratch_at[0] + forward, self._scratch_at[1] + backward
 
     def estimate(self) -> int:
+        return with_stack(self._estimate)
+
+    def _estimate(self) -> int:
         try:
             with self.queue.current():
                 for plan in self._plans.values():
@@ -64,6 +68,9 @@ class CufftProgram(Program):
             self.destroy()
 
     def commit(self) -> None:
+        with_stack(self._commit)
+
+    def _commit(self) -> None:
         with self.queue.current():
             with _measuring:
                 sentinel.prepare(self.queue.scope)

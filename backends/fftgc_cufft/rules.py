@@ -8,7 +8,7 @@ from fftgc_cufft import geometry
 MAX_LOOP = 8  # strided calls for one pass, unless each of them is large
 LARGE_CALL = 2 << 20  # bytes: enough work to hide a launch
 WORTH_COMPILING = 1 << 20  # elements. Filters of a power of two are few, and are compiled at any size.
-ONE_PASS = 4096  # cuFFT takes several passes over longer lines, and a callback then slows it down
+ONE_PASS = 4096  # cuFFT takes several passes over longer lines
 LONG_ROW = 30000  # on shorter rows, cuFFT and a sweep are faster than two passes of the kernel
 WIDE = 16  # columns that fill a tile of the transpose
 SHORT_ROW = 32  # shorter rows have too few threads each to read whole sectors
@@ -59,8 +59,6 @@ class CufftRules(Rules):
                 and step.inner == 1
                 and (len(step.lengths) == 1 or step.lengths[-1] > 1)
             )
-        if step.route == "callback":
-            return step.scaled and step.backward and 1 in (step.outer, step.inner)
         call_bytes = math.prod(step.lengths) * step.inner * problem.itemsize
         return step.inner == 1 or step.outer <= MAX_LOOP or call_bytes >= LARGE_CALL
 
@@ -81,14 +79,14 @@ class CufftRules(Rules):
             return "kernel" if compiles and allows("kernel") else "tiled"
         if compiles and allows("kernel") and self._kernel_wins(step, problem.itemsize, binary):
             return "kernel"
-        if (
-            compiles
-            and binary
-            and n <= (ONE_PASS if step.inner == 1 else ONE_PASS // 4)
-            and allows("callback")
-        ):
-            return "callback"
+        if compiles and binary and self._splits_for_scale(step, problem):
+            return None
         return "vendor" if allows("vendor") else "tiled" if allows("tiled") else None
+
+    def _splits_for_scale(self, step: Pass, problem: Problem) -> bool:
+        """Whether an inverse over several lengths is faster one by one, where a kernel can apply its scale."""
+        inverse = step.backward and problem.halved is None and problem.varies is None
+        return self.kernels and inverse and len(step.lengths) > 1 and max(step.lengths) <= ONE_PASS
 
     def _kernel_wins(self, step: Pass, itemsize: int, binary: bool) -> bool:
         """On contiguous rows, or on the columns of one matrix."""
@@ -96,9 +94,9 @@ class CufftRules(Rules):
         # Mostly cuFFT is as fast, and all that can be saved is the sweep that scales the inverse.
         saves_sweep = step.scaled and step.backward
         if step.inner > 1:
-            return (n > ONE_PASS // 4 and not binary) or (saves_sweep and (n >= ONE_PASS // 4 or not binary))
+            return (n > ONE_PASS // 4 and not binary) or saves_sweep
         if geometries[0].mode == "chirp":
             return geometry.is_awkward(n)
         if len(geometries) == 2:
             return saves_sweep and n > LONG_ROW
-        return saves_sweep and n >= (ONE_PASS if binary else SHORT_ROW)
+        return saves_sweep and n >= SHORT_ROW

@@ -9,16 +9,17 @@ launches, so each context keeps an empty module ready, loaded when the device ha
 from collections.abc import Hashable
 from typing import Any
 
-from fftgc_cufft.launches import call
+from fftgc_cufft import compiler
+from fftgc_cufft.launches import architecture, call
 
-_EMPTY = b".version 7.0\n.target sm_52\n.address_size 64\n.visible .entry nothing() { ret; }\n\0"
 _modules: dict[Hashable, Any] = {}
 
 
 def prepare(scope: Hashable) -> None:
     """``scope`` names the current context."""
     if scope not in _modules:
-        module = _modules[scope] = call("cuModuleLoadData", _EMPTY)
+        code = compiler.compiled(("empty.cu",), (), architecture())
+        module = _modules[scope] = call("cuModuleLoadData", code)
         call("cuModuleGetFunction", module, b"nothing")  # or it would be loaded lazily, which is never
 
 

@@ -33,7 +33,6 @@ class Recipe:
 
     def __init__(self, step: Pass, problem: Problem, rules: CufftRules) -> None:
         self.step, self.itemsize = step, problem.itemsize
-        self.inverse_scale = 1 / math.prod(problem.shape[axis] for axis in problem.dims)
         self.direction = 1 if step.backward else -1
         self.aliased = step.src == step.dst or (problem.inplace and (step.src, step.dst) == ("src", "dst"))
         self.bins = math.prod(step.lengths[:-1]) * (step.lengths[-1] // 2 + 1)
@@ -67,24 +66,18 @@ class Recipe:
     def _plan_vendor(self) -> None:
         step = self.step
         batch = step.inner if step.inner > 1 else step.outer
-        shape = Shape(step.op, self.itemsize, step.lengths, batch, step.inner)
-        self.shapes = (
-            [shape, shape._replace(scale=self.inverse_scale)] if step.route == "callback" else [shape]
-        )
+        self.shapes = [Shape(step.op, self.itemsize, step.lengths, batch, step.inner)]
         self.one_call = 1 in (step.outer, step.inner)
         self.build = self._vendor
 
-    def _vendor(self, plan: VendorPlan, scaling: VendorPlan | None = None) -> Stage:
+    def _vendor(self, plan: VendorPlan) -> Stage:
         step, direction, execute = self.step, self.direction, plan.execute
         reals = {"c2c": 2 * step.size, "r2c": 2 * step.outer * self.bins, "c2r": step.size}[step.op]
         sweep = launches.scale(self.itemsize, reals) if step.scaled else None
         nbytes = step.size * self.itemsize
         offsets = tuple(range(0, nbytes, nbytes // step.outer if step.inner > 1 else nbytes))
-        built_in = scaling.shape.scale if scaling else None
 
         def stage(src: int, dst: int, scale: float, response: int, scratch: int, stream: int) -> None:
-            if scale == built_in and scaling:
-                return scaling.execute(src, dst, direction, scratch, stream)
             for offset in offsets:
                 execute(src + offset, dst + offset, direction, scratch, stream)
             if scale != 1 and sweep:

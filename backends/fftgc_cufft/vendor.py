@@ -1,6 +1,9 @@
-"""One cuFFT plan, with no work area of its own."""
+"""One cuFFT plan, with no work area of its own.
 
-import ctypes
+It has no callbacks. cuFFT can accept a store callback and then never call it, with no error, as it does on
+large batches of small planes. So a scale is applied by a kernel of ours.
+"""
+
 import math
 import operator
 import threading
@@ -9,7 +12,6 @@ from typing import Any, NamedTuple
 from nvmath.bindings import cufft
 
 from fftgc.errors import BackendError
-from fftgc_cufft import compiler, launches
 from fftgc_cufft.geometry import is_awkward
 
 _TYPES = {
@@ -20,7 +22,6 @@ _TYPES = {
     ("r2c", 16): "D2Z",
     ("c2r", 16): "Z2D",
 }
-_CALLBACK_NAME = ctypes.create_string_buffer(b"store_scaled")
 _SMALL_TABLES = 1 << 16
 _execute = cufft.xt_exec
 
@@ -31,7 +32,6 @@ class Shape(NamedTuple):
     lengths: tuple[int, ...]
     batch: int
     stride: int = 1  # if more, the transforms are interleaved
-    scale: float = 1.0  # applied by a callback
 
     def table_bounds(self) -> tuple[int, int]:
         """The least and the most that the plan holds outside its work area."""
@@ -67,7 +67,7 @@ class VendorPlan:
         self._running: tuple[int, int] | None = None
 
     def commit(self, sizing_only: bool = False) -> None:
-        op, itemsize, lengths, batch, stride, scale = self.shape
+        op, itemsize, lengths, batch, stride = self.shape
         # Stored by C code, so that no Ctrl-C can come between creating the plan and knowing of it.
         try:
             self._ids.extend(map(operator.call, [cufft.create]))
@@ -75,8 +75,6 @@ class VendorPlan:
             raise failure("cufft.create", error) from None
         plan = self._ids[0]
         _call("set_auto_allocation", plan, 0)
-        if scale != 1 and not sizing_only:
-            self._add_callback(plan)
         signal, spectrum = list(lengths), list(lengths)
         if op != "c2c":
             spectrum[-1] = lengths[-1] // 2 + 1
@@ -85,23 +83,6 @@ class VendorPlan:
         kind = cufft.Type[_TYPES[op, itemsize]]
         maker = "get_size_many64" if sizing_only else "make_plan_many64"
         self.work = _call(maker, plan, len(lengths), signal, *src, *dst, kind, batch)
-
-    def _add_callback(self, plan: int) -> None:
-        single = self.shape.itemsize == 8
-        macros = ("ELEMENT", "float2" if single else "double2"), ("SCALE", repr(self.shape.scale))
-        code = compiler.compiled(
-            ("callback.cu",),
-            launches.precision(self.shape.itemsize) + macros,
-            launches.architecture(),
-            lto=True,
-        )
-        kind = cufft.XtCallbackType.ST_COMPLEX if single else cufft.XtCallbackType.ST_COMPLEX_DOUBLE
-        try:
-            _call("xt_set_jit_callback", plan, ctypes.addressof(_CALLBACK_NAME), code, len(code), kind, [0])
-        except RuntimeError as error:  # a cuFFT that is too old lacks the function
-            raise BackendError(
-                "cufft.xt_set_jit_callback", getattr(error, "status", -1), str(error)
-            ) from None
 
     def execute(self, src: int, dst: int, direction: int, work: Any, stream: int) -> None:
         try:

@@ -4,7 +4,7 @@ from typing import Any
 from fftgc.backend import Schedule
 
 def load(path: str, /) -> None:
-    """Load libmkl_rt, or raise ``RuntimeError``."""
+    """Load libmkl_rt and try it out, or raise ``RuntimeError``. Later calls repeat the first's outcome."""
 
 def version() -> str:
     """oneMKL's description of itself."""
@@ -17,7 +17,7 @@ def numpy_entry(*expected: Any) -> Callable[[Any, Any, Any, float], Any]:
 
 def is_intel() -> bool: ...
 def free_buffers() -> None:
-    """Wait for the calls that are inside oneMKL, then free the scratch that it keeps."""
+    """Free the scratch that oneMKL keeps: now, or when the calls that are inside it have left."""
 
 class Executor:
     """The stages of one schedule. The sizes are those of a forward call's arrays, in bytes."""

@@ -21,16 +21,14 @@ class MklBackend(Backend):
 
     def __init__(self) -> None:
         wanted = _SWITCH[kernel_switch()]
-        self._native = library.load()
+        self._native, self._version = library.load()
         usable = [isa for isa in self._native.instruction_sets() if isa in wanted]
         self.isa: str | None = usable[-1] if usable else None
         self.rules = MklRules(self.isa, intel=self._native.is_intel())
 
     def describe(self) -> tuple[str, dict[str, str]]:
-        text = self._native.version()
-        version = re.search(r"Version (\d[\d.]*)", text)
         kernels = f"{self.isa} kernels" if self.isa else "kernels off"
-        return version[1] if version else text, {"cpu": f"{_processor()}, {kernels}"}
+        return self._version, {"cpu": f"{_processor()}, {kernels}"}
 
     def program(self, schedule: Schedule, queue: Queue) -> Program:
         return MklProgram(schedule, queue, self._native, self.isa)

@@ -2,18 +2,25 @@
 
 import importlib
 import importlib.metadata
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from fftgc import onemkl
 from fftgc.errors import BackendUnavailableError
 
+OLDEST = (2025, 3)
 _RUNTIME = "libmkl_rt.so"
+_INSTALL = f'install it with: pip install "mkl>={OLDEST[0]}.{OLDEST[1]}"'
 
 
-def load() -> Any:
-    """The compiled module, with oneMKL loaded into it."""
+def load() -> tuple[Any, str]:
+    """The compiled module with oneMKL loaded into it, and oneMKL's version.
+
+    Only one oneMKL is ever tried, since even a failed attempt can leave parts of it in the process.
+    """
     try:
         native = importlib.import_module("fftgc_mkl._native")
     except ImportError as error:
@@ -21,22 +28,34 @@ def load() -> Any:
             f"the compiled executor is missing ({error}); on x86-64 Linux, install a C++17 compiler and "
             "reinstall fftgc"
         ) from error
-    failure = "oneMKL is not installed"
-    for path in _runtimes():
-        try:
-            native.load(str(path))
-        except RuntimeError as error:
-            failure = f"oneMKL did not load ({error})"
-        else:
-            return native
-    raise BackendUnavailableError(f'{failure}; install it with: pip install "mkl>=2026"')
+    path = onemkl.loaded_runtime() or next((path for path in _installed() if path.exists()), None)
+    if path is None:
+        raise BackendUnavailableError(f"oneMKL is not installed; {_INSTALL}")
+    onemkl.require_address_space()
+    try:
+        native.load(str(path))
+    except RuntimeError as error:
+        raise BackendUnavailableError(f"oneMKL did not load from {path} ({error}); {_INSTALL}") from error
+    version = re.search(r"Version ((\d+)\.(\d+)[\d.]*)", native.version())
+    if version and (int(version[2]), int(version[3])) < OLDEST:
+        raise BackendUnavailableError(
+            f"this process uses oneMKL {version[1]}, from {path}; upgrade that to {OLDEST[0]}.{OLDEST[1]} "
+            "or later"
+        )
+    return native, version[1] if version else native.version()
 
 
-def _runtimes() -> Iterator[Path]:
-    """The ``mkl`` wheel's library wherever pip put it, then that of a conda environment."""
+def _installed() -> Iterator[Path]:
+    """The places for the library, best first.
+
+    A conda environment's own comes before the ``mkl`` wheel's, because its packages may load it later.
+    Only conda has the link without a version.
+    """
+    folder = Path(sys.prefix, "lib")
+    yield (folder / _RUNTIME).resolve()
     try:
         files = importlib.metadata.files("mkl") or []
     except importlib.metadata.PackageNotFoundError:
         files = []
     yield from (Path(file.locate()).resolve() for file in files if file.name.startswith(_RUNTIME))
-    yield from sorted(Path(sys.prefix, "lib").glob(_RUNTIME + "*"), reverse=True)
+    yield from sorted(folder.glob(_RUNTIME + "*"), reverse=True)

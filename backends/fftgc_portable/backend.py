@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from fftgc import onemkl
 from fftgc.backend import Backend, Pass, Program, Queue, Schedule
 from fftgc.errors import BackendUnavailableError
+from fftgc.stack import with_stack
 from fftgc_portable.rules import PortableRules
 
 SLAB = 1 << 15  # elements. The library's temporaries are a few times the slab, and stay in the cache.
@@ -34,6 +36,7 @@ class MklFftBackend(NumpyBackend):
     name = "mkl_fft"
 
     def __init__(self) -> None:
+        onemkl.require_importable("mkl_fft")
         try:
             self.library = importlib.import_module("mkl_fft")
         except ImportError as error:
@@ -74,6 +77,9 @@ class PortableProgram(Program):
     def execute(
         self, src: Any, dst: Any, backward: bool, scale: float, response: Any, work: Any, queue: Any
     ) -> None:
+        with_stack(self._execute, src, dst, backward, scale, response, work)
+
+    def _execute(self, src: Any, dst: Any, backward: bool, scale: float, response: Any, work: Any) -> None:
         buffers = {"src": src, "dst": dst, "work": None if work is None else work.view(self.complex)}
         with np.errstate(all="ignore"):  # as in the other backends, a NaN or an overflow is only a value
             for step in self.schedule.backward if backward else self.schedule.forward:

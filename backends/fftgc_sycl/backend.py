@@ -5,8 +5,10 @@ import importlib
 import re
 from typing import Any
 
+from fftgc import installing, onemkl
 from fftgc.backend import Backend, Program, Queue, Schedule
 from fftgc.errors import BackendUnavailableError
+from fftgc.stack import with_stack
 from fftgc_sycl.layout import SLACK, Layout
 from fftgc_sycl.rules import SyclRules
 from fftgc_sycl.runtime import expose_cpu_device, refuse_after_fork
@@ -23,6 +25,7 @@ class SyclBackend(Backend):
 
     def __init__(self) -> None:
         refuse_after_fork()
+        onemkl.require_importable("dpnp")
         expose_cpu_device()
         if not _devices():
             raise BackendUnavailableError(
@@ -58,7 +61,7 @@ def _devices() -> list[Any]:
         importlib.import_module("dpnp")  # which also loads the libraries that the shim is linked against
         return list(importlib.import_module("dpctl").get_devices())
     except ImportError as error:
-        raise BackendUnavailableError(f'{error}; install the "sycl" extra: pip install ".[sycl]"') from error
+        raise BackendUnavailableError(f"{error}; {installing.advice('sycl')}") from error
 
 
 class SyclProgram(Program):
@@ -92,6 +95,9 @@ class SyclProgram(Program):
         return min(bound, layout.most_on_cpu()) if self._cpu else bound
 
     def commit(self) -> None:
+        with_stack(self._commit)
+
+    def _commit(self) -> None:
         shim, held, measured = self._shim, 0, ctypes.c_int64()
         shim.check(shim.create(self._native, self.queue.native.addressof_ref(), self.schedule.problem.double))
         for layout, bound in self._bounds.items():

@@ -1,6 +1,7 @@
 """Loads the compiled shim, and declares its functions and statuses."""
 
 import ctypes
+import re
 from ctypes import POINTER, c_char_p, c_double, c_int, c_int64, c_void_p
 from typing import Any
 
@@ -10,6 +11,11 @@ from fftgc_sycl.layout import NativeLayout
 from fftgc_sycl.stages import Stage
 
 _OUT_OF_MEMORY = 1  # the other statuses are 2: invalid argument, 3: unimplemented, 4: anything else
+# These come in exceptions of no telling class: from DFTI on the CPU device, from oneMKL's code for GPUs, and
+# from the OpenCL and Level Zero drivers.
+_NO_MEMORY = re.compile(
+    r"not enough memory|ALLOC(ATION)?_FAIL|OUT_OF_((DEVICE_|HOST_)?MEMORY|RESOURCES)", re.IGNORECASE
+)
 
 
 class Shim:
@@ -50,7 +56,6 @@ class Shim:
         if not status:
             return
         call, message = self._last_call().decode(), self._last_message().decode(errors="replace")
-        # DFTI, which serves the CPU device, has its own words for a failed allocation.
-        if status == _OUT_OF_MEMORY or "not enough memory" in message.lower():
+        if status == _OUT_OF_MEMORY or _NO_MEMORY.search(message):
             raise MemoryError(f"{call}: {message}")
         raise BackendError(call, status, message)

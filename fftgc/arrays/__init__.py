@@ -25,13 +25,18 @@ def adapter_of(package: str) -> Adapter:
     return adapter
 
 
+def library_of(x: Any) -> str | None:
+    """The package that defines the class of ``x`` or one of its bases, if fftgc has an adapter for it."""
+    packages = (cls.__module__.partition(".")[0] for cls in type(x).__mro__)
+    return next((package for package in packages if package in _ADAPTERS), None)
+
+
 def adapt(x: Any) -> tuple[Adapter, Any]:
     """The adapter for ``x``, and ``x`` as that adapter takes it."""
     adapter = native.get(type(x))
     if adapter is not None:
         return adapter, x
-    packages = (cls.__module__.partition(".")[0] for cls in type(x).__mro__)
-    adapter = adapter_of(next((package for package in packages if package in _ADAPTERS), "numpy"))
+    adapter = adapter_of(library_of(x) or "numpy")
     array = adapter.coerce(x)
     if array is x:
         native[type(x)] = adapter

@@ -81,12 +81,27 @@ class Adapter(ABC):
     def check_together(self, x: Array, out: Array) -> None:  # noqa: B027
         """Refuse an ``out`` on the device of ``x`` that the queue of ``x`` cannot write."""
 
+    def check_constant(self, x: Array, name: str) -> None:  # noqa: B027
+        """Refuse an array whose values cannot be copied, and warn if a copy would lose its derivative."""
+
+    def has_derivative(self, x: Array) -> bool:
+        """Whether automatic differentiation is following ``x``."""
+        return False
+
+    def is_traced(self) -> bool:
+        """Whether something is recording the library's operations, so that timing them would spoil both."""
+        return False
+
     @abstractmethod
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
         """A C-contiguous array, or ``MemoryError``. Large ones and bytes are aligned to 64 bytes.
 
         A result takes from ``like`` whatever else the library's arrays have, such as a kind of memory.
         """
+
+    def scratch(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
+        """``empty`` for an array that the user never sees, and that a captured graph reuses at each replay."""
+        return self.empty(shape, dtype, queue, like)
 
     def result(self, expected: Expected, queue: Queue, like: Array) -> Array:
         """``empty`` for a small result, where every step counts."""

@@ -17,6 +17,7 @@ from fftgc.errors import BackendError, BackendUnavailableError
 _RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 _exchange_mode = driver.cuThreadExchangeStreamCaptureMode
 context_id, is_capturing = driver.cuCtxGetId, driver.cuStreamIsCapturing
+PER_THREAD = 2  # this handle names the calling thread's default stream, so another one on each thread
 _inherited = False  # CUDA was in use in the process that this one was forked from
 
 
@@ -48,7 +49,7 @@ class Context:
 
     def remember(self, stream: int, owner: Any) -> None:
         known = self.streams.get(stream)
-        if (known and known()) or is_borrowed(owner):
+        if (known and known()) or is_borrowed(owner) or stream == PER_THREAD:
             return
         if len(self.streams) % 64 == 0:
             for old, alive in self.streams.copy().items():
@@ -110,7 +111,7 @@ class CudaQueue(Queue):
         if stream:  # the default stream cannot be captured
             status, capturing = is_capturing(stream)
             if not status and capturing:
-                self.capture = driver.cuStreamGetCaptureInfo(stream)[2], stream
+                self.capture = int(driver.cuStreamGetCaptureInfo(stream)[2]), stream  # cuuint64_t has no ==
             if native is not None:
                 context.remember(stream, native)
 

@@ -1,5 +1,6 @@
 """CuPy arrays, on the caller's current stream."""
 
+import math
 import operator
 from collections.abc import Hashable
 from typing import Any
@@ -71,6 +72,17 @@ class CupyAdapter(Adapter):
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
         return cupy.ndarray(shape, dtype)
 
+    def scratch(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
+        pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
+        if not queue.capture or isinstance(pool, cupy.cuda.MemoryPool):
+            return self.empty(shape, dtype, queue)
+        # A stream-ordered allocation would become part of the graph, which then could be launched only once.
+        try:
+            memory = cupy.cuda.Memory(math.prod(shape) * dtype.itemsize)
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            raise MemoryError(f"could not allocate scratch for a graph: {error}") from error
+        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
+
     def result(self, expected: Expected, queue: Queue, like: Array) -> Array:
         return cupy.ndarray(expected.output_shape, expected.output_dtype)
 
@@ -87,7 +99,7 @@ class CupyAdapter(Adapter):
         return array
 
     def keep(self, x: Array, home: Any, queue: Any) -> None:
-        if queue.stream != home.stream and not queue.capture:
+        if (queue.stream != home.stream or queue.stream == cuda.PER_THREAD) and not queue.capture:
             handovers.add(x, home, queue, submitted=True)
 
     def continue_on(self, native: Any, x: Array) -> Array:

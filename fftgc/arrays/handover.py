@@ -7,7 +7,7 @@ import threading
 import weakref
 from typing import Any
 
-from fftgc.arrays.cuda import CudaQueue, Fence, is_borrowed, refuse_after_fork
+from fftgc.arrays.cuda import PER_THREAD, CudaQueue, Fence, is_borrowed, refuse_after_fork
 from fftgc.errors import BackendUnavailableError
 from fftgc.lifetime.reaper import Reaper
 
@@ -18,7 +18,9 @@ class _Root:
     """Keeps a stream alive for every handover that has yet to fence it."""
 
     def __init__(self, queue: CudaQueue) -> None:
-        self.native, self.stream = queue.native, queue.stream
+        self.native = queue.native
+        # Another thread cannot name a per-thread stream, but the legacy default stream waits for all of them.
+        self.stream = 0 if queue.stream == PER_THREAD else queue.stream
 
     def is_abandoned(self) -> bool:
         return sys.getrefcount(self.native) <= 2  # ours and the argument
@@ -63,8 +65,10 @@ class Handovers:
         handover = self._waiting.get(id(memory))
         if handover is None or handover.memory is not memory:
             handover = _Handover(memory, home)
+        if home.stream == PER_THREAD:  # the memory may be freed on another thread, and so on another stream
+            handover.roots.add(self._root(home))
         if not (submitted and is_borrowed(queue.native)):
-            handover.roots.add(self._roots.setdefault(id(queue.native), _Root(queue)))
+            handover.roots.add(self._root(queue))
         elif fence := Fence.after(queue.stream):
             handover.fences.add(fence)
         self._waiting[id(memory)] = handover
@@ -72,6 +76,9 @@ class Handovers:
         # A fast loop must not outrun the reaper.
         if len(self._waiting) + len(self._roots) >= self._tend_at or len(handover.fences) > MAX_FENCES:
             self.tend()
+
+    def _root(self, queue: CudaQueue) -> _Root:
+        return self._roots.setdefault(id(queue.native), _Root(queue))
 
     def tend(self) -> None:
         if not self.needs_tending() or self._tending._is_owned():  # type: ignore[attr-defined]

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import math
+import warnings
 from collections.abc import Hashable
 from typing import Any
 
@@ -11,12 +12,14 @@ import torch
 
 from fftgc.arrays.adapter import Adapter, Array, Expected, Shape
 from fftgc.arrays.host import HOST_QUEUE
+from fftgc.arrays.torch_tracing import in_torch_operations, is_opaque, is_tracing, must_see_steps
 from fftgc.backend import Queue, load
 
 _NAMES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
 TO_TORCH = {np.dtype(name): getattr(torch, name) for name in _NAMES.split()}
 _TO_NUMPY = {theirs: ours for ours, theirs in TO_TORCH.items()}
 _TO_NUMPY[torch.bfloat16] = np.dtype(np.float16)  # NumPy lacks it, and both become single precision
+_CALLER_OF_A_PLANNER = 5  # frames up from a check of its arguments
 
 _in_func_transform, _tracing_state = torch._C._are_functorch_transforms_active, torch._C._get_tracing_state
 
@@ -33,9 +36,9 @@ def _is_pending(x: Array) -> bool:
 
 
 def _address(x: Array) -> int:
-    """0 for the wrappers of ``torch.func``, which have no memory but can be planned for and checked."""
+    """0 for a tensor that has no memory, as under ``torch.func``. It can still be planned for and checked."""
     try:
-        return int(x.data_ptr())
+        return 0 if type(x) is not torch.Tensor and is_opaque(x) else int(x.data_ptr())
     except RuntimeError:
         return 0
 
@@ -82,6 +85,8 @@ class TorchAdapter(Adapter):
         return "cpu" if x.is_cpu else f"cuda:{x.get_device()}"
 
     def signature(self, x: Array) -> Hashable:
+        if type(x) is not torch.Tensor and not x.is_nested and not all(type(n) is int for n in x.shape):
+            raise TypeError(f"fftgc needs fixed sizes, and this tensor's are symbolic: {tuple(x.shape)}")
         return x.is_nested or x.shape, x.dtype, x.device, x.layout
 
     def queue(self, x: Array) -> Queue:
@@ -125,13 +130,18 @@ class TorchAdapter(Adapter):
         if _in_func_transform():
             raise TypeError("make filters and measured plans outside torch.func's transforms")
         try:
-            return torch.empty(shape, dtype=TO_TORCH[dtype], device=queue.device)
+            array = torch.empty(shape, dtype=TO_TORCH[dtype], device=queue.device)
         except RuntimeError as error:
             if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
                 raise MemoryError(
                     f"torch could not allocate {math.prod(shape) * dtype.itemsize} bytes"
                 ) from None
             raise
+        if is_opaque(array):
+            raise TypeError(
+                "a filter keeps real values, so make it outside torch's fake and functional modes"
+            )
+        return array
 
     def result(self, expected: Expected, queue: Queue, like: Array) -> Array:
         try:
@@ -153,7 +163,27 @@ class TorchAdapter(Adapter):
     def roll(self, x: Array, shifts: Shape, axes: Shape) -> Array:
         return torch.roll(x, shifts, axes) if axes else x.clone()
 
+    def is_traced(self) -> bool:
+        return is_tracing()
+
+    def has_derivative(self, x: Array) -> bool:
+        return bool(x.requires_grad and torch.is_grad_enabled()) or _has_dual_part(x)
+
+    def check_constant(self, x: Array, name: str) -> None:
+        if is_opaque(x):
+            raise TypeError(f"{name} must hold plain values; got a {type(x).__name__}")
+        if self.has_derivative(x):
+            warnings.warn(
+                f"{name} is copied as a constant, so it will get no gradient. To train it, multiply between a "
+                "transform and its inverse; to silence this, pass it with detach()",
+                stacklevel=_CALLER_OF_A_PLANNER,
+            )
+
     def to_host(self, x: Array) -> np.ndarray:
+        if _is_recording() or is_opaque(x) or torch._C._functorch.is_functorch_wrapped_tensor(x):
+            raise TypeError(
+                "this needs the tensor's values in NumPy, where torch's tracers and transforms cannot follow them"
+            )
         return np.asarray((x.float() if x.dtype is torch.bfloat16 else x).numpy(force=True))
 
     def from_host(self, x: np.ndarray, queue: Queue) -> Array:
@@ -178,6 +208,10 @@ class TorchAdapter(Adapter):
             raise TypeError("torch.jit.trace cannot record an fftgc transform")
         if plan.inplace:
             out = x
+        if is_tracing() or must_see_steps(x) or (out is not None and must_see_steps(out)):
+            plan._check(self, x, x, out)
+            result = in_torch_operations(plan, x, TO_TORCH[plan.dtype])
+            return result if out is None else out.copy_(result)
         if isinstance(out, torch.Tensor) or out is None:
             recorded = x.requires_grad or (out is not None and out.requires_grad)
             if (
@@ -202,6 +236,10 @@ class TorchAdapter(Adapter):
         source = x.detach() if x.requires_grad else x
         if _is_pending(source):
             source = source.resolve_conj().resolve_neg()
+        if _lacks_memory(source) and source._is_zerotensor() and out is not x:  # autograd's lazy zeros
+            source = torch.zeros(x.shape, dtype=x.dtype, device=x.device)
+        if _lacks_memory(source) or (isinstance(out, torch.Tensor) and _lacks_memory(out)):
+            raise TypeError("fftgc takes dense tensors that have memory, and this one has none")
         if not isinstance(out, torch.Tensor):
             return plan._apply(self, source, source, out)
         if out.is_inference() and not torch.is_inference_mode_enabled():
@@ -216,17 +254,32 @@ def is_plain(x: Any) -> bool:
     return (
         type(x) is torch.Tensor
         and x.layout is torch.strided
-        and not (x.requires_grad or x.is_nested or _is_pending(x) or _has_tangent(x) or _tracing_state())
+        and not (x.requires_grad or x.is_nested or _is_pending(x) or _has_tangent(x))
+        and not (_tracing_state() or is_tracing())
     )
+
+
+def _lacks_memory(x: Array) -> bool:
+    return not _address(x) and x.numel() > 0
+
+
+def _is_recording() -> bool:
+    """Whether one of torch's own tracers is active. It would record values from NumPy as constants."""
+    modes = torch._C._TorchDispatchModeKey.__members__.values()
+    return bool(_tracing_state()) or any(torch._C._get_dispatch_mode(mode) is not None for mode in modes)
+
+
+def _has_dual_part(x: Array) -> bool:
+    forward = torch.autograd.forward_ad
+    return bool(forward._current_level >= 0 and forward.unpack_dual(x).tangent is not None)
 
 
 def _has_tangent(x: Array) -> bool:
     """Whether forward-mode differentiation or a ``torch.func`` transform may be following ``x``."""
     if torch._C._functorch.is_legacy_batchedtensor(x):
         raise TypeError("torch.autograd's vectorize=True cannot batch an fftgc transform; use torch.func")
-    forward = torch.autograd.forward_ad
-    return bool(_in_func_transform() or torch._C._functorch.is_functorch_wrapped_tensor(x)) or (
-        forward._current_level >= 0 and forward.unpack_dual(x).tangent is not None
+    return bool(_in_func_transform() or torch._C._functorch.is_functorch_wrapped_tensor(x)) or _has_dual_part(
+        x
     )
 
 
@@ -235,6 +288,8 @@ class _Transform(torch.autograd.Function):
 
     @staticmethod
     def forward(x: Array, plan: Any, adapter: TorchAdapter) -> Array:
+        if must_see_steps(x):  # which torch.func's wrapper had hidden
+            return in_torch_operations(plan, x, TO_TORCH[plan.dtype])
         result = adapter.unrecorded(plan, x, None)
         return result.detach()  # a permuted result is a view, which autograd would not let anyone change
 

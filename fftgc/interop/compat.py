@@ -27,7 +27,7 @@ Norm = Literal["backward", "ortho", "forward"] | None
 Ints = Sequence[int] | None
 
 _SMALL = 1 << 16  # below this many bytes, converting an array outright is faster than a plan's staging
-_REFUSALS = (TypeError, ValueError, IndexError, NotImplementedError)
+REFUSALS = (TypeError, ValueError, IndexError, NotImplementedError)
 # Taken now, in case a program goes on to put our functions in their place.
 _NUMPY = {name: getattr(numpy.fft, name) for name in numpy.fft.__all__}
 _function = functools.cache(Function.named)
@@ -44,7 +44,7 @@ def numpy_transform(name: str, x: Any, lengths: Any, axes: Any, norm: Norm, out:
         else:
             found = recipe(function, adapter, x, *_numpy_axes(lengths, axes), norm, None)
         direct = out is None or _check_out(found, adapter, x, out)
-    except _REFUSALS:
+    except REFUSALS:
         if type(x) is not np.ndarray:
             raise
     else:
@@ -71,12 +71,12 @@ def scipy_transform(
         else:
             shape, dims = _scipy_ints(lengths, "s"), _scipy_ints(axes, "axes")
             found = recipe(function, adapter, x, shape, dims, norm, _threads(workers))
-    except _REFUSALS:
+    except REFUSALS:
         if type(x) is not np.ndarray:
             raise
     else:
         return _run(found, adapter, x, None, overwrite_x)
-    return _in_scipy(name, x, lengths, axes, norm, overwrite_x, workers, plan=plan)
+    return in_scipy(name, x, lengths, axes, norm, overwrite_x, workers, plan=plan)
 
 
 def shift(x: Any, axes: Any, sign: int) -> Any:
@@ -114,17 +114,17 @@ def left_to_scipy(name: str, module: str) -> Callable[..., Any]:
 def _on_host(name: str, x: Any, /, *args: Any, **options: Any) -> Any:
     adapter, x = _adapt(x)
     if type(x) is np.ndarray:
-        return _in_scipy(name, x, *args, **options)
-    if adapter.lazy or adapter.device(x) != "cpu" or getattr(x, "requires_grad", False):
+        return in_scipy(name, x, *args, **options)
+    if adapter.lazy or adapter.device(x) != "cpu" or adapter.has_derivative(x):
         raise TypeError(
             f"{name} is computed by SciPy, which takes no lazy array, no array on a device and no tensor "
             "that needs gradients; convert this one to a NumPy array yourself"
         )
-    result = _in_scipy(name, adapter.to_host(x), *args, **options)
+    result = in_scipy(name, adapter.to_host(x), *args, **options)
     return adapter.from_host(np.ascontiguousarray(result), adapter.queue(x))
 
 
-def _in_scipy(name: str, *args: Any, **options: Any) -> Any:
+def in_scipy(name: str, *args: Any, **options: Any) -> Any:
     """SciPy's own implementation, even while fftgc is its backend."""
     original: Callable[..., Any] = from_scipy(name)
     set_backend = getattr(sys.modules["scipy.fft"], "set_backend", None)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Hashable
 from typing import Any, NoReturn
 
+import dask
 import dask.array as da
 import numpy as np
 from dask.base import tokenize
@@ -54,7 +55,21 @@ class DaskAdapter(Adapter):
 
     def roll(self, x: Array, shifts: Shape, axes: Shape) -> Array:
         _check_known(x)
-        return da.roll(x, shifts, axes) if axes and x.size else x.copy()
+        if not x.size:
+            return x[...]
+        # Along an axis that is whole, each chunk shifts by itself. Either way the chunks stay as they are.
+        whole = {axis: shift for axis, shift in zip(axes, shifts, strict=True) if len(x.chunks[axis]) == 1}
+        result = x
+        for axis, shift in zip(axes, shifts, strict=True):
+            if axis not in whole and (cut := -shift % x.shape[axis]):
+                before = (slice(None),) * axis
+                parts = result[(*before, slice(cut, None))], result[(*before, slice(cut))]
+                result = _rechunked(da.concatenate(parts, axis), x.chunks)
+        if whole or result is x:
+            result = result.map_blocks(
+                _rolled, tuple(whole.values()), tuple(whole), dtype=x.dtype, meta=x._meta
+            )
+        return result
 
     def to_host(self, x: Array) -> np.ndarray:
         adapter, array = adapt(x.compute())
@@ -74,6 +89,11 @@ class DaskAdapter(Adapter):
     layout = empty = from_host = _no_memory
 
 
+def _rolled(chunk: Array, shifts: Shape, axes: Shape) -> Array:
+    """NumPy's function hands a chunk of another library, or a masked one, to that library."""
+    return np.roll(chunk, shifts, axes) if axes else chunk
+
+
 def _check_known(x: Array) -> None:
     if any(map(math.isnan, x.shape)):
         raise ValueError(
@@ -89,6 +109,9 @@ class _Pass:
     spec: Spec  # its shape matters only along the dims
     scale: complex = 1.0
     weight: int = 0
+
+    def __dask_tokenize__(self) -> str:
+        return repr(self)
 
     def __call__(self, chunk: Array, response: np.ndarray | None = None) -> Array:
         adapter, chunk = adapt(chunk)
@@ -123,7 +146,7 @@ class _Pass:
             self,
             axes,
             *(each for array in arrays for each in (array, axes)),
-            name=f"fftgc-{kind}-{tokenize(repr(self), [array.name for array in arrays])}",
+            token=f"fftgc-{kind}",  # with a whole name given, Dask's query planner overlooks the inputs
             adjust_chunks=dict(enumerate(chunks)),
             align_arrays=False,
             meta=np.empty_like(x._meta, dtype=op.output_dtype),
@@ -132,7 +155,7 @@ class _Pass:
 
 def _transformed(x: Array, spec: Spec, form: Form) -> Array:
     # Dask runs one task on each of its threads, so a task that started more would only compete with them.
-    threads = spec.threads or (1 if x.npartitions > 1 else None)
+    threads = spec.threads or (1 if math.prod(x.numblocks) > 1 else None)
     whole = spec._replace(threads=threads, response=None)
     halved = spec.dims[-1] if spec.real else None
     first, last = (None, halved) if spec.backward else (halved, None)
@@ -162,5 +185,8 @@ def _transformed(x: Array, spec: Spec, form: Form) -> Array:
 def _rechunked(x: Array, chunks: chunking.Chunks) -> Array:
     # To keep its graph small, Dask would merge chunks up to 128 MiB on the way, even into a single one.
     # Only where there are many may it merge a few.
-    merged = min(max(x.npartitions // 64, 1), 4)
-    return x.rechunk(chunks, block_size_limit=merged * max(chunking.largest(x.chunks), 1) * x.dtype.itemsize)
+    merged = min(max(math.prod(x.numblocks) // 64, 1), 4)
+    limit = merged * max(chunking.largest(x.chunks), 1) * x.dtype.itemsize
+    # Under the query planner, Dask would pick its peer-to-peer method on a cluster, and has none yet.
+    method = "tasks" if dask.config.get("array.query-planning", None) else None
+    return x.rechunk(chunks, block_size_limit=limit, method=method)

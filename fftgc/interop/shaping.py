@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from fftgc.arrays import library_of
 from fftgc.arrays.adapter import Adapter, Array, Shape
 
 
 def _library(x: Array) -> Any:
-    packages = {cls.__module__.partition(".")[0] for cls in type(x).__mro__}
-    (package,) = packages & {"cupy", "dask", "dpnp", "numpy", "torch"}
+    package = library_of(x) or "numpy"
     return importlib.import_module("dask.array" if package == "dask" else package)
 
 

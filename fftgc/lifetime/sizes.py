@@ -3,6 +3,7 @@
 import math
 import numbers
 import re
+import sys
 from typing import NamedTuple
 
 Size = int | float | str | None
@@ -25,7 +26,7 @@ def parse(size: int | float | str, name: str, *, zero: bool = False) -> Amount:
     if isinstance(size, bool) or not isinstance(size, str | numbers.Real):
         raise TypeError(advice)
     if not isinstance(size, str):
-        if not 0 <= size < math.inf:
+        if not 0 <= size <= sys.float_info.max:  # the thresholds are fractions of it, as floats
             raise ValueError(advice)
         amount = Amount(int(size))
     elif not (match := _PATTERN.fullmatch(size)):
@@ -33,7 +34,10 @@ def parse(size: int | float | str, name: str, *, zero: bool = False) -> Amount:
     elif (unit := (match[2] or "b").lower()) == "%":
         amount = Amount(share=float(match[1]) / 100)
     else:
-        amount = Amount(int(float(match[1]) * (1024 if "i" in unit else 1000) ** "bkmgt".index(unit[0])))
+        nbytes = float(match[1]) * (1024 if "i" in unit else 1000) ** "bkmgt".index(unit[0])
+        if nbytes == math.inf:
+            raise ValueError(advice)
+        amount = Amount(int(nbytes))
     if amount.share > 1:
         raise ValueError(f"{name} cannot be more than 100%; got {size!r}")
     if not zero and amount == Amount():

@@ -15,7 +15,6 @@ _OPS = {
 _ROUTES = {
     "vendor": "direct vendor call",
     "tiled": "vendor call on transposed tiles",
-    "callback": "vendor call with a store callback",
     "kernel": "fftgc kernel",
 }
 _BUFFERS = {"src": "input", "dst": "output", "work": "scratch"}

@@ -23,7 +23,7 @@ def plain(problem: Problem, rules: Rules) -> Schedule:
 
 def candidates(problem: Problem, rules: Rules) -> tuple[Schedule, ...]:
     """Every schedule worth timing, the plain one first."""
-    routes: tuple[Route, ...] = ("vendor", "tiled", "callback", "kernel")
+    routes: tuple[Route, ...] = ("vendor", "tiled", "kernel")
     others = [_preferring(problem, rules, route, split) for route in routes for split in (False, True)]
     return tuple(dict.fromkeys([*others, by_rule(problem, rules)]))
 

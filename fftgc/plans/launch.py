@@ -116,7 +116,7 @@ def scratch(
     """An array that the ticket's loan pays for, and that lives as long as the ticket."""
     key = name, shape, dtype, adapter
     if key not in ticket.buffers:
-        ticket.buffers[key] = adapter.empty(shape, dtype, queue)
+        ticket.buffers[key] = adapter.scratch(shape, dtype, queue)
     return ticket.buffers[key]
 
 

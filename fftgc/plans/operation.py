@@ -165,7 +165,7 @@ class Operation:
         measured = None
         if key not in self.store.live:
             self.check_size()
-            if problem.effort == "measure" and not queue.capture:
+            if problem.effort == "measure" and not (queue.capture or adapter.is_traced()):
                 measured = measure.fastest(self.allocator, backend, problem, adapter, queue)
         programs = functools.partial(self.programs, problem, queue, measured)
         return Request(key, backend, programs, queue, lease, self.backward, extra, planning)

@@ -40,6 +40,7 @@ def full_shape(given: Shape, spectrum: Shape, dims: Shape) -> Shape:
 def checked(response: Any) -> tuple[Adapter, Array]:
     adapter, array = adapt(response)
     is_double(adapter.dtype(array))
+    adapter.check_constant(array, "a filter's response")
     return adapter, array
 
 
@@ -58,7 +59,7 @@ class Response:
     """Shared by a filter, its adjoint and its multiples. Conjugates and uploads are made at first use."""
 
     def __init__(self, original: Placed) -> None:
-        self._original = original
+        self.original = original
         self._copies: dict[Hashable, Placed] = {(original.home.space, False): original}
 
     @classmethod
@@ -83,7 +84,7 @@ class Response:
         return cls(_own_copy(allocator, adapter, array, dtype, queue))
 
     def on_host(self) -> np.ndarray:
-        adapter, array, home, _ = self._original
+        adapter, array, home, _ = self.original
         with home.current():
             return adapter.to_host(array)
 

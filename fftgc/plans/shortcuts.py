@@ -157,6 +157,7 @@ def _for_torch(op: "Operation", large: bool) -> Shortcut:
             or x.get_device() != index
             or not x.is_contiguous()
             or (src := x.data_ptr()) % alignment
+            or not src
         ):
             return None
         handle = recent[False]

@@ -15,10 +15,13 @@ struct Error : std::runtime_error {
     long status;
 };
 
-void load(const std::string& path);  // throws std::runtime_error
+// Loads libmkl_rt and the layers behind it, and tries them out. Throws std::runtime_error, also where oneMKL
+// would end the process.
+void load(const std::string& path);
 std::string version();
 long long allocated_bytes();  // by oneMKL, in the whole process
 void free_buffers();          // no other thread may be inside oneMKL
+void expire_buffers();        // has each thread free its own before it next computes
 void note_fork();             // called in the child
 
 // `count` transforms. Real ones are of rank 1, contiguous and out of place.
@@ -29,6 +32,9 @@ struct Layout {
     bool is_real, is_double, in_place;
     int threads;
 };
+
+// How many of oneMKL's own descriptors a Descriptor takes for this layout.
+size_t handles_for(const Layout& layout);
 
 // Unscaled and good for both directions. A descriptor's own scale is never used: some are applied twice.
 class Descriptor {
@@ -42,8 +48,9 @@ public:
     void compute(const void* src, void* dst, bool backward) const;
 
 private:
-    void* handle_ = nullptr;
-    bool in_place_ = false, threaded_ = false;
+    void* handles_[2] = {};  // by direction; without a second, the first serves both
+    bool in_place_ = false;
+    int threads_ = 1;
 };
 
 }  // namespace fftgc::dfti

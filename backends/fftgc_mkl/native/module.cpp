@@ -16,6 +16,18 @@ namespace {
 
 // Below this size a call takes less time than handing the GIL over and getting it back.
 constexpr size_t kLongCallBytes = 32 * KiB;
+constexpr size_t kLongDestroyBytes = 1 * MiB;
+
+// The last reference to a program is always dropped with the GIL held.
+void delete_program(Program* program) noexcept {
+    const Needs& needs = program->needs();
+    try {
+        run_native(program->uses_vendor(), needs.held + needs.tables < kLongDestroyBytes,
+                   [=] { delete program; });
+    } catch (const std::bad_alloc&) {  // there was no memory for a larger stack
+        delete program;
+    }
+}
 
 // A running call shares the program, so that destroy() can never pull it away.
 struct Executor {
@@ -74,7 +86,7 @@ public:
         std::array<Direction, 2> directions{
             Direction{steps("forward"), signal, result, response, buffer_bytes(false)},
             Direction{steps("backward"), result, signal, response, buffer_bytes(true)}};
-        return std::make_shared<Program>(std::move(stages_), std::move(directions));
+        return {new Program(std::move(stages_), std::move(directions)), delete_program};
     }
 
 private:
@@ -162,9 +174,8 @@ struct Run {
     }
 
     void operator()(const char* src, char* dst, const char* response, char* work) const {
-        auto run = [&] { program->run(*direction, src, dst, scale, response, work); };
-        if (direction->src_bytes < kLongCallBytes) return run();
-        without_gil(program->uses_vendor(), run);
+        run_native(program->uses_vendor(), direction->src_bytes < kLongCallBytes,
+                   [&] { program->run(*direction, src, dst, scale, response, work); });
     }
 
     double scale;
@@ -281,7 +292,7 @@ NB_MODULE(_native, m) {
             throw nb::type_error("no array has that shape and dtype");
         return bound(try_numpy_method, nb::make_tuple(shape, dtype, output_shape, output_dtype, backward));
     });
-    m.def("load", &dfti::load);
+    m.def("load", [](const std::string& path) { without_gil(true, [&] { dfti::load(path); }); });
     m.def("version", &dfti::version);
     m.def("instruction_sets", [] {
         std::vector<std::string> names{"avx2", "avx512"};
@@ -289,10 +300,7 @@ NB_MODULE(_native, m) {
         return names;
     });
     m.def("is_intel", [] { return bool(__builtin_cpu_is("intel")); });
-    m.def("free_buffers", [] {
-        wait_for_vendor_calls();
-        dfti::free_buffers();
-    });
+    m.def("free_buffers", &free_vendor_buffers);
 
     nb::class_<Executor>(m, "Executor")
         .def("__init__",

@@ -9,9 +9,9 @@
 #include <condition_variable>
 #include <exception>
 #include <mutex>
-#include <system_error>
-#include <thread>
 #include <vector>
+
+#include "conditions.h"
 
 namespace fftgc {
 namespace {
@@ -87,17 +87,20 @@ private:
         any_open_ = !open_.empty();
     }
 
-    // Helpers block every signal, so that Ctrl-C reaches a thread that Python knows.
+    // Helpers block every signal, so that Ctrl-C reaches a thread that Python knows. If one cannot be
+    // started, the caller does its share.
     bool hire() {
         sigset_t all, before;
         sigfillset(&all);
         pthread_sigmask(SIG_SETMASK, &all, &before);
-        bool started = true;
-        try {
-            std::thread([this] { serve(); }).detach();
-        } catch (const std::exception&) {
-            started = false;  // the caller does the work alone
-        }
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes);
+        pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+        pthread_attr_setstacksize(&attributes, kOwnStack);
+        pthread_t thread;
+        auto start = [](void* self) -> void* { static_cast<Pool*>(self)->serve(); };
+        const bool started = pthread_create(&thread, &attributes, start, this) == 0;
+        pthread_attr_destroy(&attributes);
         pthread_sigmask(SIG_SETMASK, &before, nullptr);
         return started;
     }

@@ -1,39 +1,36 @@
-// Keeps work that runs without the GIL safe from fork, from exit and from oneMKL's clean-up.
+// Runs native work for a Python thread, and keeps it safe from fork, from exit and from oneMKL's clean-up.
+// Whoever has to wait for another thread's call into oneMKL does so without the GIL.
 #pragma once
 
 #include <Python.h>
 
-#include <exception>
+#include <functional>
+
+#include "conditions.h"
 
 namespace fftgc {
 
 void watch_process_events();
 
-// Returns once no thread is inside oneMKL on our behalf. The caller holds the GIL, so none can enter.
-void wait_for_vendor_calls();
-
-// For os.register_at_fork. A child must not inherit a lock of oneMKL's that another thread holds, so from
-// the one until the other, calls into oneMKL keep the GIL. Waiting in pthread_atfork would be too late: by
-// then OpenMP's own handler has a lock that those calls need to finish.
+// For os.register_at_fork. A child must not inherit a lock of oneMKL's that another thread holds, so the
+// first waits for the running calls, and new ones wait for the second. Waiting in pthread_atfork would be
+// too late: by then OpenMP's own handler has a lock that those calls need to finish.
 void before_fork();
 void after_fork();
-bool is_forking();
 
-PyThreadState* release_gil(bool uses_vendor);
-void retake_gil(PyThreadState* state, bool uses_vendor);
+// Frees the scratch that oneMKL keeps. If calls are inside oneMKL, the last to leave does it.
+void free_vendor_buffers();
 
+// Whether a call that keeps the GIL may enter oneMKL now, without being counted.
+bool vendor_is_open();
+
+void without_gil(bool uses_vendor, const std::function<void()>& work);
+
+// The caller holds the GIL. Work that `is_brief` takes less time than handing it over and getting it back.
 template <class Work>
-void without_gil(bool uses_vendor, const Work& work) {
-    if (uses_vendor && is_forking()) return work();
-    std::exception_ptr error;
-    PyThreadState* state = release_gil(uses_vendor);
-    try {
-        work();
-    } catch (...) {
-        error = std::current_exception();
-    }
-    retake_gil(state, uses_vendor);
-    if (error) std::rethrow_exception(error);
+void run_native(bool uses_vendor, bool is_brief, const Work& work) {
+    if (is_brief && (!uses_vendor || vendor_is_open())) return under_standard_conditions(work);
+    without_gil(uses_vendor, std::cref(work));
 }
 
 }  // namespace fftgc

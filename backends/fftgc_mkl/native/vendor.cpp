@@ -25,6 +25,8 @@ Needs vendor_needs(const dfti::Layout& layout) {
         needs.held += (rough == 1 ? 2 * n : 3 * padded) * item;
         needs.transient += (rough == 1 ? n : 2 * padded) * item + (strided ? 512 * n : 0);
     }
+    needs.least *= dfti::handles_for(layout);
+    needs.held *= dfti::handles_for(layout);
     if (layout.lengths.size() > 1) {
         size_t slice = item;
         for (size_t axis = 1; axis < layout.lengths.size(); ++axis) slice *= layout.lengths[axis];
