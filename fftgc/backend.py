@@ -238,6 +238,10 @@ class Backend(ABC):
     def program(self, schedule: Schedule, queue: Queue) -> Program:
         """Bind a schedule without committing it."""
 
+    def algorithm(self, step: Pass, problem: Problem) -> str:
+        """Which of the backend's algorithms runs a pass of the "kernel" route, in words."""
+        return ""
+
     def numpy_entry(self, *expected: Any) -> Callable[[Any, Any, Any, float], Any] | None:
         """A compiled ``(execute, x, out, scale)`` that checks NumPy arrays and runs a program's ``execute``.
 

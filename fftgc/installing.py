@@ -4,6 +4,7 @@ import ctypes
 import importlib.metadata
 import re
 import sys
+from pathlib import Path
 
 _ADVICE = {
     "sycl": 'install the "sycl" extra: pip install ".[sycl]"',
@@ -41,7 +42,7 @@ def _cupy_cuda() -> int:
 def _torch_cuda() -> int:
     """Read from torch's version file, since importing torch takes seconds."""
     for distribution in _distributions("torch"):
-        path = distribution.locate_file("torch/version.py")
+        path = Path(str(distribution.locate_file("torch/version.py")))
         if path.exists() and (match := re.search(r"^cuda\b.*= ['\"](\d+)", path.read_text(), re.M)):
             return int(match[1])
     return 0

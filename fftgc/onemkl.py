@@ -69,7 +69,7 @@ def _conflict(package: str, runtime: Path) -> str | None:
             name = match[0].decode()
             if not name.endswith(runtime.suffix):
                 return name
-            # A libmkl_rt that is loaded already is shared. The other libraries come from the package's prefix.
+            # A libmkl_rt that is loaded is shared. The other libraries would come from the package's prefix.
             own = next((above for above in extension.resolve().parents if (above / name).exists()), None)
             return str(own / name) if own and own != runtime.parent and name != runtime.name else None
     return None

@@ -10,7 +10,7 @@ import pytest
 
 import fftgc
 from fftgc.backend import BACKENDS
-from fftgc.cli import bench, demo, main
+from fftgc.cli import bench, demo, devices, main
 from fftgc.cli.bench import forms
 from fftgc.cli.bench.cases import case
 from fftgc.cli.bench.forms import Form, Job
@@ -72,7 +72,7 @@ def test_demo():
 
 
 def test_demo_fails_on_a_wrong_result(monkeypatch, capsys):
-    monkeypatch.setattr(demo, "DEVICES", ["cpu"])
+    monkeypatch.setattr(devices, "DEVICES", ["cpu"])
     monkeypatch.setattr(demo, "_SHAPE", (2, 100, 4))
     monkeypatch.setattr(fftgc, "fft_", lambda x, dims: x)
     monkeypatch.setattr(fftgc, "ifft_", lambda x, dims: x)

@@ -114,7 +114,8 @@ def test_shifts(da, dims):
 def test_shifts_keep_the_chunks(da, chunks):
     x = da.from_array(random(SHAPE), chunks)
     for shift in (fftgc.fftshift, fftgc.ifftshift, fftgc.numpy_fft.fftshift):
-        assert (y := shift(x, (1, 2))).chunks == x.chunks
+        y = shift(x, (1, 2))
+        assert y.chunks == x.chunks
         check(da, y, shift(x.compute(), (1, 2)))
         if x.numblocks[1:] == (1, 1):
             assert len(y.dask.layers) == len(x.dask.layers) + 1

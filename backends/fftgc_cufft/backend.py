@@ -4,7 +4,7 @@ from cuda.bindings import driver
 from nvmath.bindings import cufft
 
 from fftgc import installing
-from fftgc.backend import Backend, Program, Queue, Schedule, kernel_switch
+from fftgc.backend import Backend, Pass, Problem, Program, Queue, Schedule, kernel_switch
 from fftgc.errors import BackendUnavailableError
 from fftgc_cufft import compiler
 from fftgc_cufft.launches import call
@@ -42,6 +42,9 @@ class CufftBackend(Backend):
             name = call("cuDeviceGetName", 128, device).partition(b"\0")[0].decode()
             devices[f"cuda:{index}"] = f"{name}, {call('cuDeviceTotalMem', device) / 2**30:.0f} GiB"
         return f"cuFFT {self.version // 1000}.{self.version % 1000 // 100}.{self.version % 100}", devices
+
+    def algorithm(self, step: Pass, problem: Problem) -> str:
+        return self.rules.algorithm(step, problem)
 
     def program(self, schedule: Schedule, queue: Queue) -> Program:
         return CufftProgram(schedule, queue, self.rules)

@@ -46,6 +46,11 @@ class CufftRules(Rules):
             )
         return (single,) if single else ()
 
+    def algorithm(self, step: Pass, problem: Problem) -> str:
+        """See ``Backend.algorithm``."""
+        first, *second = self.geometries(step, problem.itemsize)
+        return "two sweeps" if second else "chirp" if first.mode == "chirp" else "one sweep"
+
     def allows(self, step: Pass, problem: Problem) -> bool:
         if step.route == "kernel":
             return self.kernels and bool(self.geometries(step, problem.itemsize))

@@ -26,6 +26,9 @@ class Executor:
     def needs(self) -> tuple[int, int, tuple[int, int], tuple[int, int]]:
         """``least``, ``held``, ``work`` and ``transient``, as in ``Program``."""
 
+    def algorithm(self) -> str:
+        """How the kernels run the first pass, in words."""
+
     def commit(self) -> int:
         """Commit the descriptors and fill the tables. Returns the bytes held."""
 

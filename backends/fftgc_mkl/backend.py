@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from fftgc.backend import Backend, Problem, Program, Queue, Schedule, kernel_switch
+from fftgc.backend import Backend, Pass, Problem, Program, Queue, Schedule, kernel_switch
 from fftgc_mkl import library
 from fftgc_mkl.rules import MklRules
 
@@ -32,6 +32,10 @@ class MklBackend(Backend):
 
     def program(self, schedule: Schedule, queue: Queue) -> Program:
         return MklProgram(schedule, queue, self._native, self.isa)
+
+    def algorithm(self, step: Pass, problem: Problem) -> str:
+        alone = Schedule(problem, (step,), ())
+        return str(self._native.Executor(alone, self.isa, *_array_bytes(problem)).algorithm())
 
     def numpy_entry(self, *expected: Any) -> Any:
         return self._native.numpy_entry(*expected)

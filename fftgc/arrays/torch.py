@@ -174,15 +174,15 @@ class TorchAdapter(Adapter):
             raise TypeError(f"{name} must hold plain values; got a {type(x).__name__}")
         if self.has_derivative(x):
             warnings.warn(
-                f"{name} is copied as a constant, so it will get no gradient. To train it, multiply between a "
-                "transform and its inverse; to silence this, pass it with detach()",
+                f"{name} is copied as a constant, so it will get no gradient. To train it, multiply between "
+                "a transform and its inverse; to silence this, pass it with detach()",
                 stacklevel=_CALLER_OF_A_PLANNER,
             )
 
     def to_host(self, x: Array) -> np.ndarray:
         if _is_recording() or is_opaque(x) or torch._C._functorch.is_functorch_wrapped_tensor(x):
             raise TypeError(
-                "this needs the tensor's values in NumPy, where torch's tracers and transforms cannot follow them"
+                "this needs the tensor's values in NumPy, where torch's tracers and transforms cannot follow"
             )
         return np.asarray((x.float() if x.dtype is torch.bfloat16 else x).numpy(force=True))
 

@@ -20,7 +20,7 @@ _ORDINARY_FUNCTIONS = torch.Tensor.__torch_function__.__func__, torch.nn.Paramet
 
 
 def is_tracing() -> bool:
-    """Whether a tracer, a mode or ``torch.func.functionalize`` is active. A default device is no such mode."""
+    """Whether a tracer, a mode or ``functionalize`` is active. A default device does not count."""
     if _dispatch_modes():
         return True
     if _has_function_mode():

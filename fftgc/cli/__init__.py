@@ -1,10 +1,10 @@
-"""The command line: ``fftgc info``, ``fftgc demo`` and ``fftgc bench``."""
+"""The command line: ``fftgc info``, ``fftgc demo``, ``fftgc check`` and ``fftgc bench``."""
 
 import argparse
 from collections.abc import Sequence
 
 import fftgc
-from fftgc.cli import bench, demo, info, terminal
+from fftgc.cli import bench, check, demo, info, terminal
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,6 +18,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     add("info", "list the backends and their devices").set_defaults(run=lambda _: info.run())
     add("demo", "run transforms in flat memory on every device").set_defaults(run=lambda _: demo.run())
+    checking = add("check", "try random problems on every device, and report any wrong result")
+    check.add_arguments(checking)
+    checking.set_defaults(run=check.run)
     timing = add("bench", "time fftgc against the other FFT libraries installed")
     bench.add_arguments(timing)
     timing.set_defaults(run=bench.run)

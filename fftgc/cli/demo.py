@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import fftgc
-from fftgc.backend import DEVICES
-from fftgc.cli.devices import Device, device_names, open_device, tolerance
+from fftgc.cli.devices import Device, open_device, present_devices, tolerance
 from fftgc.cli.terminal import complain, duration, progress, reason, say
 from fftgc.lifetime import sizes
 
@@ -33,13 +32,7 @@ class DemoFailure(Exception):
 
 def run() -> int:
     """Returns 1 if anything failed on any device."""
-    names, absent = [], []
-    for kind in DEVICES:
-        progress(f"looking for {kind} devices ...")
-        try:
-            names += device_names(kind)
-        except fftgc.BackendUnavailableError:
-            absent.append(kind)
+    names, absent = present_devices()
     seconds = min(_STAGE_SECONDS, _LOOP_SECONDS / (3 * max(1, len(names))))
     say(f"Transforms of a complex64 {_SHAPE} array along dimension 1, and then plans that nobody frees.")
     say("Errors are relative to a transform in double precision.")

@@ -1,6 +1,6 @@
 """Making, fetching and comparing arrays on each kind of device."""
 
-import importlib
+import importlib.util
 import math
 import platform
 import re
@@ -9,9 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from fftgc.backend import default_backend, kind_of
+from fftgc import installing
+from fftgc.backend import DEVICES, default_backend, kind_of
+from fftgc.cli.terminal import progress
+from fftgc.errors import BackendUnavailableError
 
 Shape = tuple[int, ...]
+_CHUNK = 1 << 15  # elements compared at a time
 
 # SplitMix64 of the index, as a number in [-1, 1). CuPy's own generators would need cuRAND.
 _NOISE = """
@@ -25,6 +29,30 @@ value = (T)((double)((z ^ (z >> 31)) >> 11) / 4503599627370496.0 - 1.0);
 def tolerance(dtype: Any) -> float:
     """The relative L2 error above which a result is wrong. It allows for awkward lengths and round trips."""
     return 5e-6 if np.finfo(dtype).bits == 32 else 1e-13
+
+
+def noise(shape: Shape, dtype: Any, seed: int = 0) -> np.ndarray:
+    """Seeded random numbers whose parts lie in [-1, 1)."""
+    x = np.empty(shape, dtype)
+    parts = x.view(np.finfo(dtype).dtype)
+    np.random.default_rng(seed).random(dtype=parts.dtype, out=parts)
+    parts *= 2
+    parts -= 1
+    return x
+
+
+def relative_error(got: Any, wanted: Any, chunk: int = _CHUNK) -> float:
+    """In the L2 norm. It is infinite for another shape, or for values that are not finite."""
+    if got.shape != wanted.shape:
+        return math.inf
+    got, wanted = got.reshape(-1), wanted.reshape(-1)
+    residual = total = 0.0
+    for start in range(0, got.size, chunk):
+        part = slice(start, start + chunk)
+        exact = wanted[part].astype(np.result_type(wanted.dtype, np.float64), copy=False)
+        residual += _energy(got[part] - exact)
+        total += _energy(exact)
+    return math.sqrt(residual / total) if math.isfinite(residual) else math.inf
 
 
 def processor() -> str:
@@ -41,7 +69,9 @@ class Device:
     xp: Any = np
     exact: Any = np  # the library that computes and holds double-precision references
     is_gpu = False
-    _chunk = 1 << 15  # elements compared at a time
+    has_double = True
+    has_negative_strides = True
+    _chunk = _CHUNK
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -57,13 +87,8 @@ class Device:
         return block[start : start + nbytes].view(dtype).reshape(shape)
 
     def noise(self, shape: Shape, dtype: Any, seed: int = 0) -> Any:
-        """Seeded random numbers whose parts lie in [-1, 1)."""
-        x = np.empty(shape, dtype)
-        parts = x.view(np.finfo(dtype).dtype)
-        np.random.default_rng(seed).random(dtype=parts.dtype, out=parts)
-        parts *= 2
-        parts -= 1
-        return self.put(x)
+        """The function ``noise``, or numbers like its, on this device."""
+        return self.put(noise(shape, dtype, seed))
 
     def put(self, x: Any) -> Any:
         """An array of the ``exact`` library, as one of this device's."""
@@ -79,18 +104,8 @@ class Device:
         return x.astype(np.complex128 if x.dtype.kind == "c" else np.float64)
 
     def error(self, got: Any, wanted: Any) -> float:
-        """The relative L2 error. It is infinite for another shape, or for values that are not finite."""
-        got = self.get(got)
-        if got.shape != wanted.shape:
-            return math.inf
-        got, wanted = got.reshape(-1), wanted.reshape(-1)
-        residual = total = 0.0
-        for start in range(0, got.size, self._chunk):
-            part = slice(start, start + self._chunk)
-            exact = wanted[part].astype(np.result_type(wanted.dtype, np.float64), copy=False)
-            residual += _energy(got[part] - exact)
-            total += _energy(exact)
-        return math.sqrt(residual / total) if math.isfinite(residual) else math.inf
+        """``wanted`` is an array of the ``exact`` library."""
+        return relative_error(self.get(got), wanted, self._chunk)
 
     def synchronize(self) -> None:
         """Wait for all the work submitted so far."""
@@ -102,6 +117,7 @@ class SyclDevice(Device):
         self.xp = importlib.import_module("dpnp")
         self._queue = self.xp.empty(1, dtype=np.float32, device=name.partition(":")[2]).sycl_queue
         self.is_gpu = self._queue.sycl_device.is_gpu
+        self.has_double = self._queue.sycl_device.has_aspect_fp64
 
     def empty(self, shape: Shape, dtype: Any) -> Any:
         return self.xp.empty(shape, dtype=dtype, sycl_queue=self._queue)
@@ -143,6 +159,35 @@ class CudaDevice(Device):
         self.xp.cuda.runtime.deviceSynchronize()
 
 
+class TorchCudaDevice(Device):
+    """A GPU without CuPy. References are computed on the host."""
+
+    is_gpu = True
+    has_negative_strides = False
+
+    def __init__(self, name: str) -> None:
+        self.xp = importlib.import_module(
+            "torch"
+        )  # first, so that its own NVIDIA libraries are the ones used
+        if not self.xp.cuda.is_available():
+            raise BackendUnavailableError(
+                f"the installed torch cannot use {name}; {installing.advice('cuda')}"
+            )
+        super().__init__(name)
+
+    def empty(self, shape: Shape, dtype: Any) -> Any:
+        return self.xp.empty(shape, dtype=getattr(self.xp, np.dtype(dtype).name), device=self.name)
+
+    def put(self, x: Any) -> Any:
+        return self.xp.from_numpy(x).to(self.name)
+
+    def get(self, x: Any) -> Any:
+        return x if isinstance(x, np.ndarray) else x.numpy(force=True)
+
+    def synchronize(self) -> None:
+        self.xp.cuda.synchronize(self.name)
+
+
 def _energy(x: Any) -> float:
     parts = x.view(np.float64)
     return float((parts * parts).sum())
@@ -153,5 +198,23 @@ def device_names(kind: str) -> list[str]:
     return list(default_backend(kind).describe()[1])
 
 
+def present_devices() -> tuple[list[str], list[str]]:
+    """The names of all the devices that can be used, and the kinds of which none can."""
+    names, absent = [], []
+    for kind in DEVICES:
+        progress(f"looking for {kind} devices ...")
+        try:
+            names += device_names(kind)
+        except BackendUnavailableError:
+            absent.append(kind)
+    return names, absent
+
+
 def open_device(name: str) -> Device:
-    return {"cpu": Device, "sycl": SyclDevice, "cuda": CudaDevice}[kind_of(name)](name)
+    if kind_of(name) != "cuda":
+        return SyclDevice(name) if kind_of(name) == "sycl" else Device(name)
+    if importlib.util.find_spec("cupy"):
+        return CudaDevice(name)
+    if importlib.util.find_spec("torch"):
+        return TorchCudaDevice(name)
+    raise BackendUnavailableError(f"arrays on {name} need CuPy or torch; {installing.advice('cuda')}")

@@ -12,7 +12,7 @@ from fftgc.backend import BACKENDS, find_backend
 from fftgc.cli.terminal import progress, reason, say
 from fftgc.lifetime import sizes
 
-_ARRAYS = {"cpu": "NumPy", "sycl": "dpnp", "cuda": "CuPy"}
+_ARRAYS = {"cpu": "NumPy", "sycl": "dpnp", "cuda": "CuPy and torch"}
 _INDENT = " " * 10
 
 

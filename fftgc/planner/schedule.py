@@ -7,7 +7,7 @@ from collections.abc import Callable
 from fftgc.backend import Buffer, Op, Pass, Problem, Route, Rules, Schedule
 
 Picker = Callable[[Pass], Route | None]
-_SWEEPS = ("multiply", "hermitian", "copy")
+SWEEPS = ("multiply", "hermitian", "copy")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -113,7 +113,7 @@ class _Builder:
         ]
         chosen = max(range(len(steps)), key=lambda i: (_scales_freely(steps[i]), i))
         step = steps[chosen]._replace(scaled=True)
-        if step.op not in _SWEEPS:
+        if step.op not in SWEEPS:
             step = step._replace(route=self.pick(step) or step.route)
         steps[chosen] = step
         return tuple(steps)

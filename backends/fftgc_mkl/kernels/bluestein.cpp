@@ -28,6 +28,8 @@ public:
         kernel_.plan(2 * padded_, needs);
     }
 
+    const char* algorithm() const override { return "chirp"; }
+
     void commit() override {
         write_chirp_spectrum(n_, padded_, isa_, kernel_.allocate());
         write_chirp(n_, chirp_.allocate());

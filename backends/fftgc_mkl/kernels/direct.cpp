@@ -38,6 +38,8 @@ public:
         needs = sweeper_.needs;
     }
 
+    const char* algorithm() const override { return "one sweep"; }
+
     void commit() override { sweeper_.commit(); }
 
     void run(const Call& call) const override {

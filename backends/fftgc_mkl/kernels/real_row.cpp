@@ -29,6 +29,8 @@ public:
         fine_.plan(2 * fine_count(), needs);
     }
 
+    const char* algorithm() const override { return "long even row"; }
+
     void commit() override {
         complex_->commit();
         if (in_result_) in_result_->commit();
@@ -89,6 +91,8 @@ public:
         needs.scratch = row_bytes_;
         needs.include(complex_->needs, 1);
     }
+
+    const char* algorithm() const override { return "long odd row"; }
 
     void commit() override { complex_->commit(); }
 

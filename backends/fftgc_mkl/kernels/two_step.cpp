@@ -77,6 +77,8 @@ public:
         needs.scratch = matrix_bytes_ + std::max(first_.needs.scratch, second_.needs.scratch);
     }
 
+    const char* algorithm() const override { return "two sweeps"; }
+
     void commit() override {
         twiddles_.commit(first_);
         second_.commit();
@@ -139,6 +141,8 @@ public:
         needs.scratch = std::max(columns_.needs.scratch, rows_.needs.scratch);
     }
 
+    const char* algorithm() const override { return "three sweeps"; }
+
     void commit() override {
         twiddles_.commit(columns_);
         rows_.commit();
@@ -185,6 +189,8 @@ public:
         needs.include(rows_.needs, 0);
         needs.scratch = std::max(columns_.needs.scratch, rows_.needs.scratch);
     }
+
+    const char* algorithm() const override { return "two sweeps in place"; }
 
     void commit() override {
         twiddles_.commit(columns_);

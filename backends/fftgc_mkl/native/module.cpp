@@ -309,6 +309,7 @@ NB_MODULE(_native, m) {
                  new (self) Executor{ScheduleReader(schedule, parse_isa(isa)).read(signal, result, response)};
              })
         .def("needs", &needs)
+        .def("algorithm", [](const Executor& self) { return self.alive()->stage(0).algorithm(); })
         .def("commit", &commit)
         .def("destroy", [](Executor& self) { self.program.reset(); })
         .def("entry", [](nb::pointer_and_handle<Executor> self) { return bound(execute_method, self.h); });

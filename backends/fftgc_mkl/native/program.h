@@ -30,6 +30,7 @@ public:
 
     const Direction& direction(bool backward) const { return directions_[backward]; }
     const Needs& needs() const { return needs_; }
+    const Stage& stage(size_t index) const { return *stages_.at(index); }
     bool uses_vendor() const { return needs_.held > 0; }
 
     // Returns the bytes now held.

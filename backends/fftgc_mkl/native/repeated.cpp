@@ -29,6 +29,8 @@ public:
         needs.include(one_->needs, threads_);
     }
 
+    const char* algorithm() const override { return one_->algorithm(); }
+
     void commit() override { one_->commit(); }
 
     void run(const Call& call) const override {

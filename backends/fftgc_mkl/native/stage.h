@@ -102,6 +102,7 @@ struct Needs {
 class Stage {
 public:
     virtual ~Stage() = default;
+    virtual const char* algorithm() const { return ""; }  // in words, for a stage of the "kernel" route
     virtual void commit() {}
     virtual void run(const Call& call) const = 0;
     Needs needs;

@@ -55,6 +55,8 @@ public:
         needs.scratch += std::exchange(needs.backward_scratch, 0);  // a filter goes both ways
     }
 
+    const char* algorithm() const override { return "transposed tiles"; }
+
     void commit() override { rows_->commit(); }
 
     void run(const Call& call) const override {

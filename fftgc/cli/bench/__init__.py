@@ -68,6 +68,10 @@ def run(
     if not names:
         raise fftgc.BackendUnavailableError(f"there is no {args.device} device; see fftgc info")
     device = devices.open_device(names[0])
+    if isinstance(device, devices.TorchCudaDevice):
+        raise fftgc.BackendUnavailableError(
+            "the benchmark keeps its arrays in CuPy; install cupy-cuda12x or 13x"
+        )
     report = _new_report(_command(program, args), device, field)
 
     def lineup(work: Work) -> Sequence[Form]:
