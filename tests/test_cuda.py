@@ -2,8 +2,10 @@
 
 import gc
 import threading
+import time
 import warnings
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -163,14 +165,16 @@ def test_each_call_runs_on_the_current_stream(gpu, cupy, spin):
             gpu.check(y, wanted)
 
 
+@pytest.mark.parametrize("per_thread", [False, True])
 @pytest.mark.parametrize("pool", ["MemoryPool", "MemoryAsyncPool"])
-def test_continue_on_another_stream(gpu, cupy, spin, pool):
+def test_continue_on_another_stream(gpu, cupy, spin, pool, per_thread):
     values = random(AWKWARD)
     source = gpu.put(values)
     plan = fftgc.plan_fft(source, 1)
     plan.inv * (plan * source)
     cupy.cuda.Device().synchronize()
-    first, second = cupy.cuda.Stream(non_blocking=True), cupy.cuda.Stream(non_blocking=True)
+    first = cupy.cuda.Stream(non_blocking=True)
+    second = cupy.cuda.Stream.ptds if per_thread else cupy.cuda.Stream(non_blocking=True)
     with cupy.cuda.using_allocator(getattr(cupy.cuda, pool)().malloc):
         with first:
             spin(0.5)
@@ -180,6 +184,7 @@ def test_continue_on_another_stream(gpu, cupy, spin, pool):
             back = plan.inv * y
         assert not first.done
         del y
+        time.sleep(0.2)  # for the background thread, which would release it
         with first:
             scribbles = [cupy.zeros_like(source) for _ in range(4)]  # would take the memory of y
         del first, scribbles
@@ -200,6 +205,26 @@ def test_a_filters_response_outlives_the_work_on_another_stream(gpu, cupy, spin)
     del plan
     scribbles = [cupy.zeros_like(x) for _ in range(4)]
     stream.synchronize()
+    del scribbles
+    gpu.check(y, filtered(values, response, (1,)))
+
+
+def test_a_response_outlives_the_work_on_another_threads_default_stream(gpu, cupy, spin):
+    values, response = random((4, 4096)), random((4, 4096), seed=1)
+    x = gpu.put(values)
+
+    def work():
+        with cupy.cuda.Stream.ptds:
+            spin(0.5)
+            return plans[0] * x
+
+    with cupy.cuda.Stream.ptds, ThreadPoolExecutor(1) as other:
+        plans = [fftgc.plan_filter(x, response, 1)]
+        y = other.submit(work).result()
+        plans.clear()
+        time.sleep(0.2)  # for the background thread, which would release it
+        scribbles = [cupy.zeros_like(x) for _ in range(4)]
+        cupy.cuda.Device().synchronize()
     del scribbles
     gpu.check(y, filtered(values, response, (1,)))
 
@@ -329,6 +354,64 @@ def test_a_replay_writes_only_to_memory_that_the_graph_owns(gpu, cupy):
         gpu.check(back, wanted)
         assert not any(canary.any() for canary in canaries)
     plan.close()
+
+
+@pytest.mark.parametrize("pool", ["MemoryPool", "MemoryAsyncPool"])
+def test_a_graph_of_many_calls_has_one_work_area_and_can_be_launched_again(gpu, cupy, pool):
+    x, half = gpu.put(random(AWKWARD, np.complex64)), gpu.put(random((64, 5004)))
+    y, every_other, real = cupy.empty_like(x), cupy.empty((64, 20014), x.dtype)[:, ::2], cupy.empty(AWKWARD)
+    plan, adjoint = fftgc.plan_fft(x, 1), fftgc.plan_rfft(real, 1).H
+    with cupy.cuda.using_allocator(getattr(cupy.cuda, pool)().malloc), cupy.cuda.Stream() as stream:
+        plan(x, out=every_other)
+        wanted = gpu.get(adjoint(half, out=real))
+        before = gpu.stats().workspace_bytes
+        stream.begin_capture()
+        plan(x, out=y)
+        once = gpu.stats().workspace_bytes
+        for _ in range(20):
+            plan(x, out=y)
+        after = gpu.stats().workspace_bytes
+        plan(x, out=every_other)
+        adjoint(half, out=real)
+        graph = stream.end_capture()
+        assert after == once > before
+        for seed in (1, 2, 3):
+            x.set(values := random(AWKWARD, np.complex64, seed))
+            real.fill(0)
+            graph.launch()
+            for result in (y, every_other):
+                gpu.check(result, np.fft.fft(double(values)))
+            gpu.check(real, wanted)
+    plan.close()
+    adjoint.close()
+
+
+@pytest.mark.parametrize("shape", [AWKWARD, (256, 4099)], ids=["cuFFT plan", "table of a kernel"])
+def test_a_destroy_waits_for_the_device_without_the_gil(gpu, cupy, spin, shape):
+    x = gpu.put(random(shape, np.complex64))
+    fftgc.plan_fft(x, 1) * x
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        spin(2)
+    ticks = [time.monotonic()]
+    with ThreadPoolExecutor(1) as other:
+        reclaiming = other.submit(fftgc.memory.reclaim, x)
+        while not (reclaiming.done() and stream.done):
+            time.sleep(0.01)
+            ticks.append(time.monotonic())
+    assert gpu.stats().handles == 0
+    assert np.diff(ticks).max() < (ticks[-1] - ticks[0]) / 2
+
+
+def test_torch_needs_no_cupy(gpu):
+    require("torch")
+    output = run_python("""
+        import sys
+        sys.modules["cupy"] = None
+        from fftgc.cli import devices, main
+        devices.DEVICES = ["cuda"]
+        assert main(["demo"]) == main(["check", "--seed", "1", "--seconds", "5"]) == 0
+    """)
+    assert output.count("All results are correct") == 2
 
 
 def test_torch_streams_allocator_and_graphs(gpu, cupy):

@@ -5,7 +5,7 @@ import pytest
 
 import fftgc
 from fftgc.planner import schedule
-from support import double, filtered, random
+from support import double, filtered, random, run_python
 
 ROWS = [(37, n) for n in (2, 7, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 360, 1001)]
 LONG_ROWS = [(3, 1 << 15), (2, 100_000), (1, 1 << 22)]
@@ -66,6 +66,39 @@ def test_two_passes_in_place_keep_their_scratch_bounded(gpu, routes, monkeypatch
     for y in routes(plan, x):
         gpu.check(y, np.fft.fft(double(values), axis=1))
         assert "kernel" not in plan.explain() or plan.workspace_bytes < 3 << 20
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("shape", [(65536, 8, 8), (4096, 32, 32), (2048, 64, 64), (512, 128, 128)], ids=str)
+def test_the_inverse_of_many_small_planes_is_scaled(gpu, shape, dtype):
+    values = random(shape, dtype)
+    for make in (fftgc.plan_fft, fftgc.plan_fft_):
+        plan = make(x := gpu.put(values), (1, 2))
+        gpu.check(plan.inv * (plan * x), values)
+
+
+def test_a_card_that_the_compiler_does_not_list(gpu, monkeypatch):
+    from fftgc_cufft import compiler
+
+    monkeypatch.setattr(compiler, "architectures", lambda: [75, 90, 100, 101, 120])
+    assert compiler.target(100) == ("sm_100", "CUBIN")
+    assert compiler.target(103) == ("compute_101", "PTX")
+    assert compiler.target(130) == ("compute_120", "PTX")
+    with pytest.raises(fftgc.BackendUnavailableError, match="sm_70"):
+        compiler.target(70)
+
+
+def test_without_the_drivers_ptx_compiler(gpu):
+    code = """
+        import cupy, numpy as np, fftgc
+        from support import assert_close, filtered, random
+
+        x, response = random((8, 64)), random(64)
+        assert_close(fftgc.ifft(cupy.array(x)).get(), np.fft.ifft2(x))
+        plan = fftgc.plan_filter(cupy.array(x), response, 1)
+        assert_close(plan(cupy.array(x)).get(), filtered(x, response, (1,)))
+    """
+    run_python(code, env={"CUDA_DISABLE_PTX_JIT": "1", "CUDA_CACHE_DISABLE": "1"})
 
 
 def test_a_card_newer_than_the_compiler(gpu, monkeypatch):

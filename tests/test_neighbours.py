@@ -116,7 +116,7 @@ def test_a_thread_with_a_small_stack(target, kernels):
         from support import Target, double, random
 
         target = Target(sys.argv[1])
-        cases = [(random(shape, "F"), dims) for shape, dims in [((16, 1000), 1), (100003, 0), ((1000, 1100), 0)]]
+        cases = [(random((16, 1000), "F"), 1), (random(100003, "F"), 0), (random((1000, 1100), "F"), 0)]
         arrays = [target.put(x) for x, _ in cases]
 
         def work():

@@ -89,7 +89,7 @@ class CufftRules(Rules):
         return "vendor" if allows("vendor") else "tiled" if allows("tiled") else None
 
     def _splits_for_scale(self, step: Pass, problem: Problem) -> bool:
-        """Whether an inverse over several lengths is faster one by one, where a kernel can apply its scale."""
+        """Whether an inverse over several lengths is faster one by one, so that a kernel can scale it."""
         inverse = step.backward and problem.halved is None and problem.varies is None
         return self.kernels and inverse and len(step.lengths) > 1 and max(step.lengths) <= ONE_PASS
 

@@ -100,7 +100,7 @@ class Adapter(ABC):
         """
 
     def scratch(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
-        """``empty`` for an array that the user never sees, and that a captured graph reuses at each replay."""
+        """``empty`` for an array that the user never sees. A captured graph reuses it at each replay."""
         return self.empty(shape, dtype, queue, like)
 
     def result(self, expected: Expected, queue: Queue, like: Array) -> Array:

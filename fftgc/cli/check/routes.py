@@ -10,7 +10,7 @@ from fftgc.planner.problem import simplify
 
 # A survey that owes nothing to the problem generator, so that it can show what the generator misses.
 _LENGTHS = (3, 8, 31, 64, 256, 1000, 1009, 1024, 4096, 6561, 10007, 32000, 65536, 100003, 3**12, 1 << 21)
-_BATCHES = (1, 2, 20, 1000, 100000)
+_BATCHES = (1, 2, 20, 300, 3000, 100000)
 _SIDES = (8, 100, 512)
 _MOST_ELEMENTS = 1 << 23
 
