@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import fftgc
 from fftgc.arrays import adapter_of
 from fftgc.backend import Problem, Queue, find_backend
 from fftgc.errors import BackendError
@@ -214,6 +215,28 @@ def test_a_vendor_exception_becomes_an_error(commit):
     with pytest.raises(BackendError, match="dft::descriptor") as caught:
         shim.check(shim.commit(program._native, impossible.native(), ctypes.c_int64()))
     assert caught.value.status != 0
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "FFT_ALLOC_FAILED",
+        "level_zero backend failed with error: 39 (UR_RESULT_ERROR_OUT_OF_DEVICE_MEMORY)",
+        "opencl backend failed with error: 40 (UR_RESULT_ERROR_OUT_OF_RESOURCES)",
+        "CL_MEM_OBJECT_ALLOCATION_FAILURE",
+    ],
+)
+def test_a_gpus_words_for_no_memory_lead_to_a_retry(queue, monkeypatch, message):
+    import dpnp
+
+    shim, failures = find_backend("sycl").shim, [4, 4]  # the status of any std::exception
+    commit, x = shim.commit, dpnp.ones(8, dtype=np.complex64)
+    fftgc.memory.reclaim(x)
+    collections = fftgc.memory.stats(x).collections
+    monkeypatch.setattr(shim, "commit", lambda *args: failures.pop() if failures else commit(*args))
+    monkeypatch.setattr(shim, "_last_message", message.encode)
+    assert fftgc.fft(x)[0] == 8
+    assert not failures and fftgc.memory.stats(x).collections > collections
 
 
 def test_a_device_without_double_precision_says_so(queue):

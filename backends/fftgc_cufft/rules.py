@@ -104,4 +104,4 @@ class CufftRules(Rules):
             return geometry.is_awkward(n)
         if len(geometries) == 2:
             return saves_sweep and n > LONG_ROW
-        return saves_sweep and n >= SHORT_ROW
+        return saves_sweep and (binary or n >= SHORT_ROW)

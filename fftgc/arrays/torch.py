@@ -22,6 +22,7 @@ _TO_NUMPY[torch.bfloat16] = np.dtype(np.float16)  # NumPy lacks it, and both bec
 _CALLER_OF_A_PLANNER = 5  # frames up from a check of its arguments
 
 _in_func_transform, _tracing_state = torch._C._are_functorch_transforms_active, torch._C._get_tracing_state
+_is_compiling = torch.compiler.is_dynamo_compiling
 
 
 @functools.cache
@@ -204,6 +205,11 @@ class TorchAdapter(Adapter):
         return x
 
     def intercept(self, plan: Any, x: Array, out: Any) -> Array:
+        if _is_compiling():  # torch.compile must not trace the rest, which works on addresses
+            return torch.compiler.disable(self._call)(plan, x, out)
+        return self._call(plan, x, out)
+
+    def _call(self, plan: Any, x: Array, out: Any) -> Array:
         if _tracing_state():
             raise TypeError("torch.jit.trace cannot record an fftgc transform")
         if plan.inplace:
@@ -253,6 +259,7 @@ def is_plain(x: Any) -> bool:
     """Whether ``x`` is a dense tensor whose memory holds its values, and which no derivative is following."""
     return (
         type(x) is torch.Tensor
+        and not _is_compiling()
         and x.layout is torch.strided
         and not (x.requires_grad or x.is_nested or _is_pending(x) or _has_tangent(x))
         and not (_tracing_state() or is_tracing())
@@ -278,9 +285,8 @@ def _has_tangent(x: Array) -> bool:
     """Whether forward-mode differentiation or a ``torch.func`` transform may be following ``x``."""
     if torch._C._functorch.is_legacy_batchedtensor(x):
         raise TypeError("torch.autograd's vectorize=True cannot batch an fftgc transform; use torch.func")
-    return bool(_in_func_transform() or torch._C._functorch.is_functorch_wrapped_tensor(x)) or _has_dual_part(
-        x
-    )
+    wrapped = _in_func_transform() or torch._C._functorch.is_functorch_wrapped_tensor(x)
+    return bool(wrapped) or _has_dual_part(x)
 
 
 class _Transform(torch.autograd.Function):
