@@ -58,6 +58,7 @@ nanobind_add_module(_native NOMINSIZE ${keep_symbols}
   ${source}/native/dfti.cpp
   ${source}/native/elementwise.cpp
   ${source}/native/module.cpp
+  ${source}/native/openmp.cpp
   ${source}/native/pool.cpp
   ${source}/native/process.cpp
   ${source}/native/program.cpp

@@ -1,51 +1,74 @@
-"""Gives a vendor's code the stack that it needs, on threads that were started with a small one.
+"""Gives a library's code the stack that it needs, on threads that were started with a small one.
 
 NVRTC overflows a stack of 128 KiB and oneMKL one of 64 KiB, which ends the process.
 """
 
 import ctypes
+import math
 import os
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_NEEDED, _GIVEN = 1 << 20, 16 << 20
+_GIVEN = 16 << 20
 _resizing = threading.RLock()  # the size for new threads is one setting for the whole process
+
+
+def _stack_size() -> float:
+    """Of the calling thread. Infinite if the system will not say."""
+    if sys.platform != "linux":
+        return math.inf
+    libc, attributes, size = ctypes.CDLL(None), ctypes.create_string_buffer(256), ctypes.c_size_t()
+    if libc.pthread_getattr_np(ctypes.c_ulong(threading.get_ident()), attributes):
+        return math.inf
+    libc.pthread_attr_getstacksize(attributes, ctypes.byref(size))
+    libc.pthread_attr_destroy(attributes)
+    return size.value
 
 
 class _ThisThread(threading.local):
     def __init__(self) -> None:
-        self.is_cramped = sys.platform == "linux" and 0 < _stack_size() < _NEEDED
-
-
-def _stack_size() -> int:
-    """0 for the main thread, whose stack grows, and if the system will not say."""
-    libc, attributes, size = ctypes.CDLL(None), ctypes.create_string_buffer(256), ctypes.c_size_t()
-    this = ctypes.c_ulong(threading.get_ident())
-    if threading.get_native_id() != os.getpid() and not libc.pthread_getattr_np(this, attributes):
-        libc.pthread_attr_getstacksize(attributes, ctypes.byref(size))
-        libc.pthread_attr_destroy(attributes)
-    return size.value
+        self.stack_size = _stack_size()
 
 
 _this_thread = _ThisThread()
 
 
-def with_stack(function: Callable[..., T], *args: Any) -> T:
-    """Call ``function``: on this thread if its stack is large enough, and otherwise on a new one."""
-    if not _this_thread.is_cramped:
+def with_stack(function: Callable[..., T], *args: Any, needed: int = 1 << 20) -> T:
+    """Call ``function``: on this thread if its stack has ``needed`` bytes, and otherwise on a new one."""
+    if _this_thread.stack_size >= needed:
         return function(*args)
-    with ThreadPoolExecutor(1, "fftgc-stack") as helper:
-        with _resizing:
-            usual = threading.stack_size(_GIVEN)
-            try:
-                outcome = helper.submit(function, *args)
-            finally:
-                threading.stack_size(usual)
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(function(*args))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    helper = threading.Thread(target=run, name="fftgc-stack")
+    if not _start(helper):
+        return function(*args)
+    try:
         return outcome.result()
+    finally:
+        helper.join()  # even after Ctrl-C, since the caller goes on to free what the function is using
+
+
+def _start(thread: threading.Thread) -> bool:
+    """False if no thread can be started, as while Python shuts down."""
+    with _resizing:
+        usual = threading.stack_size(_GIVEN)
+        try:
+            thread.start()
+        except RuntimeError:
+            return False
+        finally:
+            threading.stack_size(usual)
+    return True
 
 
 def _after_fork() -> None:

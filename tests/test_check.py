@@ -18,6 +18,7 @@ from fftgc.planner import schedule
 from fftgc.planner.problem import simplify
 from fftgc.plans import launch
 from fftgc_cufft.rules import CufftRules
+from fftgc_mkl.backend import MklProgram
 from support import require
 from test_cli import python_m
 
@@ -58,7 +59,7 @@ def test_a_slice_is_right_and_takes_every_route(capsys, vendor):
         pytest.skip("it is not the default backend")
     for work in drawn(2 * len(problems.KINDS)) + smallest_for_each_route(device.backend)[0]:
         tally.add(work)
-    assert (tally.wrong, tally.skipped) == (0, 0), capsys.readouterr().out
+    assert (tally.wrong, tally.skipped, tally.fell_back) == (0, 0, 0), capsys.readouterr().out
     assert routes.possible(device.backend) - set(tally.routes) == set()
 
 
@@ -136,7 +137,7 @@ def test_bad_numbers(args):
         main(["check", *args])
 
 
-@pytest.mark.parametrize("name", ["gpu", "cpu:3"])
+@pytest.mark.parametrize("name", ["gpu", "cpu:3", ""])
 def test_a_bad_device(name, capsys):
     assert main(["check", "--device", name]) == 2
     assert repr(name) in capsys.readouterr().err
@@ -189,6 +190,32 @@ def test_each_kind_of_fault_is_noticed(monkeypatch):
         assert [fault.partition(":")[0] for fault in faults] == ["forward", "inverse", "adjoint", "multiple"]
         assert all(words in fault for fault in faults)
     assert sabotaged(monkeypatch, lambda x, y: 1 / 0) == ["forward: ZeroDivisionError: division by zero"]
+
+
+def test_a_lack_of_memory_hides_no_fault(monkeypatch):
+    calls = []
+
+    def spoil(x, y):
+        if calls:
+            raise MemoryError
+        calls.append(y.put(5, 0))
+
+    assert [fault.partition(":")[0] for fault in sabotaged(monkeypatch, spoil)] == ["forward"]
+
+
+def test_a_refused_route_is_reported(monkeypatch, capsys):
+    rules, commit = require("mkl").rules, MklProgram.commit
+
+    def refusing(self):
+        if self.schedule != schedule.plain(self.schedule.problem, rules):
+            raise fftgc.BackendError("commit", 1)
+        commit(self)
+
+    monkeypatch.setattr(MklProgram, "commit", refusing)
+    fftgc.memory.reclaim()
+    work = next(w for w in drawn(1000) if w.kind == "columns" and w.call == "plan" and 8 < min(w.shape) < 32)
+    assert main(["check", "--seed", str(work.seed), "--seconds", "0", "--device", "cpu"]) == 0
+    assert "1 of the problems fell back" in capsys.readouterr().out
 
 
 def test_a_run_that_could_check_nothing_fails(capsys):

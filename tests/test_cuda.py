@@ -373,8 +373,12 @@ def test_a_graph_of_many_calls_has_one_work_area_and_can_be_launched_again(gpu, 
         after = gpu.stats().workspace_bytes
         plan(x, out=every_other)
         adjoint(half, out=real)
+        free = cupy.cuda.runtime.memGetInfo()[0]
+        for _ in range(20):
+            adjoint(half, out=real)
+        taken = free - cupy.cuda.runtime.memGetInfo()[0]
         graph = stream.end_capture()
-        assert after == once > before
+        assert after == once > before and taken < half.nbytes
         for seed in (1, 2, 3):
             x.set(values := random(AWKWARD, np.complex64, seed))
             real.fill(0)

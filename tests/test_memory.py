@@ -54,6 +54,7 @@ def test_an_unknown_device_is_refused(device, error):
         ("2 GB", 2_000_000_000),
         (" 1.5 kib ", 1536),
         ("3M", 3_000_000),
+        (np.float32(1 << 30), 1 << 30),
     ],
 )
 def test_sizes(size, nbytes):
@@ -70,7 +71,21 @@ def test_a_percentage_is_of_the_devices_memory(vendor):
 @pytest.mark.parametrize("setter", [memory.set_limit, memory.set_cache_limit])
 @pytest.mark.parametrize(
     "size",
-    [-1, float("nan"), float("inf"), 10**400, "9" * 400, "", "lots", "1 XB", "-1GB", "101%", True, [1]],
+    [
+        -1,
+        float("nan"),
+        float("inf"),
+        np.float32("inf"),
+        10**400,
+        "9" * 400,
+        "",
+        "lots",
+        "1 XB",
+        "-1GB",
+        "101%",
+        True,
+        [1],
+    ],
     ids=lambda size: repr(size)[:9],
 )
 def test_a_bad_size_is_refused_and_changes_nothing(setter, size):

@@ -108,7 +108,7 @@ def test_little_address_space(when, spare):
     run_python(code, when, spare, env={"FFTGC_KERNELS": "0"})
 
 
-@pytest.mark.parametrize("kernels", ["0", "1"])
+@pytest.mark.parametrize("kernels", ["0", "avx2"])
 def test_a_thread_with_a_small_stack(target, kernels):
     code = """
         import concurrent.futures, sys, threading
@@ -152,6 +152,55 @@ def test_flushing_subnormals_changes_no_result(runtime, kernels, flush_first):
         assert len(set(results)) == 1 and np.frombuffer(results[0], np.float32)[0] == wanted
     """
     run_python(code, flush_first, env={"FFTGC_KERNELS": kernels})
+
+
+def test_torchs_threads_do_not_flush_for_onemkl_and_keep_their_mode(runtime):
+    require("torch")
+    code = """
+        import threading, numpy as np, torch, fftgc
+        from support import double, error, random
+
+        x = random(1 << 21, np.complex64) * np.float32(1e-41)
+        wanted, tiny = np.fft.fft(double(x)), torch.full((1 << 22,), 1e-41)
+        torch.set_num_threads(2)
+        torch.set_flush_denormal(True)
+
+        def work():  # a new thread gets a team of its own, which starts in its mode
+            flushed = (tiny * 2).view(torch.int32).count_nonzero()
+            torch.set_flush_denormal(False)
+            before = (tiny * 2).view(torch.int32).count_nonzero()
+            assert flushed == 0 < before < tiny.numel()
+            assert error(fftgc.fft(x, threads=2), wanted) < 1e-3  # subnormal numbers have few digits
+            assert (tiny * 2).view(torch.int32).count_nonzero() == before
+
+        threading.Thread(target=work).start()
+    """
+    run_python(code, env={"FFTGC_KERNELS": "0"})
+
+
+def test_a_small_stack_after_a_fork_and_after_the_main_thread(target):
+    code = """
+        import os, sys, threading, warnings
+        import numpy as np, fftgc
+        from support import Target
+
+        warnings.simplefilter("ignore", DeprecationWarning)
+        target = Target(sys.argv[1])
+        x = target.put(np.ones((16, 1000), np.complex64))
+
+        def work():
+            if target.on_host:
+                assert not os.waitpid(os.fork() or os._exit(int(target.fft(x, 1)[0, 0] != 1000)), 0)[1]
+            if sys.version_info < (3, 12):  # later versions start no thread once the main one has ended
+                threading.main_thread().join()
+            print(target.get(target.fft(x, 1))[0, 0].real)
+
+        threading.stack_size(65536)
+        (worker := threading.Thread(target=work)).start()
+        if sys.version_info >= (3, 12):
+            worker.join()
+    """
+    assert float(run_python(code, target.name)) == 1000
 
 
 @pytest.mark.parametrize("action", ["trim", "fork"])

@@ -1,5 +1,6 @@
 """Under torch's tracers, modes and subclasses, a call gives the right result or a ``TypeError``."""
 
+import contextlib
 import warnings
 
 import numpy as np
@@ -80,6 +81,7 @@ def test_what_a_trace_would_freeze_is_refused(torch, make_fx):
     x = torch.ones(4, dtype=torch.float64)
     for message, call in {
         "cannot follow": lambda: make_fx(lambda a: fftgc.scipy_fft.dct(a))(x),
+        "NumPy, where": lambda: make_fx(lambda a: fftgc.scipy_fft.dct(a), pre_dispatch=True)(x),
         "values in NumPy": lambda: make_fx(lambda a: fftgc.plan_filter(np.ones(6), a))(x),
         "transforms cannot": lambda: torch.vmap(fftgc.scipy_fft.dct)(x[None]),
         "symbolic": lambda: make_fx(lambda a: fftgc.fft(a), tracing_mode="symbolic")(x),
@@ -129,6 +131,20 @@ def test_a_mode_sees_the_transform(torch, put):
             y = fftgc.fft(x)
         check(y, np.fft.fft(values))
         assert any("fft" in name for name in seen)
+
+
+def test_checkpointing_with_a_mode_around_one_pass_only(torch, put):
+    from torch.utils.checkpoint import checkpoint
+    from torch.utils.flop_counter import FlopCounterMode
+
+    x = put(random(8, float)).requires_grad_()
+    with torch.inference_mode():
+        doubling = fftgc.plan_filter(x, np.full(5, 2))
+    for in_forward in (True, False):
+        with FlopCounterMode(display=False) if in_forward else contextlib.nullcontext():
+            loss = checkpoint(lambda a: (doubling * a).square().sum(), x, use_reentrant=False)
+        with contextlib.nullcontext() if in_forward else FlopCounterMode(display=False):
+            check(torch.autograd.grad(loss, x)[0], 8 * random(8, float))
 
 
 def test_ordinary_subclasses_and_a_default_device_stay_on_fftgc(torch, put):

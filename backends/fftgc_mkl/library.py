@@ -28,10 +28,12 @@ def load() -> tuple[Any, str]:
             f"the compiled executor is missing ({error}); on x86-64 Linux, install a C++17 compiler and "
             "reinstall fftgc"
         ) from error
-    path = onemkl.loaded_runtime() or next((path for path in _installed() if path.exists()), None)
+    path = onemkl.loaded_runtime()
     if path is None:
-        raise BackendUnavailableError(f"oneMKL is not installed; {_INSTALL}")
-    onemkl.require_address_space()
+        path = next((path for path in _installed() if path.exists()), None)
+        if path is None:
+            raise BackendUnavailableError(f"oneMKL is not installed; {_INSTALL}")
+        onemkl.require_address_space()
     try:
         native.load(str(path))
     except RuntimeError as error:

@@ -20,6 +20,7 @@ SMALL = 1 << 16  # bytes of temporaries that count as held, so that small calls 
 class NumpyBackend(Backend):
     name = "portable"
     rules = PortableRules()
+    stack_bytes = 64 << 10  # the smallest stack on which the library is safe
 
     def describe(self) -> tuple[str, dict[str, str]]:
         return f"numpy.fft {np.__version__}", {"cpu": "one thread"}
@@ -34,6 +35,7 @@ class NumpyBackend(Backend):
 
 class MklFftBackend(NumpyBackend):
     name = "mkl_fft"
+    stack_bytes = 256 << 10
 
     def __init__(self) -> None:
         onemkl.require_importable("mkl_fft")
@@ -60,7 +62,7 @@ class PortableProgram(Program):
 
     def __init__(self, schedule: Schedule, queue: Queue, backend: NumpyBackend) -> None:
         super().__init__(schedule, queue)
-        self.lines = backend.lines
+        self.lines, self.stack_bytes = backend.lines, backend.stack_bytes
         self.complex = np.dtype(f"c{schedule.problem.itemsize}")
         self.real = np.dtype(f"f{schedule.problem.itemsize // 2}")
         self.work = schedule.work_bytes(False), schedule.work_bytes(True)
@@ -77,7 +79,7 @@ class PortableProgram(Program):
     def execute(
         self, src: Any, dst: Any, backward: bool, scale: float, response: Any, work: Any, queue: Any
     ) -> None:
-        with_stack(self._execute, src, dst, backward, scale, response, work)
+        with_stack(self._execute, src, dst, backward, scale, response, work, needed=self.stack_bytes)
 
     def _execute(self, src: Any, dst: Any, backward: bool, scale: float, response: Any, work: Any) -> None:
         buffers = {"src": src, "dst": dst, "work": None if work is None else work.view(self.complex)}

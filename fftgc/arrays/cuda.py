@@ -17,7 +17,8 @@ from fftgc.errors import BackendError, BackendUnavailableError
 _RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 _exchange_mode = driver.cuThreadExchangeStreamCaptureMode
 context_id, is_capturing = driver.cuCtxGetId, driver.cuStreamIsCapturing
-PER_THREAD = 2  # this handle names the calling thread's default stream, so another one on each thread
+# Handles of the default streams. The second names the calling thread's, so another one on each thread.
+LEGACY, PER_THREAD = 1, 2
 _inherited = False  # CUDA was in use in the process that this one was forked from
 
 

@@ -7,7 +7,7 @@ import threading
 import weakref
 from typing import Any
 
-from fftgc.arrays.cuda import PER_THREAD, CudaQueue, Fence, is_borrowed, refuse_after_fork
+from fftgc.arrays.cuda import LEGACY, PER_THREAD, CudaQueue, Fence, is_borrowed, refuse_after_fork
 from fftgc.errors import BackendUnavailableError
 from fftgc.lifetime.reaper import Reaper
 
@@ -20,7 +20,7 @@ class _Root:
     def __init__(self, queue: CudaQueue) -> None:
         self.native = queue.native
         # Another thread cannot name a per-thread stream, but the legacy default stream waits for all of them.
-        self.stream = 0 if queue.stream == PER_THREAD else queue.stream
+        self.stream = LEGACY if queue.stream == PER_THREAD else queue.stream
 
     def is_abandoned(self) -> bool:
         return sys.getrefcount(self.native) <= 2  # ours and the argument

@@ -12,13 +12,20 @@ import torch
 
 from fftgc.arrays.adapter import Adapter, Array, Expected, Shape
 from fftgc.arrays.host import HOST_QUEUE
-from fftgc.arrays.torch_tracing import in_torch_operations, is_opaque, is_tracing, must_see_steps
+from fftgc.arrays.torch_tracing import (
+    in_torch_operations,
+    is_opaque,
+    is_recording,
+    is_tracing,
+    must_see_steps,
+)
 from fftgc.backend import Queue, load
 
 _NAMES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
 TO_TORCH = {np.dtype(name): getattr(torch, name) for name in _NAMES.split()}
 _TO_NUMPY = {theirs: ours for ours, theirs in TO_TORCH.items()}
 _TO_NUMPY[torch.bfloat16] = np.dtype(np.float16)  # NumPy lacks it, and both become single precision
+_NO_MEMORY = "fftgc takes dense tensors that have memory, and this one has none"
 _CALLER_OF_A_PLANNER = 5  # frames up from a check of its arguments
 
 _in_func_transform, _tracing_state = torch._C._are_functorch_transforms_active, torch._C._get_tracing_state
@@ -181,7 +188,7 @@ class TorchAdapter(Adapter):
             )
 
     def to_host(self, x: Array) -> np.ndarray:
-        if _is_recording() or is_opaque(x) or torch._C._functorch.is_functorch_wrapped_tensor(x):
+        if is_recording() or is_opaque(x) or torch._C._functorch.is_functorch_wrapped_tensor(x):
             raise TypeError(
                 "this needs the tensor's values in NumPy, where torch's tracers and transforms cannot follow"
             )
@@ -214,19 +221,23 @@ class TorchAdapter(Adapter):
             raise TypeError("torch.jit.trace cannot record an fftgc transform")
         if plan.inplace:
             out = x
-        if is_tracing() or must_see_steps(x) or (out is not None and must_see_steps(out)):
-            plan._check(self, x, x, out)
-            result = in_torch_operations(plan, x, TO_TORCH[plan.dtype])
-            return result if out is None else out.copy_(result)
         if isinstance(out, torch.Tensor) or out is None:
-            recorded = x.requires_grad or (out is not None and out.requires_grad)
-            if (
-                (recorded and torch.is_grad_enabled())
-                or _has_tangent(x)
-                or (out is not None and _has_tangent(out))
-            ):
+            recorded = (
+                x.requires_grad or (out is not None and out.requires_grad)
+            ) and torch.is_grad_enabled()
+            # Under a mode that only watches, autograd gets its usual node, which checkpointing relies on.
+            traced = is_tracing() and (not recorded or is_recording())
+            if traced or must_see_steps(x) or (out is not None and must_see_steps(out)):
+                result = self.visibly(plan, x, out)
+                return result if out is None else out.copy_(result)
+            if recorded or _has_tangent(x) or (out is not None and _has_tangent(out)):
                 return self._recorded(plan, x, out)
         return self.unrecorded(plan, x, out)
+
+    def visibly(self, plan: Any, x: Array, out: Any) -> Array:
+        """A new result, made by torch's own operations. ``out`` is only checked."""
+        plan._check(self, x, x, out)
+        return in_torch_operations(plan, x, TO_TORCH[plan.dtype])
 
     def _recorded(self, plan: Any, x: Array, out: Any) -> Array:
         """Writing goes through ``copy_``, so that autograd applies its own rules for in-place changes."""
@@ -242,12 +253,14 @@ class TorchAdapter(Adapter):
         source = x.detach() if x.requires_grad else x
         if _is_pending(source):
             source = source.resolve_conj().resolve_neg()
-        if _lacks_memory(source) and source._is_zerotensor() and out is not x:  # autograd's lazy zeros
+        if _lacks_memory(source):
+            if not source._is_zerotensor():  # autograd's stand-in for zeros
+                raise TypeError(_NO_MEMORY)
             source = torch.zeros(x.shape, dtype=x.dtype, device=x.device)
-        if _lacks_memory(source) or (isinstance(out, torch.Tensor) and _lacks_memory(out)):
-            raise TypeError("fftgc takes dense tensors that have memory, and this one has none")
         if not isinstance(out, torch.Tensor):
             return plan._apply(self, source, source, out)
+        if _lacks_memory(out):
+            raise TypeError(_NO_MEMORY)
         if out.is_inference() and not torch.is_inference_mode_enabled():
             raise ValueError("an inference tensor can be written to only in inference mode")
         plan._apply(self, source, source, source if out is x else out.detach())
@@ -270,12 +283,6 @@ def _lacks_memory(x: Array) -> bool:
     return not _address(x) and x.numel() > 0
 
 
-def _is_recording() -> bool:
-    """Whether one of torch's own tracers is active. It would record values from NumPy as constants."""
-    modes = torch._C._TorchDispatchModeKey.__members__.values()
-    return bool(_tracing_state()) or any(torch._C._get_dispatch_mode(mode) is not None for mode in modes)
-
-
 def _has_dual_part(x: Array) -> bool:
     forward = torch.autograd.forward_ad
     return bool(forward._current_level >= 0 and forward.unpack_dual(x).tangent is not None)
@@ -294,9 +301,8 @@ class _Transform(torch.autograd.Function):
 
     @staticmethod
     def forward(x: Array, plan: Any, adapter: TorchAdapter) -> Array:
-        if must_see_steps(x):  # which torch.func's wrapper had hidden
-            return in_torch_operations(plan, x, TO_TORCH[plan.dtype])
-        result = adapter.unrecorded(plan, x, None)
+        visible = is_tracing() or must_see_steps(x)  # torch.func's wrapper may have hidden a subclass
+        result = (adapter.visibly if visible else adapter.unrecorded)(plan, x, None)
         return result.detach()  # a permuted result is a view, which autograd would not let anyone change
 
     @staticmethod

@@ -27,6 +27,21 @@ def is_tracing() -> bool:
         modes = torch.overrides._get_current_function_mode_stack()
         if not all(type(mode) is DeviceContext for mode in modes):
             return True
+    return _is_functionalizing()
+
+
+def is_recording() -> bool:
+    """Whether one of torch's own tracers is active, which makes a program of the operations that it sees."""
+    own_modes = torch._C._TorchDispatchModeKey.__members__.values()
+    return bool(
+        any(torch._C._get_dispatch_mode(mode) is not None for mode in own_modes)
+        or torch._ops._len_torch_dispatch_stack_pre_dispatch()
+        or torch._C._get_tracing_state()
+        or _is_functionalizing()
+    )
+
+
+def _is_functionalizing() -> bool:
     return _in_func_transform() and any(
         level.key() == _functorch.TransformType.Functionalize for level in _functorch.get_interpreter_stack()
     )

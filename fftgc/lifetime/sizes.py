@@ -26,7 +26,7 @@ def parse(size: int | float | str, name: str, *, zero: bool = False) -> Amount:
     if isinstance(size, bool) or not isinstance(size, str | numbers.Real):
         raise TypeError(advice)
     if not isinstance(size, str):
-        if not 0 <= size <= sys.float_info.max:  # the thresholds are fractions of it, as floats
+        if not 0 <= size < math.inf or int(size) > sys.float_info.max:  # the thresholds are floats
             raise ValueError(advice)
         amount = Amount(int(size))
     elif not (match := _PATTERN.fullmatch(size)):

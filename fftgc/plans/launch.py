@@ -1,10 +1,11 @@
 """Runs an operation on dense arrays. This is the hot path."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from threading import get_ident
 from time import monotonic
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from fftgc.plans.response import Placed
 
 _BYTE = np.dtype(np.uint8)
+_in_graphs: WeakValueDictionary[Hashable, Array] = (
+    WeakValueDictionary()
+)  # the graphs' tickets keep these alive
 
 
 def direct(
@@ -118,6 +122,18 @@ def scratch(
     if key not in ticket.buffers:
         ticket.buffers[key] = adapter.scratch(shape, dtype, queue)
     return ticket.buffers[key]
+
+
+def temporary(
+    allocator: Allocator, adapter: Adapter, shape: Shape, dtype: np.dtype, queue: Queue, like: Array
+) -> Array:
+    """An array that a call needs before it has a ticket. The calls of one graph capture share it."""
+    if not queue.capture:
+        return allocate(allocator, adapter, shape, dtype, queue, like)
+    key = queue.capture, adapter, shape, dtype
+    if (array := _in_graphs.get(key)) is None:
+        array = _in_graphs[key] = adapter.scratch(shape, dtype, queue, like)
+    return array
 
 
 def allocate(

@@ -1,6 +1,5 @@
 """The plan: what users call, invert, scale and share."""
 
-from functools import partial
 from types import TracebackType
 from typing import Any, NamedTuple, NoReturn, Self
 
@@ -141,10 +140,7 @@ class Plan:
             response = factors.on(op.allocator, adapter, queue, form.conjugate) if factors else None
             weighed = None
             if form.weight and op.backward:
-                allocate = (
-                    adapter.scratch if queue.capture else partial(launch.allocate, op.allocator, adapter)
-                )
-                weighed = allocate(op.shape, op.dtype, queue, x)
+                weighed = launch.temporary(op.allocator, adapter, op.shape, op.dtype, queue, x)
                 adapter.copy(weighed, x)
                 x = self._weigh(adapter, weighed)
             result = launch.direct(op, self._lease, adapter, x, out, scale, response)

@@ -27,10 +27,10 @@ public:
     ~StandardArithmetic() {
         if (differs()) _mm_setcsr(before_);
     }
+    bool differs() const { return (before_ & ~kStatusFlags) != kStandard; }  // from the thread's own mode
 
 private:
     static constexpr unsigned kStandard = 0x1F80, kStatusFlags = 0x3F;
-    bool differs() const { return (before_ & ~kStatusFlags) != kStandard; }
     unsigned before_ = _mm_getcsr();
 };
 

@@ -1,7 +1,6 @@
 #include "dfti.h"
 
 #include <dlfcn.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
@@ -10,6 +9,8 @@
 #include <mutex>
 #include <new>
 #include <utility>
+
+#include "openmp.h"
 
 namespace fftgc::dfti {
 namespace {
@@ -76,22 +77,17 @@ void check(const char* call, long status) {
     throw Error(call, status, detail ? detail : "");
 }
 
-// OpenMP ends the process if it cannot start a thread, as under a limit on the address space.
-bool has_room_for(int threads) {
-    const size_t bytes = size_t(threads) << 24;
-    void* area = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return area != MAP_FAILED && munmap(area, bytes) == 0;
-}
-
 // Keeps oneMKL to the calling thread where more are unsafe. GNU OpenMP, which oneMKL uses once torch is
 // imported, hangs in a forked child. The setting is per thread and is put back, since it is not ours.
 class SafeThreads {
 public:
     explicit SafeThreads(int threads)
-        : before_(threads > 1 && (forked || !has_room_for(threads)) ? api.set_local_threads(1) : -1) {}
+        : before_(threads > 1 && (forked || !openmp::has_room_for(threads)) ? api.set_local_threads(1) : -1) {
+    }
     ~SafeThreads() {
         if (before_ >= 0) api.set_local_threads(before_);
     }
+    bool keeps_to_one() const { return before_ >= 0; }
 
 private:
     int before_;
@@ -157,13 +153,11 @@ void try_out() {
         throw std::runtime_error("it gave a wrong result for a trial transform");
 }
 
-// oneMKL loads its threading layer even if Intel's OpenMP is missing, and the dynamic linker then ends the
-// process at the first call that needs it.
-void require_openmp(std::string path) {
+// Whether the library of that name, beside the libmkl_rt at `path`, is loaded.
+bool has_layer(std::string path, const char* name) {
     const std::string runtime = "libmkl_rt";
-    path.replace(path.rfind(runtime), runtime.size(), "libmkl_intel_thread");
-    if (dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD) && !dlsym(RTLD_DEFAULT, "__kmpc_fork_call"))
-        throw std::runtime_error("Intel's OpenMP runtime, libiomp5, is missing");
+    path.replace(path.rfind(runtime), runtime.size(), name);
+    return dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
 }
 
 void bind_and_try(const std::string& path) {
@@ -184,7 +178,11 @@ void bind_and_try(const std::string& path) {
     bind(library, "MKL_Set_Num_Threads_Local", api.set_local_threads);
     bind(library, "MKL_Set_Exit_Handler", api.set_exit_handler);
     api.set_exit_handler(on_fatal_error);  // the first call, which loads the layers
-    require_openmp(path);
+    // oneMKL loads its threading layer even if Intel's OpenMP is missing, and the dynamic linker then ends
+    // the process at the first call that needs it.
+    if (has_layer(path, "libmkl_intel_thread") && !dlsym(RTLD_DEFAULT, "__kmpc_fork_call"))
+        throw std::runtime_error("Intel's OpenMP runtime, libiomp5, is missing");
+    if (has_layer(path, "libmkl_gnu_thread")) openmp::note_gnu_runtime();
     layout_by_domain = takes_layout_by_domain();
     try_out();
 }
@@ -250,6 +248,7 @@ void Descriptor::compute(const void* src, void* dst, bool backward) const {
     thread_local unsigned generation = 0;
     if (const unsigned now = buffer_generation; std::exchange(generation, now) != now) api.free_own_buffers();
     const SafeThreads guard(threads_);
+    const openmp::StandardTeam team(guard.keeps_to_one() ? 1 : threads_);
     void* const handle = handles_[backward && handles_[1]];
     const auto function = backward ? api.backward : api.forward;
     const long status = in_place_ ? function(handle, dst) : function(handle, const_cast<void*>(src), dst);

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <exception>
 #include <mutex>
+#include <new>
 
 #include "dfti.h"
 #include "pool.h"
@@ -73,6 +74,7 @@ void run_in_vendor(const std::function<void()>& work) {
 
 void in_child() {
     vendor_calls = forks = 0;
+    new (&freeing) std::mutex;  // the last call to leave may not have unlocked it yet
     forget_pool();
     dfti::note_fork();
 }

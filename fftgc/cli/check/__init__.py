@@ -6,6 +6,7 @@ import dataclasses
 import math
 import os
 import secrets
+import shlex
 import sys
 import time
 
@@ -16,11 +17,12 @@ from fftgc.backend import DEVICES, kind_of
 from fftgc.cli import problems
 from fftgc.cli.check import routes, trial
 from fftgc.cli.devices import Device, device_names, open_device, present_devices
-from fftgc.cli.terminal import UsageError, say
+from fftgc.cli.terminal import UsageError, complain, say
 
 _RECLAIM_EVERY = (
     32  # problems. No two have the same shape, so what the pools and the cache keep is of no use.
 )
+_SETTINGS = ("FFTGC_KERNELS", "FFTGC_MEMORY_LIMIT")  # that change which route a problem takes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,6 +64,7 @@ class Tally:
     checked: int = 0
     wrong: int = 0
     skipped: int = 0
+    fell_back: int = 0
     routes: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     largest_errors: list[float] = dataclasses.field(default_factory=lambda: [0.0, 0.0])  # single, double
 
@@ -76,6 +79,7 @@ class Tally:
             self.skipped += 1
             return
         self.checked += 1
+        self.fell_back += outcome.fell_back
         self.routes.update(outcome.routes)
         self.largest_errors[work.double] = max(self.largest_errors[work.double], outcome.error)
         if outcome.faults:
@@ -90,23 +94,33 @@ class Tally:
 
 
 def _reproduction(device: Device, work: problems.Workload) -> str:
-    settings = [f"{name}={os.environ[name]}" for name in ("FFTGC_KERNELS",) if os.environ.get(name)]
+    settings = [f"{name}={shlex.quote(os.environ[name])}" for name in _SETTINGS if os.environ.get(name)]
     return " ".join([*settings, f"fftgc check --seed {work.seed} --seconds 0 --device {device.name}"])
 
 
 def run(args: argparse.Namespace) -> int:
     """Returns 1 if any result is wrong, or if a device could run none of the problems."""
-    names, absent = (_named(args.device), []) if args.device else present_devices()
+    names, absent = present_devices() if args.device is None else (_named(args.device), [])
     seed = secrets.randbits(32) if args.seed is None else args.seed
     say(f"Random problems from seed {seed}. Each is checked forward, inverse, adjoint and as a multiple.")
-    tallies = [_check(open_device(name), seed, args.seconds / len(names)) for name in names]
+    failed, skipped = [], 0
+    for name in names:
+        try:
+            tally = _check(open_device(name), seed, args.seconds / len(names))
+        except fftgc.BackendUnavailableError as error:
+            complain(f"{name}: {error}")
+            failed.append(name)
+            continue
+        skipped += tally.skipped
+        if tally.wrong or not tally.checked:
+            failed.append(name)
     say()
     if absent:
         say(f"Not available here: {', '.join(absent)}. `fftgc info` says why.")
-    if failed := [tally.device.name for tally in tallies if tally.wrong or not tally.checked]:
+    if failed:
         say(f"FAILED on {', '.join(failed)}.")
         return 1
-    say("All results are correct.")
+    say("All results are correct" + (f", but {skipped} of the problems could not run." if skipped else "."))
     return 0
 
 
@@ -145,6 +159,9 @@ def _report(tally: Tally, lists_the_rest: bool) -> None:
         say("  Routes not reached, which more --seconds would try:")
         for name in sorted(missed):
             say(f"  {'':>6}  {name}")
+    if tally.fell_back:
+        say(f"  {tally.fell_back} of the problems fell back to the vendor's plain route. The tuned one was")
+        say("  refused or did not fit the memory limit, or this process has loaded all the kernels it may.")
     single, double = tally.largest_errors
     say(f"  Largest error of a right result: {single:.1e} in single precision, {double:.1e} in double.")
     skipped = f", {tally.skipped} skipped for lack of memory or double precision" if tally.skipped else ""

@@ -9,11 +9,13 @@ import numpy as np
 
 import fftgc
 from fftgc.arrays import adapt
+from fftgc.backend import Backend, Schedule
 from fftgc.cli.check import routes
 from fftgc.cli.devices import Device, noise, relative_error, tolerance
 from fftgc.cli.problems import Shape, Storage, Workload
 from fftgc.cli.terminal import reason
 from fftgc.lifetime.allocator import allocator_for
+from fftgc.planner.schedule import by_rule
 
 _UNUSED = 1e30  # fills outputs and the gaps in arrays, where any use of it spoils a result
 
@@ -21,6 +23,7 @@ _UNUSED = 1e30  # fills outputs and the gaps in arrays, where any use of it spoi
 class Outcome(NamedTuple):
     faults: list[str]
     routes: set[str]  # that ran
+    fell_back: bool  # a route that the rules chose was refused, and the plain one ran
     error: float  # the largest of the results that were right
 
 
@@ -69,22 +72,26 @@ def _fetch(x: Any) -> np.ndarray:
 
 
 def run(device: Device, work: Workload) -> Outcome:
-    """Check the transform, its inverse, its adjoint and a multiple. A lack of memory is raised."""
-    faults, reached, largest, name = [], set(), 0.0, "planning"
+    """Check the transform, its inverse, its adjoint and a multiple. A ``MemoryError`` alone is raised."""
+    faults: list[str] = []
+    reached, fell_back, largest, name = set(), False, 0.0, "planning"
     try:
         for step in _steps(device, work):
             name, start = step.name, time.monotonic()
             error, fault = _try(device, work, step)
-            reached |= _routes_since(start, device, step.backward)
+            for backend, ran in _schedules_since(start, device):
+                reached |= routes.names(backend, ran.problem, ran.backward if step.backward else ran.forward)
+                fell_back |= work.call != "measured plan" and ran != by_rule(ran.problem, backend.rules)
             if fault:
                 faults.append(f"{name}: {fault}")
             else:
                 largest = max(largest, error)
     except MemoryError:
-        raise
+        if not faults:
+            raise
     except Exception as error:
         faults.append(f"{name}: {reason(error)}")
-    return Outcome(faults, reached, largest)
+    return Outcome(faults, reached, fell_back, largest)
 
 
 def _try(device: Device, work: Workload, step: _Step) -> tuple[float, str | None]:
@@ -114,14 +121,11 @@ def _dtype(work: Workload, kind: str) -> np.dtype:
     return np.dtype(f"{kind}{(8 if work.double else 4) * (2 if kind == 'c' else 1)}")
 
 
-def _routes_since(start: float, device: Device, backward: bool) -> set[str]:
+def _schedules_since(start: float, device: Device) -> Iterator[tuple[Backend, Schedule]]:
     """Read from the handles that were used, since a commit may have fallen back to another schedule."""
-    reached = set()
     for handle in allocator_for(device.name).store.handles():
         if handle.used >= start and (program := handle.program):
-            problem, *directions = program.schedule
-            reached |= routes.names(handle.backend, problem, directions[backward])
-    return reached
+            yield handle.backend, program.schedule
 
 
 def _steps(device: Device, work: Workload) -> Iterator[_Step]:
