@@ -4,6 +4,9 @@ import itertools
 import math
 import re
 import shlex
+import subprocess
+import sys
+import textwrap
 import types
 
 import pytest
@@ -19,7 +22,7 @@ from fftgc.planner.problem import simplify
 from fftgc.plans import launch
 from fftgc_cufft.rules import CufftRules
 from fftgc_mkl.backend import MklProgram
-from support import require
+from support import TESTS, require
 from test_cli import python_m
 
 SEED = 2026
@@ -123,10 +126,23 @@ def test_the_command():
     assert done.stdout.count("Routes reached") == done.stdout.count(" checked, 0 wrong") >= 1
 
 
+def test_a_problem_that_ends_the_process_is_named():
+    code = """
+        import os, fftgc, fftgc.cli
+        fftgc.Plan.__call__ = lambda *args, **options: os._exit(9)
+        fftgc.cli.main(["check", "--seed", "24", "--device", "cpu"])
+    """
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)], cwd=TESTS, capture_output=True, text=True
+    )
+    assert done.returncode == 9 and f"CRASHED: {problems.workload(24)}" in done.stdout
+    assert done.stdout.endswith("fftgc check --seed 24 --seconds 0 --device cpu\n")
+
+
 def test_a_terminal_gets_a_progress_bar(monkeypatch, capsys):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     assert main(["check", "--seed", "0", "--seconds", "0", "--device", "host"]) == 0
-    assert re.search(r"0% \|.*now seed 0", capsys.readouterr().err)
+    assert re.search(r"0% \|.*\| 0 problems, 0 wrong", capsys.readouterr().err)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ VECTOR_BYTES = {"avx2": 32, "avx512": 64}
 _LONGEST_VENDOR_COLUMN = 4096
 # On smaller planes, one call over several lengths is slower than a batched pass for each.
 _SMALLEST_VENDOR_PLANE = 1 << 17
+_THREADED_LINE_BYTES = 1 << 20  # a shorter line gains nothing from threads
 
 
 class MklRules(Rules):
@@ -34,8 +35,9 @@ class MklRules(Rules):
     def choose(self, step: Pass, problem: Problem) -> Route | None:
         whole = self.allows(step._replace(route="vendor"), problem)
         # oneMKL has faster code for Intel's processors, which the kernels have not been measured against.
-        # There they get only the strided passes that no contiguous vendor call covers.
-        contend = self.isa is not None and not (self.intel and step.inner == 1)
+        # There they get only the strided passes, and the lines that oneMKL would run on one thread.
+        leave_to_intel = self.intel and step.inner == 1 and not _only_kernels_can_thread(step, problem)
+        contend = self.isa is not None and not leave_to_intel
         if len(step.lengths) > 1:
             large = step.size // step.outer >= _SMALLEST_VENDOR_PLANE
             return "vendor" if whole and not contend and (large or self.intel) else None
@@ -65,6 +67,13 @@ class MklRules(Rules):
             alone = step.outer == step.inner == 1  # on several lines the kernels mostly miss the margin
             return n >= (4096 if problem.double else 6000) if alone else n > 1 << 16
         return n >= (1 << 16 if step.inner > 1 else 1024 if problem.halved is None else 4096)
+
+
+def _only_kernels_can_thread(step: Pass, problem: Problem) -> bool:
+    """One long complex line, on which oneMKL's threads can crash unless its length is a power of two."""
+    n = step.lengths[0]
+    alone = step.op in ("c2c", "filter") and step.size == n
+    return alone and problem.threads > 1 and n * problem.itemsize >= _THREADED_LINE_BYTES and n & (n - 1) != 0
 
 
 def _short_rows_win(step: Pass, double: bool, wide: bool) -> bool:

@@ -1,9 +1,11 @@
 """Output that reads well both on a terminal and in a pipe."""
 
+import contextlib
 import os
 import shutil
+import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from fftgc.errors import FFTError
 
@@ -27,6 +29,21 @@ def progress(text: str) -> None:
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         width = shutil.get_terminal_size().columns - 1
         print(f"\r{text[:width]}\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def last_words() -> Iterator[Callable[[str], None]]:
+    """Gives a function that sets what to print if this process dies inside the block, as by a segfault.
+
+    A small child process keeps the text, and prints it when its input closes.
+    """
+    keeper = "import sys; print(end=sys.stdin.read().split(chr(0))[-1])"
+    command = [sys.executable, "-I", "-S", "-c", keeper]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, text=True, start_new_session=True) as child:
+        try:
+            yield lambda text: print(f"\0{text}", file=child.stdin, flush=True)
+        finally:
+            print(end="\0", file=child.stdin)
 
 
 def duration(seconds: float) -> str:

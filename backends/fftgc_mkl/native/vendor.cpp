@@ -11,6 +11,12 @@ constexpr size_t kBlockBytes = 128 * KiB;  // still in the L2 cache when it is s
 constexpr size_t kLongRow = 16 * KiB;      // one call a row costs nothing from here on
 constexpr size_t kThreadedRow = 1 * MiB;   // oneMKL's own threads pay from here on
 
+// On Intel processors, oneMKL's threads call a null pointer on one complex line of some lengths,
+// such as 847847 or 3^15. Powers of two, real lines and several axes are not affected.
+bool is_safe_to_thread(const Pass& pass) {
+    return pass.is_real() || pass.lengths.size() > 1 || rough_part(pass.points(), 2) == 1;
+}
+
 // oneMKL has no workspace query, so these are envelopes of measurements.
 Needs vendor_needs(const dfti::Layout& layout) {
     const size_t item = layout.is_double ? 16 : 8;
@@ -58,7 +64,7 @@ public:
                    pass.is_real(),
                    pass.is_double,
                    pass.in_place,
-                   alone ? pass.threads_for(line) : 1};
+                   alone && is_safe_to_thread(pass) ? pass.threads_for(line) : 1};
         const Needs one = vendor_needs(layout_);
         needs.include(one, threads_);
         if (lines_ % block_) needs.include(one, 0);

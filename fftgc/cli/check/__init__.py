@@ -17,7 +17,7 @@ from fftgc.backend import DEVICES, kind_of
 from fftgc.cli import problems
 from fftgc.cli.check import routes, trial
 from fftgc.cli.devices import Device, device_names, open_device, present_devices
-from fftgc.cli.terminal import UsageError, complain, say
+from fftgc.cli.terminal import UsageError, complain, last_words, say
 
 _RECLAIM_EVERY = (
     32  # problems. No two have the same shape, so what the pools and the cache keep is of no use.
@@ -139,10 +139,11 @@ def _check(device: Device, seed: int, seconds: float) -> Tally:
     say(f"\n{device.name}: {description}; backend {device.backend.name} ({device.version})")
     tally, start = Tally(device), time.monotonic()
     layout = "  {percentage:3.0f}% |{bar}| {desc}"
-    with tqdm(total=1, bar_format=layout, leave=False, disable=not sys.stderr.isatty()) as bar:
+    bar = tqdm(total=1, bar_format=layout, leave=False, disable=not sys.stderr.isatty())
+    with bar, last_words() as in_case_of_a_crash:
         for work in problems.workloads(seed):
-            # The seed is shown beforehand, in case the problem ends the process.
-            bar.set_description_str(f"{tally.checked} problems, {tally.wrong} wrong, now seed {work.seed}")
+            bar.set_description_str(f"{tally.checked} problems, {tally.wrong} wrong")
+            in_case_of_a_crash(f"\n  CRASHED: {work}\n    {_reproduction(device, work)}")
             tally.add(work)
             if (elapsed := time.monotonic() - start) >= seconds:
                 break

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 
+from fftgc.arrays.host import default_threads
 from fftgc.backend import Backend, Effort, Pass, Problem
 from fftgc.planner import explain, schedule
 from fftgc.planner.problem import simplify
@@ -47,7 +48,9 @@ def _survey() -> Iterator[Problem]:
         if math.prod(shape) > _MOST_ELEMENTS:
             continue
         for real, double in itertools.product((False, True), repeat=2):
-            base = Problem(shape, dims, dims[-1] if real else None, double, inplace=not real)
+            base = Problem(
+                shape, dims, dims[-1] if real else None, double, inplace=not real, threads=default_threads()
+            )
             varies = tuple(axis in dims for axis in range(len(shape)))
             variants = [base._replace(effort=effort) for effort in efforts]
             variants += [base._replace(inplace=False), base._replace(varies=varies)]
