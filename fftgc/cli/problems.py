@@ -1,4 +1,4 @@
-"""Seeded random problems, of the kinds that users bring. The checker, tests and benchmarks draw from here.
+"""Seeded random problems, of the kinds that users bring.
 
 ``workload(seed)`` is one problem, and ``workloads(seed)`` goes on from it through every kind in turn. A seed
 gives the same problems on every machine.
