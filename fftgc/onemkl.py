@@ -1,6 +1,7 @@
-"""Keeps a process to one oneMKL. Loads none of it.
+"""What the backends on oneMKL share. Loads none of it.
 
-oneMKL makes its libraries' symbols global, so a second version binds to parts of the first and crashes.
+A process must keep to one oneMKL. It makes its libraries' symbols global, so a second version binds to parts
+of the first and crashes.
 """
 
 import importlib.util
@@ -13,6 +14,24 @@ from fftgc.errors import BackendUnavailableError
 
 _LIBRARY = r"libmkl_(?:rt|core)\.so\.(\d+)"
 _ADDRESS_SPACE = 384 << 20  # oneMKL's libraries take about 260 MiB on the processors with the largest ones
+
+
+def has_large_factor(n: int) -> bool:
+    """Whether a prime above 13 divides ``n``. oneMKL has no kernel for one, and may use a convolution."""
+    for prime in (2, 3, 5, 7, 11, 13):
+        while n % prime == 0:
+            n //= prime
+    return n > 1
+
+
+def may_be_wrong_in_1d(n: int, lines: int) -> bool:
+    """Whether a descriptor that was created as one-dimensional must not be given these lines.
+
+    On Intel processors it splits a lone line into a matrix, and loses as many digits as the largest prime
+    factor has. An inverse real transform, as of length 25768, can be wrong by several percent. Batches are
+    not affected, nor are descriptors that were created for several dimensions.
+    """
+    return lines == 1 and has_large_factor(n)
 
 
 def loaded_runtime() -> Path | None:

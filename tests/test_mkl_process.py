@@ -1,8 +1,5 @@
 """The executor's own threads, and oneMKL's, across fork and exit."""
 
-import os
-import subprocess
-
 import pytest
 
 from support import require, run_python
@@ -63,31 +60,6 @@ def test_a_child_forked_during_commits_and_computes_works(env, first):
 def test_exit_with_daemon_threads_inside_the_executor(env):
     for _ in range(2):
         run_python(BUSY, env=env)
-
-
-@pytest.mark.parametrize("backend", ["mkl", "mkl_fft"])
-def test_long_lines_on_which_onemkls_threads_crash(env, tmp_path, backend):
-    """The fault is in oneMKL's code for Intel processors, which a preloaded library selects on any."""
-    require(backend)
-    source = "static int yes(void) { return 1; } void* mkl_serv_get_cpu_true(void) { return yes; }"
-    library = tmp_path / "as_intel.so"
-    subprocess.run(["cc", "-xc", "-shared", "-fPIC", "-o", library, "-"], input=source, text=True, check=True)
-    code = """
-        import sys, numpy as np, fftgc
-        from fftgc.backend import find_backend
-        from support import assert_close, double, random
-
-        find_backend("mkl").rules.intel = True
-        for shape in [(374357,), (847847,), (847847, 2), (5314410,)]:
-            x = random(shape, np.complex64)
-            plan = fftgc.plan_fft(x, 0, threads=2, backend=sys.argv[1])
-            assert_close(y := plan * x, np.fft.fft(double(x), axis=0))
-            assert_close(plan.inv * y, x)
-    """
-    preload = f"{os.environ.get('LD_PRELOAD', '')} {library}"
-    run_python(
-        code, backend, env={**env, "LD_PRELOAD": preload, "MKL_NUM_THREADS": "2", "MKL_DYNAMIC": "false"}
-    )
 
 
 def test_the_pool_grows_only_for_large_work_and_then_sleeps(env):

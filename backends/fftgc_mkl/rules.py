@@ -5,6 +5,7 @@ route, or more; docs/performance.md has the figures.
 """
 
 from fftgc.backend import Pass, Problem, Route, Rules
+from fftgc.onemkl import has_large_factor
 
 VECTOR_BYTES = {"avx2": 32, "avx512": 64}
 # On longer columns oneMKL takes several times the array as scratch.
@@ -61,7 +62,7 @@ class MklRules(Rules):
         elif step.outer >= crowd and (n > 64 or _short_rows_win(step, problem.double, wide)):
             return True
         # Few lines: each is split into a matrix, which must be large enough to fill the vectors by itself.
-        if _has_large_factor(n):
+        if has_large_factor(n):
             return n >= (256 if wide else 2048)
         if not wide:
             alone = step.outer == step.inner == 1  # on several lines the kernels mostly miss the margin
@@ -86,11 +87,3 @@ def _short_rows_win(step: Pass, double: bool, wide: bool) -> bool:
     if step.op == "c2c":
         return n == 64 or (wide and n > 32)
     return n == 64 or (n & (n - 1) != 0 and (wide or n > 32))
-
-
-def _has_large_factor(n: int) -> bool:
-    """Whether a prime above 13 divides ``n``."""
-    for prime in (2, 3, 5, 7, 11, 13):
-        while n % prime == 0:
-            n //= prime
-    return n > 1

@@ -1,7 +1,6 @@
 """Runs passes through a library with the interface of ``numpy.fft``, a bounded slab at a time."""
 
 import importlib
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,8 +47,10 @@ class MklFftBackend(NumpyBackend):
         return f"mkl_fft {self.library.__version__}", {"cpu": "oneMKL's own threads"}
 
     def lines(self, step: Pass, src: np.ndarray, dst: np.ndarray) -> None:
-        # mkl_fft returns garbage for an ``out`` that overlaps its input, and its scale cannot be trusted.
         n = step.lengths[0]
+        if onemkl.may_be_wrong_in_1d(n, src.shape[0] * src.shape[2]):
+            return super().lines(step, src, dst)
+        # mkl_fft returns garbage for an ``out`` that overlaps its input, and its scale cannot be trusted.
         rows = np.array(src.transpose(0, 2, 1), order="C").reshape(-1, src.shape[1])
         if step.op == "c2r":
             rows.imag[:, [0] if n % 2 else [0, -1]] = 0
@@ -130,9 +131,6 @@ def _temporaries(step: Pass) -> int:
     """A bound on the library's tables and buffers. NumPy may work in double precision on single."""
     if step.op in ("multiply", "copy"):
         return 0
-    n = rest = step.lengths[0]
-    for prime in (2, 3, 5, 7, 11, 13):
-        while rest % prime == 0:
-            rest //= prime
+    n = step.lengths[0]
     slab = min(step.size, max(SLAB, 8 * n) if n <= SLAB else n)
-    return 16 * (2 * slab + math.ceil(n * (2 if rest == 1 else 11)))
+    return 16 * (2 * slab + n * (11 if onemkl.has_large_factor(n) else 2))

@@ -5,7 +5,10 @@ are empirical. They cover thousands of random layouts on oneMKL 2026, measured w
 """
 
 import ctypes
+import math
 from typing import NamedTuple
+
+from fftgc.onemkl import has_large_factor
 
 SLACK = 64 << 10  # covers the part of a descriptor, or of scratch, that no length explains
 _SHORT = 1 << 16  # transforms up to this length may need no tables
@@ -42,26 +45,19 @@ class Layout(NamedTuple):
         return longest * self.itemsize // 8 if longest > _SHORT else 0
 
     def most_on_cpu(self) -> int:
-        return SLACK + self.itemsize * sum(2 * n if _is_smooth(n) else 3 * _padded(n) for n in self.lengths)
+        elements = sum(3 * _padded(n) if has_large_factor(n) else 2 * n for n in self.lengths)
+        return SLACK + elements * self.itemsize
 
     def scratch_on_cpu(self, threads: int) -> int:
         """What one computation takes besides."""
         elements = 0
         for axis, n in enumerate(self.lengths):
             strided = self.stride > 1 or axis < len(self.lengths) - 1
-            own = n if _is_smooth(n) else 2 * _padded(n)
+            own = 2 * _padded(n) if has_large_factor(n) else n
             elements = max(elements, own + strided * _GATHERED_COLUMNS * n)
-        if len(self.lengths) == 1:
+        if math.prod(self.lengths[:-1]) == 1:
             threads = min(threads, self.batch)
         return SLACK + threads * elements * self.itemsize
-
-
-def _is_smooth(n: int) -> bool:
-    """Whether oneMKL has a kernel for each factor. Other lengths become a longer convolution."""
-    for prime in (2, 3, 5, 7, 11, 13):
-        while n % prime == 0:
-            n //= prime
-    return n == 1
 
 
 def _padded(n: int) -> int:

@@ -5,6 +5,7 @@ import itertools
 import math
 
 from fftgc.backend import Pass, Schedule, even_part
+from fftgc.onemkl import may_be_wrong_in_1d
 from fftgc_sycl.layout import Layout
 
 _DIRECT, _TILED, _MULTIPLY, _COPY = range(4)
@@ -88,7 +89,7 @@ class Lowered:
             stage.kind = _DIRECT
             inplace = not real and (step.src == step.dst or problem.inplace)
             batch = step.outer if step.inner == 1 else step.inner
-            return Layout(problem.double, real, inplace, batch, step.inner, step.lengths)
+            return Layout(problem.double, real, inplace, batch, step.inner, self._lengths(step, batch))
 
         stage.kind = _TILED
         spectrum_bytes = bins * problem.itemsize
@@ -100,7 +101,13 @@ class Lowered:
         stage.src_tile, stage.dst_tile = (spectra, signals) if step.backward else (signals, spectra)
         end = signals + rows * (signal_bytes if real else spectrum_bytes)
         self.work[backward] = max(self.work[backward], end)
-        return Layout(problem.double, real, not real, rows, 1, step.lengths)
+        return Layout(problem.double, real, not real, rows, 1, self._lengths(step, rows))
+
+    def _lengths(self, step: Pass, batch: int) -> tuple[int, ...]:
+        """The descriptor's lengths. A line that oneMKL may get wrong is described as a matrix of one row."""
+        if self._cpu and len(step.lengths) == 1 and may_be_wrong_in_1d(step.lengths[0], batch):
+            return (1, *step.lengths)
+        return step.lengths
 
     def _tile(self, step: Pass, row_bytes: int) -> tuple[int, int]:
         """The slabs and the columns in a tile."""

@@ -158,7 +158,10 @@ def _awkward(dice: _Dice, elements: int) -> Geometry:
     near = dice.between(17, min(elements, 1 << 20))
     factor = dice.choice([1, 1, dice.randint(2, 12), _next_prime(math.isqrt(near))])
     n = factor * _next_prime(max(17, near // factor))
-    return _strided(dice, elements, n) if dice.random() < 0.3 else _batched(dice, elements, (n,))
+    chance = dice.random()
+    if chance > 0.75:  # a vendor may have another algorithm for a lone line
+        return (n,), (0,)
+    return _strided(dice, elements, n) if chance < 0.3 else _batched(dice, elements, (n,))
 
 
 def _columns(dice: _Dice, elements: int) -> Geometry:
