@@ -24,14 +24,15 @@ def has_large_factor(n: int) -> bool:
     return n > 1
 
 
-def may_be_wrong_in_1d(n: int, lines: int) -> bool:
+def may_be_wrong_in_1d(n: int, lines: int, c2r: bool) -> bool:
     """Whether a descriptor that was created as one-dimensional must not be given these lines.
 
-    On Intel processors it splits a lone line into a matrix, and loses as many digits as the largest prime
-    factor has. An inverse real transform, as of length 25768, can be wrong by several percent. Batches are
-    not affected, nor are descriptors that were created for several dimensions.
+    On Intel processors it has an algorithm of its own for a lone line, with two faults. Its error grows in
+    proportion to the largest prime factor. And an inverse real transform (``c2r``) is wrong by several
+    percent at many lengths, such as 22500 and 176400. Powers of two and batches are not affected, nor are
+    descriptors that were created for several dimensions.
     """
-    return lines == 1 and has_large_factor(n)
+    return lines == 1 and (n & (n - 1) != 0 if c2r else has_large_factor(n))
 
 
 def loaded_runtime() -> Path | None:

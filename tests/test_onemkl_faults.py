@@ -60,3 +60,23 @@ def test_lone_lines_with_a_large_prime_factor(run_as_on_intel):
             y = random(y.shape, complex_)  # not Hermitian
             target.check(plan.inv * target.put(y), np.fft.irfft(double(y), shape[0], axis=0))
     """)
+
+
+@everywhere
+def test_inverse_real_transforms_of_lone_lines(run_as_on_intel):
+    run_as_on_intel("""
+    for n in [8316, 22500, 176400, 945000, 1 << 13, 1 << 16, 1 << 19]:
+        y = random(n // 2 + 1, np.complex64)
+        target.check(target.irfft(target.put(y), n, 0, threads=2), np.fft.irfft(double(y), n))
+    """)
+
+
+@pytest.mark.parametrize(("backend", "kernels"), [("mkl", "1"), ("mkl", "avx2")])
+def test_the_kernels_take_the_real_lines_on_which_it_is_inexact(run_as_on_intel):
+    run_as_on_intel("""
+    for shape in [(1 << 20,), (3, 1 << 20), (1 << 21,), (1 << 22,)]:
+        x = random(shape, np.float32)
+        target.check(y := target.rfft(x, -1), np.fft.rfft(double(x)))
+        target.check(target.plan_rfft(x, -1).inv * y, x)
+        target.check(target.plan_filter(x, np.ones(y.shape[-1], y.dtype), -1) * x, x)
+    """)

@@ -161,7 +161,12 @@ def test_many_short_transforms_on_a_middle_axis_take_few_bounded_tiles():
 
 @pytest.mark.parametrize(
     ("shape", "dims"),
-    [((64,), (0,)), ((10007,), (0,)), ((3, 1 << 18), (1,)), ((4096, 64), (0,)), ((2, 6640, 30), (0, 1, 2))],
+    [
+        *(((n,), (0,)) for n in (64, 10007, 25768, 44100, 1111830)),
+        ((3, 1 << 18), (1,)),
+        ((4096, 64), (0,)),
+        ((2, 6640, 30), (0, 1, 2)),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("real", [False, True])

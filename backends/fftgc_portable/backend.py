@@ -48,7 +48,7 @@ class MklFftBackend(NumpyBackend):
 
     def lines(self, step: Pass, src: np.ndarray, dst: np.ndarray) -> None:
         n = step.lengths[0]
-        if onemkl.may_be_wrong_in_1d(n, src.shape[0] * src.shape[2]):
+        if onemkl.may_be_wrong_in_1d(n, src.shape[0] * src.shape[2], step.op == "c2r"):
             return super().lines(step, src, dst)
         # mkl_fft returns garbage for an ``out`` that overlaps its input, and its scale cannot be trusted.
         rows = np.array(src.transpose(0, 2, 1), order="C").reshape(-1, src.shape[1])

@@ -86,8 +86,13 @@ class SyclProgram(Program):
         self.transient = lowered.scratch[0], lowered.scratch[1]
 
     def _bound(self, layout: Layout) -> int:
-        """The vendor's estimate is made for GPUs: on the CPU device it overstates up to 200 times."""
+        """The vendor's estimate is made for GPUs.
+
+        On the CPU device it overstates up to 200 times, and can understate a length with a large factor.
+        """
         if max(layout.batch, *layout.lengths) > _LONGEST_ESTIMATED:
+            return layout.most_on_cpu()
+        if self._cpu and any(map(onemkl.has_large_factor, layout.lengths)):
             return layout.most_on_cpu()
         estimate = ctypes.c_int64()
         self._shim.check(self._shim.estimate(layout.native(), estimate))

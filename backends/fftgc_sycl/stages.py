@@ -105,7 +105,8 @@ class Lowered:
 
     def _lengths(self, step: Pass, batch: int) -> tuple[int, ...]:
         """The descriptor's lengths. A line that oneMKL may get wrong is described as a matrix of one row."""
-        if self._cpu and len(step.lengths) == 1 and may_be_wrong_in_1d(step.lengths[0], batch):
+        real = step.op != "c2c"  # one descriptor serves both directions
+        if self._cpu and len(step.lengths) == 1 and may_be_wrong_in_1d(step.lengths[0], batch, real):
             return (1, *step.lengths)
         return step.lengths
 
