@@ -1,7 +1,6 @@
-"""What the backends on oneMKL share. Loads none of it.
+"""Keeps a process to one oneMKL. Loads none of it.
 
-A process must keep to one oneMKL. It makes its libraries' symbols global, so a second version binds to parts
-of the first and crashes.
+oneMKL makes its libraries' symbols global, so a second version binds to parts of the first and crashes.
 """
 
 import importlib.util
@@ -14,25 +13,6 @@ from fftgc.errors import BackendUnavailableError
 
 _LIBRARY = r"libmkl_(?:rt|core)\.so\.(\d+)"
 _ADDRESS_SPACE = 384 << 20  # oneMKL's libraries take about 260 MiB on the processors with the largest ones
-
-
-def has_large_factor(n: int) -> bool:
-    """Whether a prime above 13 divides ``n``. oneMKL has no kernel for one, and may use a convolution."""
-    for prime in (2, 3, 5, 7, 11, 13):
-        while n % prime == 0:
-            n //= prime
-    return n > 1
-
-
-def may_be_wrong_in_1d(n: int, lines: int, c2r: bool) -> bool:
-    """Whether a descriptor that was created as one-dimensional must not be given these lines.
-
-    On Intel processors it has an algorithm of its own for a lone line, with two faults. Its error grows in
-    proportion to the largest prime factor. And an inverse real transform (``c2r``) is wrong by several
-    percent at many lengths, such as 22500 and 176400. Powers of two and batches are not affected, nor are
-    descriptors that were created for several dimensions.
-    """
-    return lines == 1 and (n & (n - 1) != 0 if c2r else has_large_factor(n))
 
 
 def loaded_runtime() -> Path | None:

@@ -71,12 +71,15 @@ def test_inverse_real_transforms_of_lone_lines(run_as_on_intel):
     """)
 
 
-@pytest.mark.parametrize(("backend", "kernels"), [("mkl", "1"), ("mkl", "avx2")])
-def test_the_kernels_take_the_real_lines_on_which_it_is_inexact(run_as_on_intel):
+@pytest.mark.parametrize(
+    ("backend", "kernels"), [("mkl", "1"), ("mkl", "avx2"), ("mkl_fft", "1"), ("sycl", "1")]
+)
+def test_long_real_lines_on_which_it_is_inexact(run_as_on_intel):
     run_as_on_intel("""
-    for shape in [(1 << 20,), (3, 1 << 20), (1 << 21,), (1 << 22,)]:
+    for shape, axis in [((1 << 20,), 0), ((3, 1 << 20), 1), ((1 << 20, 3), 0), ((2, 1 << 21), 1)]:
         x = random(shape, np.float32)
-        target.check(y := target.rfft(x, -1), np.fft.rfft(double(x)))
-        target.check(target.plan_rfft(x, -1).inv * y, x)
-        target.check(target.plan_filter(x, np.ones(y.shape[-1], y.dtype), -1) * x, x)
+        plan = target.plan_rfft(on_device := target.put(x), axis)
+        target.check(y := plan * on_device, np.fft.rfft(double(x), axis=axis))
+        target.check(plan.inv * y, x)
+        target.check(target.plan_filter(on_device, target.xp.ones_like(y), axis) * on_device, x)
     """)

@@ -5,7 +5,7 @@ route, or more; docs/performance.md has the figures.
 """
 
 from fftgc.backend import Pass, Problem, Route, Rules
-from fftgc.onemkl import has_large_factor
+from fftgc.onemkl_lengths import has_large_factor, may_be_inexact
 
 VECTOR_BYTES = {"avx2": 32, "avx512": 64}
 # On longer columns oneMKL takes several times the array as scratch.
@@ -13,7 +13,6 @@ _LONGEST_VENDOR_COLUMN = 4096
 # On smaller planes, one call over several lengths is slower than a batched pass for each.
 _SMALLEST_VENDOR_PLANE = 1 << 17
 _THREADED_LINE_BYTES = 1 << 20  # a shorter line gains nothing from threads
-_SHORTEST_INEXACT_LINE = 1 << 20
 
 
 class MklRules(Rules):
@@ -38,7 +37,7 @@ class MklRules(Rules):
         whole = self.allows(step._replace(route="vendor"), problem)
         # oneMKL has faster code for Intel's processors, which the kernels have not been measured against.
         # There they get only the strided passes, and the lines on which that code has a fault.
-        faulty = _only_kernels_can_thread(step, problem) or _intel_is_inexact(step, problem)
+        faulty = _only_kernels_can_thread(step, problem) or may_be_inexact(step, problem)
         leave_to_intel = self.intel and step.inner == 1 and not faulty
         contend = self.isa is not None and not leave_to_intel
         if len(step.lengths) > 1:
@@ -77,13 +76,6 @@ def _only_kernels_can_thread(step: Pass, problem: Problem) -> bool:
     n = step.lengths[0]
     alone = step.op in ("c2c", "filter") and step.size == n
     return alone and problem.threads > 1 and n * problem.itemsize >= _THREADED_LINE_BYTES and n & (n - 1) != 0
-
-
-def _intel_is_inexact(step: Pass, problem: Problem) -> bool:
-    """Long real lines in single precision, on which the error of oneMKL's AVX-512 code reaches 4e-6."""
-    n = step.lengths[0]
-    real = step.op in ("r2c", "c2r", "rfilter")
-    return real and not problem.double and n >= _SHORTEST_INEXACT_LINE and n & (n - 1) == 0
 
 
 def _short_rows_win(step: Pass, double: bool, wide: bool) -> bool:

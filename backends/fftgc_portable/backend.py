@@ -9,6 +9,7 @@ import numpy as np
 from fftgc import onemkl
 from fftgc.backend import Backend, Pass, Program, Queue, Schedule
 from fftgc.errors import BackendUnavailableError
+from fftgc.onemkl_lengths import has_large_factor, may_be_wrong_in_1d
 from fftgc.stack import with_stack
 from fftgc_portable.rules import PortableRules
 
@@ -48,7 +49,7 @@ class MklFftBackend(NumpyBackend):
 
     def lines(self, step: Pass, src: np.ndarray, dst: np.ndarray) -> None:
         n = step.lengths[0]
-        if onemkl.may_be_wrong_in_1d(n, src.shape[0] * src.shape[2], step.op == "c2r"):
+        if may_be_wrong_in_1d(n, src.shape[0] * src.shape[2], step.op == "c2r"):
             return super().lines(step, src, dst)
         # mkl_fft returns garbage for an ``out`` that overlaps its input, and its scale cannot be trusted.
         rows = np.array(src.transpose(0, 2, 1), order="C").reshape(-1, src.shape[1])
@@ -133,4 +134,4 @@ def _temporaries(step: Pass) -> int:
         return 0
     n = step.lengths[0]
     slab = min(step.size, max(SLAB, 8 * n) if n <= SLAB else n)
-    return 16 * (2 * slab + n * (11 if onemkl.has_large_factor(n) else 2))
+    return 16 * (2 * slab + n * (11 if has_large_factor(n) else 2))

@@ -8,6 +8,7 @@ from typing import Any
 from fftgc import installing, onemkl
 from fftgc.backend import Backend, Program, Queue, Schedule
 from fftgc.errors import BackendUnavailableError
+from fftgc.onemkl_lengths import has_large_factor
 from fftgc.stack import with_stack
 from fftgc_sycl.layout import SLACK, Layout
 from fftgc_sycl.rules import SyclRules
@@ -92,7 +93,7 @@ class SyclProgram(Program):
         """
         if max(layout.batch, *layout.lengths) > _LONGEST_ESTIMATED:
             return layout.most_on_cpu()
-        if self._cpu and any(map(onemkl.has_large_factor, layout.lengths)):
+        if self._cpu and any(map(has_large_factor, layout.lengths)):
             return layout.most_on_cpu()
         estimate = ctypes.c_int64()
         self._shim.check(self._shim.estimate(layout.native(), estimate))

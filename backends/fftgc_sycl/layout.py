@@ -8,7 +8,7 @@ import ctypes
 import math
 from typing import NamedTuple
 
-from fftgc.onemkl import has_large_factor
+from fftgc.onemkl_lengths import has_large_factor
 
 SLACK = 64 << 10  # covers the part of a descriptor, or of scratch, that no length explains
 _SHORT = 1 << 16  # transforms up to this length may need no tables

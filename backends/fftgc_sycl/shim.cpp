@@ -43,7 +43,7 @@ struct Axis {
 
 struct Stage {
     Int kind, src, dst, scaled, outer, inner, src_length, dst_length;
-    Int transform, backward, real, tile_outer, tile_inner, src_tile, dst_tile, clear_edges;
+    Int transform, backward, real, calls, tile_outer, tile_inner, src_tile, dst_tile, clear_edges;
     Int large_scratch, axis_count;
     const Axis* axes;
 };
@@ -212,8 +212,7 @@ class Runner {
     template <class In, class Out>
     void direct(In* src, Out* dst) {
         const Int src_slab = stage.src_length * stage.inner, dst_slab = stage.dst_length * stage.inner;
-        const Int calls = stage.inner == 1 ? 1 : stage.outer;  // a descriptor has one batch distance
-        for (Int slab = 0; slab < calls; ++slab) compute(src + slab * src_slab, dst + slab * dst_slab);
+        for (Int slab = 0; slab < stage.calls; ++slab) compute(src + slab * src_slab, dst + slab * dst_slab);
         rescale(dst, stage.outer * dst_slab);
     }
 

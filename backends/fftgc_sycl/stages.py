@@ -5,7 +5,7 @@ import itertools
 import math
 
 from fftgc.backend import Pass, Schedule, even_part
-from fftgc.onemkl import may_be_wrong_in_1d
+from fftgc.onemkl_lengths import may_be_inexact, may_be_wrong_in_1d
 from fftgc_sycl.layout import Layout
 
 _DIRECT, _TILED, _MULTIPLY, _COPY = range(4)
@@ -32,6 +32,7 @@ class Stage(ctypes.Structure):
     _fields_ = (
         *_integers("kind src dst scaled outer inner src_length dst_length"),
         *_integers("transform backward real"),  # ``transform`` indexes the program's descriptors
+        *_integers("calls"),  # of a direct stage: one for all slabs, or one for each
         *_integers("tile_outer tile_inner"),  # a tile is whole slabs, or some columns of one slab
         *_integers("src_tile dst_tile"),  # offsets into the work area
         *_integers("clear_edges large_scratch axis_count"),
@@ -88,7 +89,9 @@ class Lowered:
         if step.route == "vendor" and not stage.clear_edges:
             stage.kind = _DIRECT
             inplace = not real and (step.src == step.dst or problem.inplace)
-            batch = step.outer if step.inner == 1 else step.inner
+            # A descriptor has one batch distance, so it takes several slabs only if each is one line.
+            each_slab = step.inner > 1 or (self._cpu and may_be_inexact(step, problem))
+            stage.calls, batch = (step.outer, step.inner) if each_slab else (1, step.outer)
             return Layout(problem.double, real, inplace, batch, step.inner, self._lengths(step, batch))
 
         stage.kind = _TILED

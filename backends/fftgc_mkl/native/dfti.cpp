@@ -100,7 +100,7 @@ void on_fatal_error(int reason) {
 
 // The function of this name creates every descriptor as for several dimensions. Intel's header hides it
 // behind a macro that calls DftiCreateDescriptor_s_1d and the like, whose descriptors give wrong results
-// for some lengths; see may_be_wrong_in_1d in fftgc/onemkl.py.
+// for some lengths; see may_be_wrong_in_1d in fftgc/onemkl_lengths.py.
 void create(void** handle, const Layout& layout) {
     const std::vector<long> lengths(layout.lengths.begin(), layout.lengths.end());
     const long rank = long(lengths.size());
