@@ -54,6 +54,7 @@ nanobind_add_module(_native NOMINSIZE ${keep_symbols}
   ${source}/kernels/real_row.cpp
   ${source}/kernels/sweeper.cpp
   ${source}/kernels/two_step.cpp
+  ${source}/native/chirp.cpp
   ${source}/native/conditions.cpp
   ${source}/native/dfti.cpp
   ${source}/native/elementwise.cpp

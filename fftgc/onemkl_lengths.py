@@ -2,13 +2,37 @@
 
 from fftgc.backend import Pass, Problem
 
+_LARGEST_MATRIX = 149
+_REAL = ("r2c", "c2r", "rfilter")
+
 
 def has_large_factor(n: int) -> bool:
     """Whether a prime above 13 divides ``n``. oneMKL has no kernel for one, and may use a convolution."""
-    for prime in (2, 3, 5, 7, 11, 13):
-        while n % prime == 0:
-            n //= prime
-    return n > 1
+    return _rough_part(n, 13) > 1
+
+
+def matrix_entries(n: int) -> int:
+    """On Intel processors, oneMKL keeps a square matrix for each prime factor of a middling size."""
+    entries = 0
+    for factor in range(2, _LARGEST_MATRIX + 1):
+        while n % factor == 0:
+            n //= factor
+            entries += factor * factor
+    return entries
+
+
+def has_inexact_matrix(step: Pass, problem: Problem) -> bool:
+    """Whether a pass in double precision has a composite length whose largest prime factor is 43 to 149.
+
+    The error of oneMKL's AVX-512 code for such a factor is 7e-15 to 3e-14. That code is for complex lines.
+    A real line reaches it only if it is even, as a complex line of half the length.
+    """
+    lengths = step.lengths
+    if step.op in _REAL:
+        lengths = () if lengths[0] % 2 else (lengths[0] // 2,)
+    return problem.double and any(
+        _rough_part(n, 41) > 1 and _rough_part(n, min(n - 1, _LARGEST_MATRIX)) == 1 for n in lengths
+    )
 
 
 def may_be_wrong_in_1d(n: int, lines: int, c2r: bool) -> bool:
@@ -28,5 +52,12 @@ def may_be_inexact(step: Pass, problem: Problem) -> bool:
     Only a lone line on a one-dimensional descriptor escapes that.
     """
     n = step.lengths[0]
-    real = step.op in ("r2c", "c2r", "rfilter")
-    return real and not problem.double and n >= 1 << 20 and n & (n - 1) == 0
+    return step.op in _REAL and not problem.double and n >= 1 << 20 and n & (n - 1) == 0
+
+
+def _rough_part(n: int, largest: int) -> int:
+    """What is left of ``n`` without its prime factors up to ``largest``."""
+    for factor in range(2, largest + 1):
+        while n % factor == 0:
+            n //= factor
+    return n

@@ -185,6 +185,9 @@ LARGE = {
     "long narrow real columns": partial(Case, (70000, 3), (0,), halved=0),
     "large prime": partial(Case, (100003,), (0,)),
     "product of large primes": partial(Case, (257 * 263,), (0,)),
+    "rows with a middling prime": partial(Case, (300, 618), (1,), double=True, inplace=True),
+    "real rows with a middling prime": partial(Case, (300, 618), (1,), halved=1, double=True),
+    "long row with a middling prime": partial(Case, (103 << 10,), (0,), double=True),
     "long filters": partial(Case, (3, 2**16), (1,), varies=(True, True)),
     "long real filters": partial(Case, (3, 2**16), (1,), halved=1, varies=(False, True), inplace=True),
     "planes": partial(Case, (2, 512, 300), (1, 2)),
@@ -255,7 +258,7 @@ def test_nan_stays_in_its_line(backend, shape, halved):
         assert np.argwhere(np.isnan(y).any(axis=1)).tolist() == [[1, shape[2] - 1]]
 
 
-@pytest.mark.parametrize("n", [2, 9, 64, 262, 1009, 8192, 20014])
+@pytest.mark.parametrize("n", [2, 9, 64, 262, 412, 1009, 8192, 20014])
 def test_c2r_ignores_the_imaginary_parts_that_numpy_ignores(backend, n):
     problem = Problem((20, n), (1,), 1, True)
     y = random(problem.spectrum)

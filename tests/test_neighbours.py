@@ -101,7 +101,9 @@ def test_little_address_space(when, spare):
         resource.setrlimit(resource.RLIMIT_AS, (used + (int(sys.argv[2]) << 20),) * 2)
         for x in arrays:
             try:
-                assert fftgc.fft_(x, threads=2).flat[0] == x.size
+                parts = fftgc.fft_(x, threads=2).reshape(-1).view(float)
+                parts[0] -= x.size
+                assert max(parts.max(), -parts.min()) < 1e-14 * x.size
             except MemoryError:
                 assert int(sys.argv[2]) < 100
     """

@@ -83,3 +83,20 @@ def test_long_real_lines_on_which_it_is_inexact(run_as_on_intel):
         target.check(plan.inv * y, x)
         target.check(target.plan_filter(on_device, target.xp.ones_like(y), axis) * on_device, x)
     """)
+
+
+@pytest.mark.parametrize(("backend", "kernels"), [("mkl", "1"), ("mkl", "avx2"), ("mkl", "0")])
+def test_middling_prime_factors_on_which_it_is_inexact(run_as_on_intel):
+    run_as_on_intel("""
+    lines = [((9, 4 * p), (1,)) for p in (43, 53, 73, 103, 149)] + [((103 * 107,), (0,))]
+    others = [((824,), (0,)), ((103 << 10,), (0,)), ((618, 40), (0,)), ((3, 214, 412), (1, 2))]
+    for shape, axes in lines + others:
+        x = random(shape, np.complex128)
+        plan = target.plan_fft(x, axes, threads=2)
+        target.check(plan * x, np.fft.fftn(x, axes=axes))
+        target.check(plan.inv * x, np.fft.ifftn(x, axes=axes))
+        x = random(shape, np.float64)
+        plan = target.plan_rfft(x, axes, threads=2)
+        target.check(plan.inv * (y := plan * x), x)
+        target.check(target.plan_filter(x, np.ones_like(y), axes) * x, x)
+    """)

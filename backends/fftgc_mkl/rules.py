@@ -5,7 +5,7 @@ route, or more; docs/performance.md has the figures.
 """
 
 from fftgc.backend import Pass, Problem, Route, Rules
-from fftgc.onemkl_lengths import has_large_factor, may_be_inexact
+from fftgc.onemkl_lengths import has_inexact_matrix, has_large_factor, may_be_inexact
 
 VECTOR_BYTES = {"avx2": 32, "avx512": 64}
 # On longer columns oneMKL takes several times the array as scratch.
@@ -25,6 +25,9 @@ class MklRules(Rules):
         self.intel = intel
 
     def allows(self, step: Pass, problem: Problem) -> bool:
+        rows = len(step.lengths) == 1 and step.inner == 1
+        if step.route == "vendor" and not rows and has_inexact_matrix(step, problem):
+            return False  # the executor avoids that fault only on rows
         if len(step.lengths) > 1:
             return step.route == "vendor" and step.op == "c2c" and step.inner == 1
         if step.route == "vendor":
@@ -37,7 +40,12 @@ class MklRules(Rules):
         whole = self.allows(step._replace(route="vendor"), problem)
         # oneMKL has faster code for Intel's processors, which the kernels have not been measured against.
         # There they get only the strided passes, and the lines on which that code has a fault.
-        faulty = _only_kernels_can_thread(step, problem) or may_be_inexact(step, problem)
+        faulty = (
+            _only_kernels_can_thread(step, problem)
+            or may_be_inexact(step, problem)
+            # Below 43 one such factor is harmless, but the errors of several axes add up.
+            or (problem.double and any(map(has_large_factor, step.lengths)))
+        )
         leave_to_intel = self.intel and step.inner == 1 and not faulty
         contend = self.isa is not None and not leave_to_intel
         if len(step.lengths) > 1:

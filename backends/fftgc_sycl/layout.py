@@ -8,7 +8,7 @@ import ctypes
 import math
 from typing import NamedTuple
 
-from fftgc.onemkl_lengths import has_large_factor
+from fftgc.onemkl_lengths import has_large_factor, matrix_entries
 
 SLACK = 64 << 10  # covers the part of a descriptor, or of scratch, that no length explains
 _SHORT = 1 << 16  # transforms up to this length may need no tables
@@ -46,7 +46,7 @@ class Layout(NamedTuple):
 
     def most_on_cpu(self) -> int:
         elements = sum(3 * _padded(n) if has_large_factor(n) else 2 * n for n in self.lengths)
-        return SLACK + elements * self.itemsize
+        return SLACK + (elements + sum(map(matrix_entries, self.lengths))) * self.itemsize
 
     def scratch_on_cpu(self, threads: int) -> int:
         """What one computation takes besides."""

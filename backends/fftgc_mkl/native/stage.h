@@ -21,6 +21,12 @@ constexpr size_t even_part(size_t total, size_t most) {
     return ceil_div(total, ceil_div(total, most ? most : 1));
 }
 
+constexpr size_t power_of_two_from(size_t least) {
+    size_t power = 1;
+    while (power < least) power *= 2;
+    return power;
+}
+
 // What is left of `n` without its prime factors up to `largest`.
 constexpr size_t rough_part(size_t n, size_t largest) {
     for (size_t p = 2; p <= largest; ++p)
@@ -118,6 +124,7 @@ StagePtr make_stage(const Pass& pass, Args... args) {
 }
 
 StagePtr make_vendor(const Pass& pass);                            // oneMKL on the data where it lies
+StagePtr make_chirp(const Pass& pass);                             // rows of doubles, by a convolution
 StagePtr make_tiled(const Pass& pass, const StageMaker& rows);     // through tiles of contiguous rows
 StagePtr make_repeated(const Pass& pass, const StageMaker& slab);  // one slab after another
 StagePtr make_elementwise(const Pass& pass);                       // "multiply" and "copy"

@@ -17,6 +17,24 @@ bool is_safe_to_thread(const Pass& pass) {
     return pass.is_real() || pass.lengths.size() > 1 || rough_part(pass.points(), 2) == 1;
 }
 
+// On Intel processors, oneMKL keeps a square matrix for each prime factor of a middling size.
+constexpr size_t kLargestMatrix = 149;
+
+size_t matrix_entries(size_t n) {
+    size_t entries = 0;
+    for (size_t p = 2; p <= kLargestMatrix; ++p)
+        for (; n % p == 0; n /= p) entries += p * p;
+    return entries;
+}
+
+// See has_inexact_matrix in fftgc/onemkl_lengths.py, with which the rules keep other passes than rows away.
+bool has_inexact_matrix(const Pass& pass) {
+    const bool rows = pass.lengths.size() == 1 && pass.inner == 1;
+    if (!rows || !pass.is_double || (pass.is_real() && pass.points() % 2)) return false;
+    const size_t n = pass.is_real() ? pass.points() / 2 : pass.points();
+    return rough_part(n, 41) > 1 && rough_part(n, std::min(n - 1, kLargestMatrix)) == 1;
+}
+
 // oneMKL has no workspace query, so these are envelopes of measurements.
 Needs vendor_needs(const dfti::Layout& layout) {
     const size_t item = layout.is_double ? 16 : 8;
@@ -24,11 +42,10 @@ Needs vendor_needs(const dfti::Layout& layout) {
     needs.held = 64 * KiB;
     for (size_t axis = 0; axis < layout.lengths.size(); ++axis) {
         const size_t n = layout.lengths[axis], rough = rough_part(n, 13);
-        size_t padded = 1;
-        while (padded < 2 * n - 1) padded *= 2;
+        const size_t padded = power_of_two_from(2 * n - 1);
         const bool strided = layout.stride > 1 || axis + 1 < layout.lengths.size();
         needs.least += std::max(n / 64, rough) * item;
-        needs.held += (rough == 1 ? 2 * n : 3 * padded) * item;
+        needs.held += ((rough == 1 ? 2 * n : 3 * padded) + matrix_entries(n)) * item;
         needs.transient += (rough == 1 ? n : 2 * padded) * item + (strided ? 512 * n : 0);
     }
     needs.least *= dfti::handles_for(layout);
@@ -124,7 +141,8 @@ private:
 }  // namespace
 
 StagePtr make_vendor(const Pass& pass) {
-    return pass.is_filter() ? make_tiled(pass, make_vendor) : make_stage<Vendor>(pass);
+    if (pass.is_filter()) return make_tiled(pass, make_vendor);
+    return has_inexact_matrix(pass) ? make_chirp(pass) : make_stage<Vendor>(pass);
 }
 
 }  // namespace fftgc
