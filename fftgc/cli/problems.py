@@ -228,7 +228,8 @@ def workload(seed: int, sizes: tuple[int, int] = SIZES) -> Workload:
     elements = max(dice.between(*sizes), dice.between(*sizes))
     geometry = _GEOMETRIES.get(kind) or dice.choice([*_GEOMETRIES.values(), _rows, _columns])
     shape, dims = geometry(dice, elements)
-    while math.prod(shape) > 1.5 * sizes[1] and geometry is not _small:  # rounding several sides up can do it
+    # Rounding several sides up can overshoot, and a lone awkward line can fall short.
+    while geometry is not _small and not sizes[0] / 4 <= math.prod(shape) <= 1.5 * sizes[1]:
         shape, dims = geometry(dice, elements)
     real, filters = "real" in kind, "filter" in kind
     if real and dice.random() < 0.2:
