@@ -1,6 +1,7 @@
 """The lengths that oneMKL treats differently, or gets wrong."""
 
 from fftgc.backend import Pass, Problem
+from fftgc.factors import rough_part
 
 _LARGEST_MATRIX = 149
 _REAL = ("r2c", "c2r", "rfilter")
@@ -8,7 +9,7 @@ _REAL = ("r2c", "c2r", "rfilter")
 
 def has_large_factor(n: int) -> bool:
     """Whether a prime above 13 divides ``n``. oneMKL has no kernel for one, and may use a convolution."""
-    return _rough_part(n, 13) > 1
+    return rough_part(n, 13) > 1
 
 
 def matrix_entries(n: int) -> int:
@@ -31,7 +32,7 @@ def has_inexact_matrix(step: Pass, problem: Problem) -> bool:
     if step.op in _REAL:
         lengths = () if lengths[0] % 2 else (lengths[0] // 2,)
     return problem.double and any(
-        _rough_part(n, 41) > 1 and _rough_part(n, min(n - 1, _LARGEST_MATRIX)) == 1 for n in lengths
+        rough_part(n, 41) > 1 and rough_part(n, min(n - 1, _LARGEST_MATRIX)) == 1 for n in lengths
     )
 
 
@@ -53,11 +54,3 @@ def may_be_inexact(step: Pass, problem: Problem) -> bool:
     """
     n = step.lengths[0]
     return step.op in _REAL and not problem.double and n >= 1 << 20 and n & (n - 1) == 0
-
-
-def _rough_part(n: int, largest: int) -> int:
-    """What is left of ``n`` without its prime factors up to ``largest``."""
-    for factor in range(2, largest + 1):
-        while n % factor == 0:
-            n //= factor
-    return n

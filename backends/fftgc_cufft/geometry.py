@@ -4,6 +4,8 @@ import functools
 import math
 from typing import Literal, NamedTuple
 
+from fftgc.factors import rough_part
+
 Mode = Literal["transform", "filter", "rfilter", "chirp"]
 SHARED_BYTES = 96 << 10  # two such blocks fit a multiprocessor; a larger one has it to itself
 REGISTERS = 65536  # of a multiprocessor
@@ -113,7 +115,4 @@ def chirp(n: int, itemsize: int, shared: int) -> Geometry | None:
 
 def is_awkward(n: int) -> bool:
     """Whether cuFFT takes the length as a convolution, which it does for a prime factor above 127."""
-    for factor in range(2, 128):
-        while n % factor == 0:
-            n //= factor
-    return n > 1
+    return rough_part(n, 127) > 1

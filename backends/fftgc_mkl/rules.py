@@ -43,7 +43,7 @@ class MklRules(Rules):
         faulty = (
             _only_kernels_can_thread(step, problem)
             or may_be_inexact(step, problem)
-            # Below 43 one such factor is harmless, but the errors of several axes add up.
+            # Wider than has_inexact_matrix, since the errors of smaller factors add up over several axes.
             or (problem.double and any(map(has_large_factor, step.lengths)))
         )
         leave_to_intel = self.intel and step.inner == 1 and not faulty
