@@ -2,19 +2,20 @@ cmake_minimum_required(VERSION 3.18)
 project(fftgc LANGUAGES NONE)
 
 option(FFTGC_SANITIZE "Build the executor with AddressSanitizer" OFF)
+option(FFTGC_MKL "Add oneMKL's solvers to the executor" ON)
 
 # Where the executor cannot be built the wheel goes without it, and the portable backend serves the host.
 include(CheckLanguage)
 check_language(CXX)
 if(NOT CMAKE_CXX_COMPILER OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux"
    OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  message(WARNING "The mkl backend needs x86-64 Linux and a C++ compiler; building without it")
+  message(WARNING "The native and mkl backends need x86-64 Linux and a C++ compiler; building without them")
   return()
 endif()
 enable_language(CXX)
 find_package(Python 3.11 COMPONENTS Interpreter Development.Module NumPy)
 if(NOT Python_Development.Module_FOUND)
-  message(WARNING "The mkl backend needs Python's headers; building without it")
+  message(WARNING "The native and mkl backends need Python's headers; building without them")
   return()
 endif()
 find_package(nanobind CONFIG REQUIRED)
@@ -22,7 +23,8 @@ find_package(Threads REQUIRED)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
-set(source ${CMAKE_CURRENT_SOURCE_DIR}/backends/fftgc_mkl)
+set(source ${CMAKE_CURRENT_SOURCE_DIR}/backends/fftgc_native)
+set(mkl ${CMAKE_CURRENT_SOURCE_DIR}/backends/fftgc_mkl/solvers)
 
 if(FFTGC_SANITIZE)
   add_compile_options(-fsanitize=address -fno-omit-frame-pointer -g1)
@@ -45,7 +47,7 @@ foreach(isa avx2 avx512)
   endforeach()
 endforeach()
 
-nanobind_add_module(_native NOMINSIZE ${keep_symbols}
+nanobind_add_module(_executor NOMINSIZE ${keep_symbols}
   ${simd_objects}
   ${source}/kernels/bluestein.cpp
   ${source}/kernels/direct.cpp
@@ -54,19 +56,27 @@ nanobind_add_module(_native NOMINSIZE ${keep_symbols}
   ${source}/kernels/real_row.cpp
   ${source}/kernels/sweeper.cpp
   ${source}/kernels/two_step.cpp
-  ${source}/native/chirp.cpp
-  ${source}/native/conditions.cpp
-  ${source}/native/dfti.cpp
-  ${source}/native/elementwise.cpp
-  ${source}/native/module.cpp
-  ${source}/native/openmp.cpp
-  ${source}/native/pool.cpp
-  ${source}/native/process.cpp
-  ${source}/native/program.cpp
-  ${source}/native/repeated.cpp
-  ${source}/native/tiled.cpp
-  ${source}/native/vendor.cpp
+  ${source}/executor/bound_call.cpp
+  ${source}/executor/box.cpp
+  ${source}/executor/conditions.cpp
+  ${source}/executor/elementwise.cpp
+  ${source}/executor/module.cpp
+  ${source}/executor/pool.cpp
+  ${source}/executor/process.cpp
+  ${source}/executor/program.cpp
+  ${source}/executor/repeated.cpp
+  ${source}/executor/routine.cpp
+  ${source}/executor/tiled.cpp
 )
-target_compile_options(_native PRIVATE -Wall -Wextra)
-target_link_libraries(_native PRIVATE Python::NumPy Threads::Threads ${CMAKE_DL_LIBS})
-install(TARGETS _native LIBRARY DESTINATION fftgc_mkl)
+target_compile_options(_executor PRIVATE -Wall -Wextra)
+target_link_libraries(_executor PRIVATE Python::NumPy Threads::Threads)
+
+# These load oneMKL at run time, and only when the mkl backend is used. The build needs none of its files.
+if(FFTGC_MKL)
+  target_sources(_executor PRIVATE
+    ${mkl}/chirp.cpp ${mkl}/dfti.cpp ${mkl}/direct.cpp ${mkl}/module.cpp ${mkl}/openmp.cpp)
+  target_compile_definitions(_executor PRIVATE FFTGC_WITH_VENDOR)
+  target_include_directories(_executor PRIVATE ${source})
+  target_link_libraries(_executor PRIVATE ${CMAKE_DL_LIBS})
+endif()
+install(TARGETS _executor LIBRARY DESTINATION fftgc_native)

@@ -9,14 +9,10 @@ True
 import importlib as _importlib
 import typing as _typing
 
-from fftgc import backend as _backend
 from fftgc import memory
-from fftgc.algebra import adjoint, fftdims, inv, ldiv_, mul_
-from fftgc.errors import BackendError, BackendUnavailableError, FFTError, OutOfMemoryError
-from fftgc.frequencies import fftfreq, fftshift, fftshift_, ifftshift, ifftshift_, next_fast_len, rfftfreq
-from fftgc.plans.plan import Plan
-from fftgc.queues import continue_on, queue_of
-from fftgc.transforms import (
+from fftgc.api.algebra import adjoint, fftdims, inv, ldiv_, mul_
+from fftgc.api.cosine import dct, dst, idct, idst, plan_dct, plan_dst, plan_idct, plan_idst
+from fftgc.api.fourier import (
     bfft,
     bfft_,
     brfft,
@@ -30,13 +26,19 @@ from fftgc.transforms import (
     plan_brfft,
     plan_fft,
     plan_fft_,
-    plan_filter,
     plan_ifft,
     plan_ifft_,
     plan_irfft,
     plan_rfft,
     rfft,
 )
+from fftgc.api.frequencies import fftfreq, fftshift, fftshift_, ifftshift, ifftshift_, next_fast_len, rfftfreq
+from fftgc.api.products import convolve, plan_convolve, plan_filter, plan_multiply
+from fftgc.api.queues import continue_on, queue_of
+from fftgc.api.short_time import plan_stft, stft
+from fftgc.devices.sycl_runtime import expose_cpu_device as _expose_cpu_device
+from fftgc.errors import BackendError, BackendUnavailableError, FFTError, OutOfMemoryError
+from fftgc.plans.plan import Plan
 
 __version__ = "0.1.0"
 __all__ = [
@@ -50,12 +52,17 @@ __all__ = [
     "bfft_",
     "brfft",
     "continue_on",
+    "convolve",
+    "dct",
+    "dst",
     "fft",
     "fft_",
     "fftdims",
     "fftfreq",
     "fftshift",
     "fftshift_",
+    "idct",
+    "idst",
     "ifft",
     "ifft_",
     "ifftshift",
@@ -69,20 +76,28 @@ __all__ = [
     "plan_bfft",
     "plan_bfft_",
     "plan_brfft",
+    "plan_convolve",
+    "plan_dct",
+    "plan_dst",
     "plan_fft",
     "plan_fft_",
     "plan_filter",
+    "plan_idct",
+    "plan_idst",
     "plan_ifft",
     "plan_ifft_",
     "plan_irfft",
+    "plan_multiply",
     "plan_rfft",
+    "plan_stft",
     "queue_of",
     "rfft",
     "rfftfreq",
+    "stft",
 ]
 
 # SYCL lists its devices once, perhaps before fftgc sees an array. This loads no vendor library.
-_backend.load("fftgc_sycl.runtime:expose_cpu_device", "sycl")()
+_expose_cpu_device()
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -9,12 +9,14 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from fftgc.api.documentation import Dims
 from fftgc.arrays import adapt
-from fftgc.backend import find_device, kind_of
 from fftgc.lifetime import sizes
 from fftgc.lifetime.allocator import Allocator, all_allocators, allocator_for
 from fftgc.plans import build
-from fftgc.plans.arguments import Dims
+from fftgc.plans.plan import Plan
+from fftgc.registry import find_device, kind_of
+from fftgc.transform import recipes
 
 __all__ = ["Stats", "drain", "estimate", "limit", "reclaim", "set_cache_limit", "set_limit", "stats"]
 
@@ -52,7 +54,7 @@ def _allocator(device: Any) -> Allocator:
         return allocator_for("cpu" if kind_of(device) == "cpu" else find_device(device).name)
     if not hasattr(device, "dtype") or not hasattr(device, "shape"):
         raise TypeError(f"device must be None, an array or a plan's .device; got {type(device).__name__}")
-    if isinstance(device, build.Plan):
+    if isinstance(device, Plan):
         return _allocator(device.device)
     adapter, x = adapt(device)
     return allocator_for(adapter.device(x))
@@ -61,8 +63,8 @@ def _allocator(device: Any) -> Allocator:
 def stats(device: Any = None) -> Stats:
     """A snapshot of the device's accounts, which prints as a small table.
 
-    >>> s = fftgc.memory.stats()
-    >>> s.commits - s.destroyed == s.handles
+    >>> p = fftgc.plan_fft(np.empty(1000, complex))
+    >>> fftgc.memory.stats().workspace_bytes >= p.workspace_bytes > 0
     True
     """
     allocator = _allocator(device)
@@ -164,4 +166,8 @@ def estimate(x: Any, dims: Dims = None, *, real: bool = False) -> int:
     >>> fftgc.memory.estimate(np.broadcast_to(np.complex64(0), (1_000_003,))) > 8_000_000
     True
     """
-    return build.estimate(x, dims, real)
+    adapter, x = build.planning_array(x)
+    found = build.template(
+        recipes.fourier, (recipes.Variant(real),), adapter, x, dims, (None, None, "estimate"), False
+    )
+    return found.estimate(adapter, x)

@@ -1,8 +1,8 @@
 """``scipy.fft``, computed by fftgc: ``import fftgc.scipy_fft as fft``, or ``scipy.fft.set_backend`` of it.
 
 The signatures, dtypes and exceptions are SciPy's, and so is the default of one worker. The arrays may also be
-CuPy's, dpnp's, torch's or Dask's, and each result is of its input's kind. Long double and the cosine, sine
-and Hankel transforms are left to SciPy, on the host. SciPy is imported only for what is left to it.
+CuPy's, dpnp's, torch's or Dask's, and each result is of its input's kind. Long double and the Hankel
+transforms are left to SciPy, on the host. SciPy is imported only for what is left to it.
 """
 
 from typing import Any as _Any
@@ -11,9 +11,10 @@ from fftgc.interop import compat as _compat
 from fftgc.interop import scipy_backend as _scipy_backend
 from fftgc.interop.compat import Ints as _Ints
 from fftgc.interop.compat import Norm as _Norm
+from fftgc.interop.scipy_cosine import dct, dctn, dst, dstn, idct, idctn, idst, idstn
 from fftgc.numpy_fft import fftshift, ifftshift
 
-_LEFT_TO_SCIPY = ["dct", "dctn", "dst", "dstn", "fht", "idct", "idctn", "idst", "idstn", "ifht"]
+_LEFT_TO_SCIPY = ["fht", "ifht"]
 _SCIPYS_OWN = [
     "fftfreq",
     "fhtoffset",
@@ -29,6 +30,10 @@ _SCIPYS_OWN = [
 ]
 
 __all__ = [
+    "dct",
+    "dctn",
+    "dst",
+    "dstn",
     "fft",
     "fft2",
     "fftn",
@@ -36,6 +41,10 @@ __all__ = [
     "hfft",
     "hfft2",
     "hfftn",
+    "idct",
+    "idctn",
+    "idst",
+    "idstn",
     "ifft",
     "ifft2",
     "ifftn",

@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 
 import fftgc
-from fftgc import arrays, backend
+from fftgc import contract, registry
 from fftgc.arrays.numpy import NumpyAdapter
 from fftgc.lifetime import allocator
 from fftgc_portable.backend import NumpyBackend, PortableProgram
@@ -28,7 +28,7 @@ PATIENCE = 60  # seconds
 _numbers = itertools.count()
 
 
-class Stream(backend.Queue):
+class Stream(contract.Queue):
     """Handles are committed to it, as to a SYCL queue. Set ``capture`` to record a graph."""
 
     def __init__(self, device):
@@ -40,7 +40,7 @@ class Array(np.ndarray):
         self.stream = getattr(parent, "stream", None)
 
 
-class Device(backend.Device):
+class Device(contract.Device):
     idle_seconds = None
     keeps_freed = False
 
@@ -129,39 +129,45 @@ class Device(backend.Device):
 
 
 class Program(PortableProgram):
-    def __init__(self, schedule, queue, vendor):
-        super().__init__(schedule, queue, vendor)
-        self.device = backend.find_device(queue.device)
+    def __init__(self, schedules, queue, vendor):
+        super().__init__(schedules, queue, vendor)
+        self.device = registry.find_device(queue.device)
         self.device.enter("estimate")
-        self.length = math.prod(schedule.problem.shape[axis] for axis in schedule.problem.dims)
+        self.length = math.prod(core.lengths[0] for core in self.schedules[0].cores())
         self.held = int(self.length * UNIT * self.device.bound)
         self.least = min(self.held, self.length * UNIT) // 2
-        self.work = tuple(nbytes + self.length * self.device.work for nbytes in self.work)
-        self.transient = (0, 0)
         self.taken = self.destroys = 0
         self.ready = False
         self.running = []
         self.stalls = self.device.stalls
 
+    def needs(self, schedule):
+        """Only what the test asks for. The portable backend's own scratch is not the fake device's."""
+        return schedule.work_bytes + self.length * self.device.work, 0
+
     def commit(self):
+        super().commit()
         self.device.programs.append(self)
         self.taken = self.length * UNIT  # a commit that fails may have acquired something
         self.device.enter("commit")
         self.held, self.ready = self.taken, True
 
-    def execute(self, src, dst, backward, scale, response, work, queue):
-        device = self.device
-        try:
-            self.running.append(None)
-            device.demand(self.ready, "ran a handle that is not committed")
-            device.demand(queue.scope is self.queue.scope, "ran a handle on another queue")
-            device.demand((0 if work is None else work.nbytes) == self.work[backward], "wrong work area")
-            device.enter("execute")
-            used = self.schedule.work_bytes(backward)
-            work = np.asarray(work)[:used] if used else None
-            super().execute(np.asarray(src), np.asarray(dst), backward, scale, response, work, queue)
-        finally:
-            self.running.pop()
+    def bind(self, schedule):
+        device, run, scratch = self.device, super().bind(schedule), super().needs(schedule)[0]
+
+        def execute(src, dst, scale, operands, work, queue):
+            try:
+                self.running.append(None)
+                device.demand(self.ready, "ran a handle that is not committed")
+                device.demand(queue.scope is self.queue.scope, "ran a handle on another queue")
+                device.demand(bool(work) == bool(self.needs(schedule)[0]), "wrong work area")
+                device.enter("execute")
+                area = np.empty(scratch, np.uint8)
+                run(src, dst, scale, operands, area.ctypes.data, queue)
+            finally:
+                self.running.pop()
+
+        return execute
 
     def quiet(self):
         self.device.enter("quiet")
@@ -179,8 +185,8 @@ class Program(PortableProgram):
 class Backend(NumpyBackend):
     name = "fake"
 
-    def program(self, schedule, queue):
-        return Program(schedule, queue, self)
+    def program(self, schedules, queue):
+        return Program(schedules, queue, self)
 
 
 class Adapter(NumpyAdapter):
@@ -196,25 +202,23 @@ class Adapter(NumpyAdapter):
     def queue(self, x):
         return x.stream
 
-    def match(self, expected, x, out):
-        def fits(array, shape, dtype):
-            return (array.shape, array.dtype, self.device(array)) == (shape, dtype, expected.device)
+    def ready(self, x, device):
+        return x.stream if x.stream.device == device and not x.stream.capture else None
 
-        if out is not None and not (out is x and fits(x, expected.output_shape, expected.output_dtype)):
-            return None
-        return x.stream if fits(x, expected.shape, expected.dtype) and x.flags.c_contiguous else None
+    def claim(self, x, out):
+        return out.stream.device == x.stream.device and out.flags.writeable
 
     def empty(self, shape, dtype, queue, like=None):
-        backend.find_device(queue.device).enter("allocate")
+        registry.find_device(queue.device).enter("allocate")
         array = np.empty(shape, dtype).view(Array)
         array.stream = queue
         return array
 
-    def result(self, expected, queue, like):
-        return self.empty(expected.output_shape, expected.output_dtype, queue)
+    def result(self, shape, dtype, queue, like):
+        return self.empty(shape, dtype, queue)
 
     def from_host(self, x, queue):
-        return backend.find_device(queue.device).put(x, queue)
+        return registry.find_device(queue.device).put(x, queue)
 
 
 @contextlib.contextmanager
@@ -226,12 +230,12 @@ def fake_device(reaped=False, **settings):
         return [each for each in tended() if reaped or each.store.device != name]
 
     with (
-        mock.patch.dict(backend.BACKENDS, fake=("fake", "fake:Backend")),
-        mock.patch.dict(backend.DEVICES, fake="fake:Device"),
-        mock.patch.dict(arrays._ADAPTERS, fake=("fake", "fake:Adapter")),
+        mock.patch.dict(registry.BACKENDS, fake=("fake", "fake:Backend")),
+        mock.patch.dict(registry.DEVICES, fake="fake:Device"),
+        mock.patch.dict(registry.ADAPTERS, fake=("fake", "fake:Adapter")),
         mock.patch.object(allocator.reaper, "_tended", others),
     ):
-        device = backend.find_device(name)
+        device = registry.find_device(name)
         vars(device).update(settings)
         try:
             yield device

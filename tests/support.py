@@ -13,9 +13,9 @@ import pytest
 from hypothesis import strategies as st
 
 import fftgc
-from fftgc.backend import find_backend
+from fftgc.registry import find_backend
 
-BACKENDS = ["mkl", "portable", "mkl_fft", "sycl", "cufft"]
+BACKENDS = ["mkl", "native", "portable", "mkl_fft", "sycl", "cufft"]
 VENDORS = ["mkl", "sycl", "cufft"]
 LENGTHS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 30, 32, 49, 64, 100, 127, 256]
 TESTS = Path(__file__).parent

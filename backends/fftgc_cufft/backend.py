@@ -1,20 +1,22 @@
 """Finds cuFFT and the GPUs."""
 
+from collections.abc import Iterable
+
 from cuda.bindings import driver
 from nvmath.bindings import cufft
 
 from fftgc import installing
-from fftgc.backend import Backend, Pass, Problem, Program, Queue, Schedule, kernel_switch
+from fftgc.contract import Backend, Program, Queue, Schedule
 from fftgc.errors import BackendUnavailableError
+from fftgc.settings import kernel_switch
 from fftgc_cufft import compiler
 from fftgc_cufft.launches import call
 from fftgc_cufft.program import CufftProgram
-from fftgc_cufft.rules import CufftRules
+from fftgc_cufft.rules import cufft_rules
 
 
 class CufftBackend(Backend):
     name = "cufft"
-    rules: CufftRules
 
     def __init__(self) -> None:
         try:
@@ -25,8 +27,8 @@ class CufftBackend(Backend):
             ) from error
         limit = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
         devices = [call("cuDeviceGet", index) for index in range(call("cuDeviceGetCount"))]
-        shared = min((call("cuDeviceGetAttribute", limit, device) for device in devices), default=0)
-        self.rules = CufftRules(kernel_switch() != "0", shared)
+        self._shared = min((call("cuDeviceGetAttribute", limit, device) for device in devices), default=0)
+        self.rules = cufft_rules(kernel_switch() != "0", self._shared)
         try:
             self.version = cufft.get_version()
             compiler.architectures()  # even the plain route scales with a kernel of ours
@@ -43,8 +45,5 @@ class CufftBackend(Backend):
             devices[f"cuda:{index}"] = f"{name}, {call('cuDeviceTotalMem', device) / 2**30:.0f} GiB"
         return f"cuFFT {self.version // 1000}.{self.version % 1000 // 100}.{self.version % 100}", devices
 
-    def algorithm(self, step: Pass, problem: Problem) -> str:
-        return self.rules.algorithm(step, problem)
-
-    def program(self, schedule: Schedule, queue: Queue) -> Program:
-        return CufftProgram(schedule, queue, self.rules)
+    def program(self, schedules: Iterable[Schedule], queue: Queue) -> Program:
+        return CufftProgram(schedules, queue, self._shared)

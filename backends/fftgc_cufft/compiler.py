@@ -3,16 +3,14 @@
 import contextlib
 import functools
 import hashlib
-import os
-import tempfile
 from importlib import resources
 from typing import Any
 
 from cuda.bindings import nvrtc
 
-from fftgc.backend import cache_folder
 from fftgc.errors import BackendError, BackendUnavailableError
-from fftgc.stack import with_stack
+from fftgc.settings import cache_folder, keep
+from fftgc.toolkit.stack import with_stack
 
 Macros = tuple[tuple[str, object], ...]
 
@@ -68,11 +66,7 @@ def compiled(files: tuple[str, ...], macros: Macros, architecture: int) -> bytes
         if stored[:32] == hashlib.sha256(stored[32:]).digest():
             return stored[32:]
     code = with_stack(_compile, text, options, product)
-    with contextlib.suppress(OSError):  # without a cache folder, each process compiles for itself
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(hashlib.sha256(code).digest() + code)
-        os.replace(file.name, path)
+    keep(path, hashlib.sha256(code).digest() + code)
     return code
 
 

@@ -11,9 +11,10 @@ from fftgc.errors import BackendError
 from fftgc_cufft import compiler
 from fftgc_cufft.geometry import Geometry
 
-BLOCK, EACH, TILE, MAX_AXES = 256, 4, 32, 40  # as in sweeps.cu
+BLOCK, EACH, TILE = 256, 4, 32  # as in sweeps.cu and box.cu
 MAX_TRANSFORM_KERNELS = 256  # loaded code is never unloaded, since a captured graph may still run it
 _SWEEPS = ("complex.cuh", "sweeps.cu")
+_BOXES = ("complex.cuh", "box.cu")
 _TRANSFORM = ("complex.cuh", "butterfly.cuh", "fft.cu")
 _pack_common = struct.Struct("QQQd").pack
 _libraries: dict[tuple[Any, ...], tuple[Any, bytes]] = {}
@@ -69,6 +70,20 @@ def _function(files: tuple[str, ...], macros: compiler.Macros, name: str) -> Any
     return call("cuKernelGetFunction", call("cuLibraryGetKernel", _libraries[key][0], name.encode()))
 
 
+def box_function(itemsize: int, name: str) -> Any:
+    return _function(_BOXES, precision(itemsize), name)
+
+
+def start(function: Any, blocks: int, threads: int, shared: int, stream: int, arguments: bytes) -> None:
+    """Launch a kernel whose one parameter is the structure ``arguments``."""
+    pointer = ctypes.c_char_p(arguments)
+    (status,) = driver.cuLaunchKernel(
+        function, blocks, 1, 1, threads, 1, 1, shared, stream, ctypes.addressof(pointer), 0
+    )
+    if status:
+        raise failure("cuLaunchKernel", status)
+
+
 class Launch:
     """A kernel with its grid and all its arguments but the four that change from call to call."""
 
@@ -79,13 +94,14 @@ class Launch:
         self.fixed = struct.pack(f"{len(fixed)}q", *fixed)
 
     def __call__(self, src: int, dst: int, scale: float, response: int, scratch: int, stream: int) -> None:
-        arguments = ctypes.c_char_p(_pack_common(src, dst, response, scale) + self.fixed)
-        address = ctypes.addressof(arguments)
-        (status,) = driver.cuLaunchKernel(
-            self.function, self.blocks, 1, 1, self.threads, 1, 1, self.shared, stream, address, 0
+        start(
+            self.function,
+            self.blocks,
+            self.threads,
+            self.shared,
+            stream,
+            _pack_common(src, dst, response, scale) + self.fixed,
         )
-        if status:
-            raise failure("cuLaunchKernel", status)
 
 
 def _sweep(itemsize: int, name: str, blocks: int, fixed: Sequence[int]) -> Launch:
@@ -98,20 +114,6 @@ def _blocks(count: int, each: int = BLOCK * EACH) -> int:
 
 def scale(itemsize: int, reals: int) -> Launch:
     return _sweep(itemsize, "scale", _blocks(reals // 2), [reals])
-
-
-def multiply(itemsize: int, lengths: Sequence[int], strides: Sequence[int]) -> Launch:
-    merged: list[list[int]] = []
-    count = 1
-    for n, stride in zip(reversed(lengths), reversed(strides), strict=True):
-        if merged and stride == merged[-1][0] * merged[-1][1]:
-            merged[-1][0] *= n
-        else:
-            merged.append([n, stride])
-        count *= n
-    padded = merged + [[1, 0]] * (MAX_AXES - len(merged))
-    fixed = [count, len(merged), *(axis[0] for axis in padded), *(axis[1] for axis in padded)]
-    return _sweep(itemsize, "multiply", _blocks(count), fixed)
 
 
 def hermitian(itemsize: int, outer: int, lengths: tuple[int, ...], inner: int) -> Launch:

@@ -1,20 +1,24 @@
-"""A schedule's cuFFT plans and kernels, committed in one context."""
+"""The cuFFT plans, kernels and tables of some schedules, committed in one context."""
 
+import functools
 import threading
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cuda.bindings import driver
 
-from fftgc.backend import Program, Schedule
-from fftgc.stack import with_stack
+from fftgc.contract import INPUT, OUTPUT, Core, Execute, Schedule
+from fftgc.toolkit.boxes import Box
+from fftgc.toolkit.stack import with_stack
+from fftgc.toolkit.stepwise import Launch, StepwiseProgram
+from fftgc.transform.maps import Table
 from fftgc_cufft import sentinel
-from fftgc_cufft.chirp import Chirp, ChirpTable
-from fftgc_cufft.rules import CufftRules
-from fftgc_cufft.stages import Recipe, Stage, aligned
+from fftgc_cufft.boxes import box_launch
+from fftgc_cufft.stages import Recipe
+from fftgc_cufft.tables import DeviceTable
 from fftgc_cufft.vendor import VendorPlan
 
 KERNEL_BYTES = 1 << 16  # the code of a transform kernel, which has no tables
-_BUFFERS = {"src": 0, "dst": 1, "work": 2}
 _measuring = threading.RLock()  # free memory is the whole device's, so commits take turns
 
 
@@ -22,48 +26,40 @@ def _free_bytes() -> int:
     return int(driver.cuMemGetInfo()[1] or 0)
 
 
-class CufftProgram(Program):
-    """The work area holds the spectrum between passes, then a pass's own scratch, then cuFFT's."""
+class CufftProgram(StepwiseProgram):
+    """The scratch of a core is that of its stage, and then cuFFT's work area."""
 
-    def __init__(self, schedule: Schedule, queue: Any, rules: CufftRules) -> None:
-        super().__init__(schedule, queue)
-        self._recipes = [[Recipe(step, schedule.problem, rules) for step in steps] for steps in schedule[1:]]
-        everything = self._recipes[0] + self._recipes[1]
-        self._plans: dict[Any, Any] = {
-            shape: ChirpTable(shape, queue.stream) if isinstance(shape, Chirp) else VendorPlan(shape)
-            for recipe in everything
-            for shape in recipe.shapes
+    def __init__(self, schedules: Iterable[Schedule], queue: Any, shared_bytes: int) -> None:
+        self._recipe = functools.cache(functools.partial(Recipe, shared_bytes=shared_bytes))
+        super().__init__(schedules, queue)
+        self._resources: dict[Any, Any] = {
+            part: DeviceTable(part, queue.stream) if isinstance(part, Table) else VendorPlan(part)  # type: ignore[arg-type]
+            for part in [*self.parts, *self.tables]
         }
-        self.stalls = bool(self._plans)
-        self._scratch_at = aligned(schedule.work_bytes(False)), aligned(schedule.work_bytes(True))
-        self._stages: list[list[tuple[Stage, int, int, bool]]] = []
-        # The plan, in a direction that is one cuFFT call and nothing else.
-        self._only = [
-            self._plans[r[0].shapes[0]] if len(r) == 1 and r[0].one_call else None for r in self._recipes
-        ]
-        code = 1024 + KERNEL_BYTES * sum(step.route == "kernel" for step in schedule.forward)
-        bounds = [shape.table_bounds() for shape in self._plans]
-        self.least = code + sum(least for least, _ in bounds)
-        self.held = code + sum(most for _, most in bounds)
-        self._size_work()
+        self.stalls = bool(self._resources)
+        kernels = max(
+            sum(bool(self._recipe(core).geometries) for core in each.cores()) for each in self.schedules
+        )
+        bounds = [resource.bounds() for resource in self._resources.values()]
+        self.least = 1024 + KERNEL_BYTES * kernels + sum(least for least, _ in bounds)
+        self.held = 1024 + KERNEL_BYTES * kernels + sum(most for _, most in bounds)
 
-    def _size_work(self) -> None:
-        def need(recipe: Recipe) -> int:
-            return recipe.scratch + max((self._plans[shape].work for shape in recipe.shapes), default=0)
+    def parts_of(self, core: Core) -> list[Any]:
+        return self._recipe(core).parts
 
-        forward, backward = (max(map(need, recipes), default=0) for recipes in self._recipes)
-        self.work = self._scratch_at[0] + forward, self._scratch_at[1] + backward
+    def core_needs(self, core: Core) -> tuple[int, int]:
+        recipe = self._recipe(core)
+        return recipe.scratch + max((self._resources[part].work for part in recipe.parts), default=0), 0
 
-    def estimate(self) -> int:
-        return with_stack(self._estimate)
+    def estimate(self, schedule: Schedule) -> int:
+        return with_stack(self._estimate, schedule)
 
-    def _estimate(self) -> int:
+    def _estimate(self, schedule: Schedule) -> int:
         try:
             with self.queue.current():
-                for plan in self._plans.values():
-                    plan.commit(sizing_only=True)
-            self._size_work()
-            return super().estimate()
+                for resource in self._resources.values():
+                    resource.commit(sizing_only=True)
+            return super().estimate(schedule)
         finally:
             self.destroy()
 
@@ -75,36 +71,75 @@ class CufftProgram(Program):
             with _measuring:
                 sentinel.prepare(self.queue.scope)
                 before = _free_bytes()
-                for plan in self._plans.values():
-                    plan.commit()
+                for resource in self._resources.values():
+                    resource.commit()
                 # The driver takes memory in 2 MiB pages, and other threads allocate too.
                 self.held = min(max(before - _free_bytes(), self.least), self.held)
-            self._size_work()
-            self._stages = [[self._stage(recipe) for recipe in recipes] for recipes in self._recipes]
+            for schedule in self.schedules:
+                self.bind(schedule)  # compiles the kernels now, while a refusal can still lead to a fallback
 
-    def _stage(self, recipe: Recipe) -> tuple[Stage, int, int, bool]:
-        stage, step = recipe.build(*(self._plans[shape] for shape in recipe.shapes)), recipe.step
-        return stage, _BUFFERS[step.src], _BUFFERS[step.dst], step.scaled
+    def table_address(self, table: Table) -> int:
+        return int(self._resources[table].address)
 
-    def execute(
-        self, src: Any, dst: Any, backward: bool, scale: float, response: Any, work: Any, queue: Any
-    ) -> None:
-        if scale == 1 and (only := self._only[backward]):
-            return only.execute(src, dst, 1 if backward else -1, work, queue.stream)
-        buffers = src, dst, work
-        scratch = work + self._scratch_at[backward] if work else 0
-        for stage, source, target, scaled in self._stages[backward]:
-            stage(
-                buffers[source],
-                buffers[target],
-                scale if scaled else 1.0,
-                response or 0,
-                scratch,
-                queue.stream,
-            )
+    def core_launch(self, core: Core) -> Launch:
+        recipe = self._recipe(core)
+        stage = recipe.build(*(self._resources[part] for part in recipe.parts))
+
+        def launch(at: Sequence[int], scale: float, scratch: int, queue: Any) -> None:
+            stage(at[1], at[0], scale, at[-1], scratch, queue.stream)
+
+        return launch
+
+    def box_launch(self, box: Box) -> Launch:
+        return box_launch(box)
+
+    def bind(self, schedule: Schedule) -> Execute:
+        return with_stack(self._bind, schedule)
+
+    def _bind(self, schedule: Schedule) -> Execute:
+        dense = all(
+            each.core and each.load and not (each.load.tile or each.store.tile or each.counts)
+            for each in schedule.passes
+        )
+        with self.queue.current():
+            return self._bind_dense(schedule) if dense else super().bind(schedule)
+
+    def _bind_dense(self, schedule: Schedule) -> Execute:
+        """For passes that are nothing but cores.
+
+        A small transform takes no longer than the Python around it.
+        """
+        stages: list[tuple[Any, ...]] = []
+        for load, core, store, response, *_ in schedule.passes:
+            assert load and core
+            recipe = self._recipe(core)
+            stage = recipe.build(*(self._resources[part] for part in recipe.parts))
+            places = [
+                number for view in (load.view, store.view, response or store.view) for number in view[:2]
+            ]
+            stages.append((stage, *places, core.scaled))
+        scratch_at, direction = schedule.work_bytes, recipe.direction
+        alone = len(stages) == 1 and recipe.one_call and stages[0][1:5] == (INPUT, 0, OUTPUT, 0)
+        only = self._resources[recipe.parts[0]].execute if alone else None
+
+        def execute(src: int, dst: int, scale: Any, operands: tuple[int, ...], work: int, queue: Any) -> None:
+            if only and scale == 1:
+                return only(src, dst, direction, work, queue.stream)
+            bases: Any = src, dst, work, 0, *operands
+            for stage, a, a_at, b, b_at, c, c_at, scaled in stages:
+                stage(
+                    bases[a] + a_at,
+                    bases[b] + b_at,
+                    scale if scaled else 1.0,
+                    bases[c] + c_at,
+                    work + scratch_at,
+                    queue.stream,
+                )
+
+        return execute
 
     def quiet(self) -> bool:
-        if not self._plans or not self.queue.alive():
+        if not self._resources or not self.queue.alive():
             return True
         if not self.queue.idle():
             return False
@@ -113,15 +148,15 @@ class CufftProgram(Program):
         return True
 
     def destroy(self) -> None:
-        if not self._plans or not self.queue.alive():
+        if not self._resources or not self.queue.alive():
             return
         with self.queue.current():
-            self._destroy(list(self._plans.values()))
+            self._destroy(list(self._resources.values()))
 
-    def _destroy(self, plans: list[VendorPlan | ChirpTable]) -> None:
+    def _destroy(self, resources: list[VendorPlan | DeviceTable]) -> None:
         """One failure does not spare the rest."""
-        if plans:
+        if resources:
             try:
-                plans[0].destroy()
+                resources[0].destroy()
             finally:
-                self._destroy(plans[1:])
+                self._destroy(resources[1:])

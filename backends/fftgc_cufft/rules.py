@@ -1,11 +1,11 @@
-"""What cuFFT and our kernels can do, and which is expected to be fastest. Pure."""
+"""What cuFFT and our kernels can do, and what each is expected to cost. Pure."""
 
 import math
 
-from fftgc.backend import Pass, Problem, Route, Rules
+from fftgc.contract import Core, Rules, Solver
 from fftgc_cufft import geometry
 
-MAX_LOOP = 8  # strided calls for one pass, unless each of them is large
+MAX_LOOP = 8  # strided calls for one core, unless each of them is large
 LARGE_CALL = 2 << 20  # bytes: enough work to hide a launch
 WORTH_COMPILING = 1 << 20  # elements. Filters of a power of two are few, and are compiled at any size.
 ONE_PASS = 4096  # cuFFT takes several passes over longer lines
@@ -13,95 +13,124 @@ LONG_ROW = 30000  # on shorter rows, cuFFT and a sweep are faster than two passe
 WIDE = 16  # columns that fill a tile of the transpose
 SHORT_ROW = 32  # shorter rows have too few threads each to read whole sectors
 MAX_LINES = 1 << 31
+_TRANSFORMS = ("c2c", "r2c", "c2r")
+_POOR = 12.0  # the trips of a solver that can run a core, but loses on its kind or takes too long to compile
 
 
-class CufftRules(Rules):
-    rank = 3
-    fragile_c2r = True
+def _is_binary(core: Core) -> bool:
+    return all(n & (n - 1) == 0 for n in core.lengths)
 
-    def __init__(self, kernels: bool = True, shared_bytes: int = geometry.SHARED_BYTES) -> None:
-        self.kernels = kernels
-        self.shared_bytes = shared_bytes  # the most shared memory that a block can have
 
-    def geometries(self, step: Pass, itemsize: int) -> tuple[geometry.Geometry, ...]:
-        """One for each launch of the transform kernel that the pass takes; none if the kernel cannot."""
-        n, columns = step.lengths[0], step.inner > 1
-        shared = self.shared_bytes if columns else min(self.shared_bytes, geometry.SHARED_BYTES)
-        if len(step.lengths) > 1 or step.size // 2 >= MAX_LINES or step.op in ("r2c", "c2r"):
-            return ()
-        if step.op == "c2c":
-            single = geometry.one_pass(n, itemsize, columns, "transform", shared)
-            narrow = step.inner * itemsize < 2 * geometry.SECTOR
-            if single is None and (pair := geometry.two_passes(n, itemsize, self.shared_bytes, narrow)):
-                return pair
-            if single is None and not columns:
-                single = geometry.chirp(n, itemsize, self.shared_bytes)
-        elif n * step.response[1] >= 1 << 31 or (not columns and step.response[1] != 1):
-            return ()
-        elif step.op == "filter":
-            single = geometry.one_pass(n, itemsize, columns, "filter", shared)
-        else:
-            single = (
-                None if columns or n % 2 else geometry.one_pass(n // 2, itemsize, False, "rfilter", shared)
-            )
-        return (single,) if single else ()
+def _is_slow_in_cufft(core: Core) -> bool:
+    """cuFFT has no call for a middle axis, and is slow on long strided lines."""
+    return core.inner > 1 and (core.outer > 1 or (max(core.lengths) > ONE_PASS and core.inner >= WIDE))
 
-    def algorithm(self, step: Pass, problem: Problem) -> str:
-        """See ``Backend.algorithm``."""
-        first, *second = self.geometries(step, problem.itemsize)
-        return "two sweeps" if second else "chirp" if first.mode == "chirp" else "one sweep"
 
-    def allows(self, step: Pass, problem: Problem) -> bool:
-        if step.route == "kernel":
-            return self.kernels and bool(self.geometries(step, problem.itemsize))
-        if step.op not in ("c2c", "r2c", "c2r"):
-            return False
-        if step.route == "tiled":
-            return len(step.lengths) == 1 and step.inner > 1
-        if step.op != "c2c":  # real data must start on a complex boundary, which a loop could not keep
-            return (
-                step.route == "vendor"
-                and step.inner == 1
-                and (len(step.lengths) == 1 or step.lengths[-1] > 1)
-            )
-        call_bytes = math.prod(step.lengths) * step.inner * problem.itemsize
-        return step.inner == 1 or step.outer <= MAX_LOOP or call_bytes >= LARGE_CALL
+class Direct(Solver):
+    name = "direct vendor call"
+    scales_freely = False
 
-    def choose(self, step: Pass, problem: Problem) -> Route | None:
-        def allows(route: Route) -> bool:
-            return self.allows(step._replace(route=route), problem)
+    def __init__(self, has_kernels: bool) -> None:
+        self._has_kernels = has_kernels
 
-        reused, large = problem.effort != "once", step.size >= WORTH_COMPILING
-        binary = all(n & (n - 1) == 0 for n in step.lengths)
-        if step.op in ("filter", "rfilter"):
-            coalesced = step.inner > 1 or step.lengths[0] >= SHORT_ROW
-            return "kernel" if reused and (large or binary) and coalesced and allows("kernel") else None
-        n, compiles = max(step.lengths), reused and large
-        # cuFFT has no call for a middle axis, and is slow on long strided lines.
-        if step.inner > 1 and (step.outer > 1 or (n > ONE_PASS and step.inner >= WIDE)):
-            if len(step.lengths) > 1:
-                return None
-            return "kernel" if compiles and allows("kernel") else "tiled"
-        if compiles and allows("kernel") and self._kernel_wins(step, problem.itemsize, binary):
-            return "kernel"
-        if compiles and binary and self._splits_for_scale(step, problem):
+    def trips(self, core: Core, workload: int) -> float | None:
+        rank = len(core.lengths)
+        if core.op == "hermitian":
+            return 0.1 if core.in_place else 1.0
+        if core.op == "c2c":
+            large_calls = math.prod(core.lengths) * core.inner * core.itemsize >= LARGE_CALL
+            able = core.inner == 1 or core.outer <= MAX_LOOP or large_calls
+        else:  # real data must start on a complex boundary, which a loop could not keep
+            able = core.op in _TRANSFORMS and core.inner == 1 and (rank == 1 or core.lengths[-1] > 1)
+        if not able:
             return None
-        return "vendor" if allows("vendor") else "tiled" if allows("tiled") else None
+        if _is_slow_in_cufft(core):
+            return 4.0 * rank
+        # Taken one length at a time, the inverse can have a kernel apply its scale, which saves a sweep.
+        kernel_scales = (
+            self._has_kernels
+            and workload >= WORTH_COMPILING
+            and _is_binary(core)
+            and max(core.lengths) <= ONE_PASS
+        )
+        return (
+            rank + 1.0
+            if rank > 1 and core.scaled and core.backward and kernel_scales
+            else 1.0 + 0.8 * (rank - 1)
+        )
 
-    def _splits_for_scale(self, step: Pass, problem: Problem) -> bool:
-        """Whether an inverse over several lengths is faster one by one, so that a kernel can scale it."""
-        inverse = step.backward and problem.halved is None and problem.varies is None
-        return self.kernels and inverse and len(step.lengths) > 1 and max(step.lengths) <= ONE_PASS
 
-    def _kernel_wins(self, step: Pass, itemsize: int, binary: bool) -> bool:
-        """On contiguous rows, or on the columns of one matrix."""
-        n, geometries = step.lengths[0], self.geometries(step, itemsize)
-        # Mostly cuFFT is as fast, and all that can be saved is the sweep that scales the inverse.
-        saves_sweep = step.scaled and step.backward
-        if step.inner > 1:
-            return (n > ONE_PASS // 4 and not binary) or saves_sweep
-        if geometries[0].mode == "chirp":
-            return geometry.is_awkward(n)
-        if len(geometries) == 2:
-            return saves_sweep and n > LONG_ROW
-        return saves_sweep and (binary or n >= SHORT_ROW)
+class Transposed(Solver):
+    name = "vendor call on transposed tiles"
+
+    def trips(self, core: Core, workload: int) -> float | None:
+        return 3.0 if core.op in _TRANSFORMS and len(core.lengths) == 1 and core.inner > 1 else None
+
+
+class Kernel(Solver):
+    is_kernel = True
+
+    def __init__(self, algorithm: str, shared_bytes: int) -> None:
+        self.name, self._algorithm = f"fftgc kernel, {algorithm}", algorithm
+        self._shared_bytes = shared_bytes
+
+    def trips(self, core: Core, workload: int) -> float | None:
+        found = geometries(core, self._shared_bytes)
+        if not found or self._algorithm != (
+            "two sweeps" if found[1:] else "chirp" if found[0].mode == "chirp" else "one sweep"
+        ):
+            return None
+        large = workload >= WORTH_COMPILING
+        if core.op == "c2c":
+            return 0.95 if large and (_is_slow_in_cufft(core) or _beats_cufft(core, found)) else _POOR
+        coalesced = core.inner > 1 or core.lengths[0] >= SHORT_ROW
+        return 1.0 if workload and (large or _is_binary(core)) and coalesced else _POOR
+
+
+def _beats_cufft(core: Core, found: tuple[geometry.Geometry, ...]) -> bool:
+    """On contiguous rows, or on the columns of one matrix."""
+    n, binary = core.lengths[0], _is_binary(core)
+    # Mostly cuFFT is as fast, and all that can be saved is the sweep that scales the inverse.
+    saves_sweep = core.scaled and core.backward
+    if core.inner > 1:
+        return (n > ONE_PASS // 4 and not binary) or saves_sweep
+    if found[0].mode == "chirp":
+        return geometry.is_awkward(n)
+    if len(found) == 2:
+        return saves_sweep and n > LONG_ROW
+    return saves_sweep and (binary or n >= SHORT_ROW)
+
+
+def geometries(core: Core, shared_bytes: int) -> tuple[geometry.Geometry, ...]:
+    """One for each launch of the transform kernel that the core takes; none if the kernel cannot."""
+    n, columns, itemsize = core.lengths[0], core.inner > 1, core.itemsize
+    shared = shared_bytes if columns else min(shared_bytes, geometry.SHARED_BYTES)
+    if len(core.lengths) > 1 or core.size // 2 >= MAX_LINES or core.op in ("r2c", "c2r", "hermitian"):
+        return ()
+    if core.op == "c2c":
+        single = geometry.one_pass(n, itemsize, columns, "transform", shared)
+        narrow = core.inner * itemsize < 2 * geometry.SECTOR
+        if single is None and (pair := geometry.two_passes(n, itemsize, shared_bytes, narrow)):
+            return pair
+        if single is None and not columns:
+            single = geometry.chirp(n, itemsize, shared_bytes)
+    elif n * core.response[1] >= 1 << 31 or (not columns and core.response[1] != 1):
+        return ()
+    elif core.op == "filter":
+        single = geometry.one_pass(n, itemsize, columns, "filter", shared)
+    else:
+        single = None if columns or n % 2 else geometry.one_pass(n // 2, itemsize, False, "rfilter", shared)
+    return (single,) if single else ()
+
+
+def cufft_rules(kernels: bool = True, shared_bytes: int = geometry.SHARED_BYTES) -> Rules:
+    """``shared_bytes`` is the most shared memory that a block can have."""
+    ours = [Kernel(algorithm, shared_bytes) for algorithm in ("one sweep", "two sweeps", "chirp") if kernels]
+    return Rules(
+        (Direct(kernels), Transposed(), *ours),
+        rank=3,
+        tile_bytes=32 << 20,
+        launch_bytes=8 << 20,
+        pairs_reals=True,
+        fragile_c2r=True,
+    )

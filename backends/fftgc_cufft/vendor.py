@@ -26,7 +26,7 @@ _SMALL_TABLES = 1 << 16
 _execute = cufft.xt_exec
 
 
-class Shape(NamedTuple):
+class Dft(NamedTuple):
     op: str
     itemsize: int
     lengths: tuple[int, ...]
@@ -57,8 +57,8 @@ def _call(name: str, *args: Any) -> Any:
 
 
 class VendorPlan:
-    def __init__(self, shape: Shape) -> None:
-        self.shape = shape
+    def __init__(self, dft: Dft) -> None:
+        self.dft = dft
         self.work = 0
         self._ids: list[int] = []
         self._lock = threading.RLock()
@@ -66,8 +66,11 @@ class VendorPlan:
         self._area: int | None = None
         self._running: tuple[int, int] | None = None
 
+    def bounds(self) -> tuple[int, int]:
+        return self.dft.table_bounds()
+
     def commit(self, sizing_only: bool = False) -> None:
-        op, itemsize, lengths, batch, stride = self.shape
+        op, itemsize, lengths, batch, stride = self.dft
         # Stored by C code, so that no Ctrl-C can come between creating the plan and knowing of it.
         try:
             self._ids.extend(map(operator.call, [cufft.create]))

@@ -1,1 +1,1 @@
-"""The host backend: oneMKL's DFTI and SIMD kernels under a compiled executor."""
+"""oneMKL's solvers, for the executor of the native backend."""

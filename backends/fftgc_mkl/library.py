@@ -1,6 +1,5 @@
-"""Finds and loads the compiled executor and oneMKL."""
+"""Finds and loads oneMKL."""
 
-import importlib
 import importlib.metadata
 import re
 import sys
@@ -8,26 +7,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fftgc import onemkl
 from fftgc.errors import BackendUnavailableError
+from fftgc.toolkit import onemkl
 
 OLDEST = (2025, 3)
 _RUNTIME = "libmkl_rt.so"
 _INSTALL = f'install it with: pip install "mkl>={OLDEST[0]}.{OLDEST[1]}"'
 
 
-def load() -> tuple[Any, str]:
-    """The compiled module with oneMKL loaded into it, and oneMKL's version.
+def load(native: Any) -> str:
+    """Load oneMKL into the executor's submodule for it, and return oneMKL's version.
 
     Only one oneMKL is ever tried, since even a failed attempt can leave parts of it in the process.
     """
-    try:
-        native = importlib.import_module("fftgc_mkl._native")
-    except ImportError as error:
-        raise BackendUnavailableError(
-            f"the compiled executor is missing ({error}); on x86-64 Linux, install a C++17 compiler and "
-            "reinstall fftgc"
-        ) from error
     path = onemkl.loaded_runtime()
     if path is None:
         path = next((path for path in _installed() if path.exists()), None)
@@ -44,7 +36,7 @@ def load() -> tuple[Any, str]:
             f"this process uses oneMKL {version[1]}, from {path}; upgrade that to {OLDEST[0]}.{OLDEST[1]} "
             "or later"
         )
-    return native, version[1] if version else native.version()
+    return str(version[1] if version else native.version())
 
 
 def _installed() -> Iterator[Path]:

@@ -1,11 +1,13 @@
 """What the portable backends can do: one length at a time, in any place."""
 
-from fftgc.backend import Pass, Problem, Route, Rules
+from fftgc.contract import Core, Rules, Solver
 
 
-class PortableRules(Rules):
-    def allows(self, step: Pass, problem: Problem) -> bool:
-        return step.route == "vendor" and step.op in ("c2c", "r2c", "c2r") and len(step.lengths) == 1
+class Library(Solver):
+    name = "direct vendor call"
 
-    def choose(self, step: Pass, problem: Problem) -> Route | None:
-        return "vendor" if self.allows(step._replace(route="vendor"), problem) else None
+    def trips(self, core: Core, workload: int) -> float | None:
+        return 4.0 if core.op in ("c2c", "r2c", "c2r") else None
+
+
+RULES = Rules((Library(),), rank=1, tile_bytes=1 << 20, launch_bytes=64 << 10)

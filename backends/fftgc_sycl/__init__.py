@@ -1,1 +1,1 @@
-"""Backend."""
+"""oneMKL's DFT on the SYCL queues of dpnp arrays."""

@@ -13,9 +13,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from fftgc.backend import cache_folder
+from fftgc.devices.sycl_runtime import find_installed
 from fftgc.errors import BackendUnavailableError
-from fftgc_sycl.runtime import find_installed
+from fftgc.settings import cache_folder
 
 SOURCE = Path(__file__).with_name("shim.cpp")
 # No run path is recorded: dpnp has loaded these libraries already, so one build serves every environment.

@@ -8,21 +8,21 @@ import ctypes
 import math
 from typing import NamedTuple
 
-from fftgc.onemkl_lengths import has_large_factor, matrix_entries
+from fftgc.toolkit.onemkl_lengths import has_large_factor, matrix_entries
 
 SLACK = 64 << 10  # covers the part of a descriptor, or of scratch, that no length explains
 _SHORT = 1 << 16  # transforms up to this length may need no tables
 _GATHERED_COLUMNS = 24  # along a strided axis, each thread copies this many columns at a time
 
 
-class NativeLayout(ctypes.Structure):
+class NativeDft(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_int64) for name in ("double", "real", "inplace", "batch", "stride", "rank")),
         ("lengths", ctypes.c_int64 * 3),
     )
 
 
-class Layout(NamedTuple):
+class Dft(NamedTuple):
     """A batch is of consecutive arrays if ``stride`` is 1, and else of ``stride`` interleaved ones."""
 
     double: bool
@@ -32,8 +32,8 @@ class Layout(NamedTuple):
     stride: int
     lengths: tuple[int, ...]
 
-    def native(self) -> NativeLayout:
-        return NativeLayout(*self[:-1], len(self.lengths), self.lengths)
+    def native(self) -> NativeDft:
+        return NativeDft(*self[:-1], len(self.lengths), self.lengths)
 
     @property
     def itemsize(self) -> int:

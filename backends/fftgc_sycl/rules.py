@@ -1,36 +1,42 @@
 """What oneMKL's SYCL DFT can do, and what it does best."""
 
-from fftgc.backend import Pass, Problem, Route, Rules
+from fftgc.contract import Core, Rules, Solver
 
 _SMALL_SLAB = 1 << 13  # elements that take less time to transform than their submission does
 _FEW_SLABS = 3  # a tile takes this many submissions too
 # Along a strided axis each thread takes scratch for two dozen columns, so longer ones go through a tile.
 _LONGEST_COLUMN_BYTES = 256 << 10
 _LONGEST_COLUMN = (1 << 22) - 1  # DFTI may refuse a longer strided axis
+_TRANSFORMS = ("c2c", "r2c", "c2r")
 
 
-class SyclRules(Rules):
-    rank = 3
+class Direct(Solver):
+    name = "direct vendor call"
+    scales_freely = False
 
-    def allows(self, step: Pass, problem: Problem) -> bool:
-        if step.op not in ("c2c", "r2c", "c2r"):
-            return False
-        if step.route == "tiled":
-            return len(step.lengths) == 1 and step.inner > 1
-        if step.route != "vendor" or _column(step) > _LONGEST_COLUMN:
-            return False
+    def trips(self, core: Core, workload: int) -> float | None:
+        rank = len(core.lengths)
+        column = max(
+            core.lengths if core.inner > 1 else core.lengths[:-1], default=0
+        )  # the longest strided one
         # Only "c2r" over one length gives NumPy's answer for a spectrum that is not Hermitian, and
         # keeping "r2c" the same lets one descriptor serve both.
-        return len(step.lengths) == 1 or (step.op == "c2c" and step.inner == 1)
+        if (
+            core.op not in _TRANSFORMS
+            or column > _LONGEST_COLUMN
+            or (rank > 1 and (core.op != "c2c" or core.inner > 1))
+        ):
+            return None
+        # A descriptor has one batch distance, so on a middle axis there is a submission for each slab.
+        many_slabs = core.inner > 1 and core.outer > _FEW_SLABS and core.size < core.outer * _SMALL_SLAB
+        return rank * (4.0 if many_slabs or column * core.itemsize > _LONGEST_COLUMN_BYTES else 1.0)
 
-    def choose(self, step: Pass, problem: Problem) -> Route | None:
-        # A descriptor has one batch distance, so on a middle axis "vendor" is a submission for each slab.
-        many_slabs = step.inner > 1 and step.outer > _FEW_SLABS and step.size < step.outer * _SMALL_SLAB
-        long_columns = _column(step) * problem.itemsize > _LONGEST_COLUMN_BYTES
-        route: Route = "tiled" if many_slabs or long_columns else "vendor"
-        return route if self.allows(step._replace(route=route), problem) else None
+
+class Transposed(Solver):
+    name = "vendor call on transposed tiles"
+
+    def trips(self, core: Core, workload: int) -> float | None:
+        return 3.0 if core.op in _TRANSFORMS and len(core.lengths) == 1 and core.inner > 1 else None
 
 
-def _column(step: Pass) -> int:
-    """The longest transformed axis that is not contiguous, or 0."""
-    return max(step.lengths if step.inner > 1 else step.lengths[:-1], default=0)
+RULES = Rules((Direct(), Transposed()), rank=3, tile_bytes=8 << 20, launch_bytes=1 << 20, pairs_reals=True)

@@ -30,22 +30,15 @@ using Param = dft::config_param;
 
 // These mirror the definitions in shim.py, layout.py and stages.py, which describe the fields.
 enum Status { OK, OUT_OF_MEMORY, INVALID_ARGUMENT, UNIMPLEMENTED, FAILED };
-enum Kind { DIRECT, TILED, MULTIPLY, COPY };
-enum Buffer { SRC, DST, WORK, RESPONSE };
 
-struct Layout {
+struct Dft {
     Int double_precision, real, inplace, batch, stride, rank, lengths[3];
 };
 
-struct Axis {
-    Int length, stride, response_stride;
-};
-
 struct Stage {
-    Int kind, src, dst, scaled, outer, inner, src_length, dst_length;
-    Int transform, backward, real, calls, tile_outer, tile_inner, src_tile, dst_tile, clear_edges;
-    Int large_scratch, axis_count;
-    const Axis* axes;
+    Int tiled, outer, inner, src_length, dst_length;
+    Int transform, backward, real, calls, tile_outer, tile_inner, src_tile, dst_tile, clear_edges,
+        large_scratch;
 };
 
 thread_local const char* last_call = "";
@@ -54,6 +47,7 @@ thread_local char last_message[512];
 // ---- Descriptors
 
 struct Transform {
+    bool double_precision;
     virtual ~Transform() = default;
     virtual void commit(sycl::queue& queue) = 0;
     virtual Int query(Param what) const = 0;
@@ -69,7 +63,7 @@ class Descriptor final : public Transform {
     dft::descriptor<precision, domain> native;
     bool inplace;
 
-    void set_side(const Layout& layout, Int last_length, Param strides_name, Param distance_name) {
+    void set_side(const Dft& layout, Int last_length, Param strides_name, Param distance_name) {
         std::vector<Int> strides(layout.rank + 1, 0);  // the first entry is an offset
         Int span = layout.stride;
         for (Int axis = layout.rank; axis > 0; --axis) {
@@ -81,8 +75,9 @@ class Descriptor final : public Transform {
     }
 
 public:
-    explicit Descriptor(const Layout& layout)
+    explicit Descriptor(const Dft& layout)
         : native(std::vector<Int>(layout.lengths, layout.lengths + layout.rank)), inplace(layout.inplace) {
+        double_precision = sizeof(Real) == 8;
         last_call = "dft::descriptor::set_value";
         const Int last = layout.lengths[layout.rank - 1];
         native.set_value(Param::PLACEMENT,
@@ -120,25 +115,23 @@ public:
 };
 
 template <class Real>
-std::unique_ptr<Transform> describe_as(const Layout& layout) {
+std::unique_ptr<Transform> describe_as(const Dft& layout) {
     if (layout.real) return std::make_unique<Descriptor<Real, dft::domain::REAL>>(layout);
     return std::make_unique<Descriptor<Real, dft::domain::COMPLEX>>(layout);
 }
 
-std::unique_ptr<Transform> describe(const Layout& layout) {
+std::unique_ptr<Transform> describe(const Dft& layout) {
     last_call = "dft::descriptor";
     return layout.double_precision ? describe_as<double>(layout) : describe_as<float>(layout);
 }
 
 struct Program {
     sycl::queue queue;  // first, so that it outlives the descriptors
-    bool double_precision;
     std::vector<std::unique_ptr<Transform>> transforms;
     Int host_bytes = 0;
     std::mutex running;  // two threads that compute on one descriptor hang
 
-    Program(const sycl::queue& queue, bool double_precision)
-        : queue(queue), double_precision(double_precision) {}
+    explicit Program(const sycl::queue& queue) : queue(queue) {}
 };
 
 // ---- Stages
@@ -164,7 +157,7 @@ class Runner {
 
     Program& program;
     const Stage& stage;
-    void* const* buffers;
+    void *source, *target, *scratch;
     Real scale;
 
     void compute(void* src, void* dst) {
@@ -219,7 +212,7 @@ class Runner {
     // A last, partial tile is transformed whole, with rows left from the one before: one descriptor serves.
     template <class In, class Out>
     void tiled(In* src, Out* dst) {
-        auto* work = static_cast<char*>(buffers[WORK]);
+        auto* work = static_cast<char*>(scratch);
         auto* src_tile = reinterpret_cast<In*>(work + stage.src_tile);
         auto* dst_tile = reinterpret_cast<Out*>(work + stage.dst_tile);
         for (Int slab = 0; slab < stage.outer; slab += stage.tile_outer) {
@@ -239,47 +232,21 @@ class Runner {
 
     template <class In, class Out>
     void transform() {
-        auto* src = static_cast<In*>(buffers[stage.src]);
-        auto* dst = static_cast<Out*>(buffers[stage.dst]);
-        stage.kind == TILED ? tiled(src, dst) : direct(src, dst);
-    }
-
-    // One call covers the last three axes. The response varies along at most one of the last two.
-    void multiply(const Axis* axis, const Complex* src, const Complex* response, Complex* dst) {
-        if (stage.axes + stage.axis_count - axis > 3) {
-            for (Int i = 0; i < axis->length; ++i) {
-                multiply(axis + 1, src + i * axis->stride, response + i * axis->response_stride,
-                         dst + i * axis->stride);
-            }
-            return;
-        }
-        last_call = "blas::dgmm_batch";
-        const Axis &batch = axis[0], &rows = axis[1], &row = axis[2];
-        const auto side = row.response_stride ? mkl::side::left : mkl::side::right;
-        mkl::blas::dgmm_batch(program.queue, side, row.length, rows.length, src, rows.stride, batch.stride,
-                              response, 1, batch.response_stride, dst, rows.stride, batch.stride,
-                              batch.length)
-            .wait_and_throw();
-    }
-
-    void sweep() {
-        auto* src = static_cast<Complex*>(buffers[stage.src]);
-        auto* dst = static_cast<Complex*>(buffers[stage.dst]);
-        if (stage.kind == MULTIPLY) {
-            multiply(stage.axes, src, static_cast<Complex*>(buffers[RESPONSE]), dst);
-        } else if (src != dst) {
-            last_call = "sycl::queue::memcpy";
-            program.queue.memcpy(dst, src, stage.dst_length * sizeof(Complex)).wait_and_throw();
-        }
-        rescale(dst, stage.dst_length);
+        auto* src = static_cast<In*>(source);
+        auto* dst = static_cast<Out*>(target);
+        stage.tiled ? tiled(src, dst) : direct(src, dst);
     }
 
 public:
-    Runner(Program& program, const Stage& stage, void* const* buffers, double scale)
-        : program(program), stage(stage), buffers(buffers), scale(stage.scaled ? Real(scale) : Real(1)) {}
+    Runner(Program& program, const Stage& stage, void* source, void* target, void* scratch, double scale)
+        : program(program),
+          stage(stage),
+          source(source),
+          target(target),
+          scratch(scratch),
+          scale(Real(scale)) {}
 
     void run() {
-        if (stage.kind == MULTIPLY || stage.kind == COPY) return sweep();
         if (!stage.real) return transform<Complex, Complex>();
         stage.backward ? transform<Complex, Real>() : transform<Real, Complex>();
     }
@@ -358,19 +325,19 @@ const char* fftgc_last_call() { return last_call; }
 const char* fftgc_last_message() { return last_message; }
 void fftgc_version(char* text, int size) { MKL_Get_Version_String(text, size); }
 
-int fftgc_estimate(const Layout* layout, Int* bytes) {
+int fftgc_estimate(const Dft* layout, Int* bytes) {
     return guarded([&] { *bytes = describe(*layout)->query(Param::WORKSPACE_ESTIMATE_BYTES); });
 }
 
 // The program is stored through `slot` before this returns, so that Ctrl-C in the caller cannot lose it.
-int fftgc_create(Program** slot, const sycl::queue* queue, int double_precision) {
+int fftgc_create(Program** slot, const sycl::queue* queue) {
     return guarded([&] {
         last_call = "sycl::queue";
-        if (!*slot) *slot = new Program(*queue, double_precision);
+        if (!*slot) *slot = new Program(*queue);
     });
 }
 
-int fftgc_commit(Program* program, const Layout* layout, Int* bytes) {
+int fftgc_commit(Program* program, const Dft* layout, Int* bytes) {
     return guarded([&] {
         auto transform = describe(*layout);
         if (program->queue.get_device().is_cpu()) {  // where WORKSPACE_BYTES throws "unimplemented"
@@ -384,17 +351,15 @@ int fftgc_commit(Program* program, const Layout* layout, Int* bytes) {
     });
 }
 
-int fftgc_run(Program* program, const Stage* stages, Int count, void* src, void* dst, void* work,
-              void* response, double scale) {
+int fftgc_run(Program* program, const Stage* stage, void* src, void* dst, void* scratch, double scale) {
     return guarded([&] {
         last_call = "fftgc_run";
         if (!program) throw std::logic_error("the program is not committed");
-        void* const buffers[] = {src, dst, work, response};
         const std::lock_guard<std::mutex> lock(program->running);
-        for (const Stage* stage = stages; stage < stages + count; ++stage) {
-            program->double_precision ? Runner<double>(*program, *stage, buffers, scale).run()
-                                      : Runner<float>(*program, *stage, buffers, scale).run();
-        }
+        if (program->transforms.at(stage->transform)->double_precision)
+            Runner<double>(*program, *stage, src, dst, scratch, scale).run();
+        else
+            Runner<float>(*program, *stage, src, dst, scratch, scale).run();
     });
 }
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from fftgc.errors import BackendError, BackendUnavailableError
 from fftgc_sycl.build import built_shim
-from fftgc_sycl.layout import NativeLayout
+from fftgc_sycl.layout import NativeDft
 from fftgc_sycl.stages import Stage
 
 _OUT_OF_MEMORY = 1  # the other statuses are 2: invalid argument, 3: unimplemented, 4: anything else
@@ -35,10 +35,10 @@ class Shim:
             function.restype, function.argtypes = result, arguments
             return function
 
-        self.estimate = declare("estimate", POINTER(NativeLayout), POINTER(c_int64))
-        self.create = declare("create", POINTER(c_void_p), c_void_p, c_int)
-        self.commit = declare("commit", c_void_p, POINTER(NativeLayout), POINTER(c_int64))
-        self.run = declare("run", c_void_p, POINTER(Stage), c_int64, *[c_void_p] * 4, c_double)
+        self.estimate = declare("estimate", POINTER(NativeDft), POINTER(c_int64))
+        self.create = declare("create", POINTER(c_void_p), c_void_p)
+        self.commit = declare("commit", c_void_p, POINTER(NativeDft), POINTER(c_int64))
+        self.run = declare("run", c_void_p, POINTER(Stage), *[c_void_p] * 3, c_double)
         self.destroy = declare("destroy", POINTER(c_void_p))
         self.free_buffers = declare("free_buffers")
         self._last_call = declare("last_call", result=c_char_p)

@@ -24,7 +24,7 @@ import psutil
 import fftgc
 from benchmarks.memory.libraries import LIBRARIES, OURS, Fftgc, Library
 from benchmarks.memory.scenarios import LIMIT, SCENARIOS, MiB, Scenario, Step, awkward, lengths
-from fftgc.backend import find_device
+from fftgc.registry import find_device
 
 CAP = 2048 * MiB  # a library that has grown by this much is stopped
 _process = psutil.Process()

@@ -8,7 +8,7 @@ from benchmarks.speed.vendors import bare
 from fftgc.cli.bench import forms
 from fftgc.cli.bench.cases import Work
 from fftgc.cli.bench.forms import ONE_SHOT, PLAN, PRODUCT, Form, Lineup, Peer
-from fftgc.transforms import Effort
+from fftgc.api.documentation import Effort
 
 ONE_THREAD = "one thread"
 

@@ -8,7 +8,7 @@ import numpy as np
 
 import fftgc
 from fftgc.arrays import adapt
-from fftgc.backend import Schedule
+from fftgc.contract import Schedule
 from fftgc.cli.bench.cases import Work
 from fftgc.cli.bench.forms import Form, Job
 from fftgc.planner import schedule as planner

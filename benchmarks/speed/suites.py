@@ -7,7 +7,7 @@ from benchmarks.speed import goals
 from benchmarks.speed.goals import Goal, extra_microseconds, slowdown, speedup
 from benchmarks.speed.lineups import LINEUPS, ONE_THREAD
 from benchmarks.speed.vendors import BARE
-from fftgc.arrays.host import default_threads
+from fftgc.devices.host import default_threads
 from fftgc.cli.bench.cases import Case, Task, case
 from fftgc.cli.bench.forms import ONE_SHOT, PLAN, PRODUCT, column
 from fftgc.cli.bench.host_peers import NEW_ARRAY

@@ -4,23 +4,15 @@ import functools
 from typing import Any
 
 from fftgc.arrays.adapter import Adapter
-from fftgc.backend import load
+from fftgc.registry import ADAPTERS, load
 
-# By the package that defines the array's class: the kind of device that it needs, and its adapter.
-_ADAPTERS = {
-    "numpy": ("cpu", "fftgc.arrays.numpy:NumpyAdapter"),
-    "cupy": ("cuda", "fftgc.arrays.cupy:CupyAdapter"),
-    "dpnp": ("sycl", "fftgc.arrays.dpnp:DpnpAdapter"),
-    "torch": ("cpu", "fftgc.arrays.torch:TorchAdapter"),
-    "dask": ("cpu", "fftgc.interop.dask:DaskAdapter"),
-}
 # The exact classes that an adapter takes as they are. Looked up on every call.
 native: dict[type, Adapter] = {}
 
 
 @functools.cache
 def adapter_of(package: str) -> Adapter:
-    kind, path = _ADAPTERS[package]
+    kind, path = ADAPTERS[package]
     adapter: Adapter = load(path, kind)()
     return adapter
 
@@ -28,7 +20,7 @@ def adapter_of(package: str) -> Adapter:
 def library_of(x: Any) -> str | None:
     """The package that defines the class of ``x`` or one of its bases, if fftgc has an adapter for it."""
     packages = (cls.__module__.partition(".")[0] for cls in type(x).__mro__)
-    return next((package for package in packages if package in _ADAPTERS), None)
+    return next((package for package in packages if package in ADAPTERS), None)
 
 
 def adapt(x: Any) -> tuple[Adapter, Any]:

@@ -3,39 +3,27 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from fftgc.backend import Queue
+from fftgc.contract import Queue
+from fftgc.layout import Layout, Shape
 
 Array = Any
-Shape = tuple[int, ...]
-
-
-class Expected(Protocol):
-    """The arrays that a plan was made for."""
-
-    shape: Shape
-    dtype: np.dtype
-    output_shape: Shape
-    output_dtype: np.dtype
-    complex_dtype: np.dtype
-    input_bytes: int
-    output_bytes: int
-    device: str
 
 
 class Adapter(ABC):
     """One array library. Its arrays must also have ``shape`` and basic slicing that gives views."""
 
     large = 1 << 17  # allocations of this many bytes are counted, and may start a collection
-    slab = 1 << 23  # an array in an unusual layout is staged about this many bytes at a time
+    slab = 1 << 23  # a batch whose passes would need more scratch is taken in slabs of about this size
     lazy = False  # its arrays are recipes, so planning for one commits nothing
-    # Gives what a backend takes in place of a dense array. None if that is the array itself.
-    view: Callable[[Array], Any] | None = None
-    # ``intercept(plan, x, out)`` takes over a whole call, to record it or to defer it.
+    # ``intercept(operator, x, out)`` takes over a whole call, to record it or to defer it.
     intercept: Callable[[Any, Array, Array], Array] | None = None
+    # ``claim(x, out)`` says whether a bound call on ``x`` may write to ``out``, and tells the library that it
+    # does.
+    claim: Callable[[Array, Array], bool] | None = None
 
     def coerce(self, x: Any) -> Array:
         """``x`` as an array of this library that the other methods take, sharing its memory if it has any."""
@@ -56,19 +44,42 @@ class Adapter(ABC):
         """Where work on ``x`` runs now."""
 
     @abstractmethod
-    def match(self, expected: Expected, x: Array, out: Array | None) -> Queue | None:
-        """The queue, if the call can go straight to a backend; None for anything unusual.
+    def locate(self, x: Array) -> tuple[Hashable, int]:
+        """For a bound call, at the least cost: something that stands for the layout, and the address.
 
-        That takes the expected shapes, dtypes and device, C order, alignment, a context that is current
-        already, and an ``out`` that is None, or is writable and either ``x`` or apart from it.
+        The first is None if the array needs a closer look.
         """
 
     @abstractmethod
-    def layout(self, x: Array) -> tuple[int, Shape]:
-        """The address of the first element, and the strides in bytes."""
+    def ready(self, x: Array, device: str) -> Queue | None:
+        """``queue``, if it is on that device and can take a launch now: its context is current, and not
+        capturing.
+        """
+
+    @abstractmethod
+    def address(self, x: Array) -> int:
+        """Of the first element."""
+
+    def strides(self, x: Array) -> Shape:
+        """In bytes."""
+        return tuple(x.strides)
+
+    def is_c_ordered(self, x: Array) -> bool:
+        return bool(x.flags.c_contiguous)
+
+    def stored_dtype(self, x: Array) -> np.dtype:
+        return self.dtype(x)
+
+    def layout(self, x: Array, address: int) -> Layout:
+        dtype = self.stored_dtype(x)
+        return Layout.of(tuple(x.shape), self.strides(x), dtype, not address % self.alignment(dtype))
+
+    def readable(self, x: Array) -> Array:
+        """``x``, or a copy if its memory does not hold its values as they are."""
+        return x
 
     def alignment(self, dtype: np.dtype) -> int:
-        """What the address of an array must be a multiple of."""
+        """What the address of an array must be a multiple of, for a transform to work on it where it lies."""
         return dtype.itemsize * (1 if dtype.kind == "c" else 2)
 
     def writable(self, x: Array) -> bool:
@@ -78,11 +89,15 @@ class Adapter(ABC):
         """The library's own object for ``queue``."""
         return self.queue(x).native
 
-    def check_together(self, x: Array, out: Array) -> None:  # noqa: B027
-        """Refuse an ``out`` on the device of ``x`` that the queue of ``x`` cannot write."""
+    def check_together(self, x: Array, other: Array, name: str) -> None:  # noqa: B027
+        """Refuse an array on the device of ``x`` that the queue of ``x`` cannot reach."""
 
     def check_constant(self, x: Array, name: str) -> None:  # noqa: B027
         """Refuse an array whose values cannot be copied, and warn if a copy would lose its derivative."""
+
+    def detached(self, x: Array) -> Array:
+        """``x`` as a constant, which no derivative follows."""
+        return x
 
     def has_derivative(self, x: Array) -> bool:
         """Whether automatic differentiation is following ``x``."""
@@ -103,9 +118,9 @@ class Adapter(ABC):
         """``empty`` for an array that the user never sees. A captured graph reuses it at each replay."""
         return self.empty(shape, dtype, queue, like)
 
-    def result(self, expected: Expected, queue: Queue, like: Array) -> Array:
+    def result(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array) -> Array:
         """``empty`` for a small result, where every step counts."""
-        return self.empty(expected.output_shape, expected.output_dtype, queue, like)
+        return self.empty(shape, dtype, queue, like)
 
     def owner(self, x: Array) -> object | None:
         """A weakly referable object that lives as long as the memory of a new ``x``.
@@ -120,9 +135,6 @@ class Adapter(ABC):
     def copy(self, dst: Array, src: Array) -> None:
         """Copy between arrays of any layout that do not overlap, converting the dtype."""
         dst[...] = src
-
-    def scale(self, x: Array, factor: complex) -> None:
-        x *= factor
 
     def roll(self, x: Array, shifts: Shape, axes: Shape) -> Array:
         roll = sys.modules[type(x).__module__.partition(".")[0]].roll

@@ -1,17 +1,17 @@
 """CuPy arrays, on the caller's current stream."""
 
 import math
-import operator
 from collections.abc import Hashable
 from typing import Any
 
 import cupy
 import numpy as np
 
-from fftgc.arrays import cuda
-from fftgc.arrays.adapter import Adapter, Array, Expected, Shape
-from fftgc.arrays.handover import handovers
-from fftgc.backend import Queue
+from fftgc.arrays.adapter import Adapter, Array
+from fftgc.contract import Queue
+from fftgc.devices import cuda
+from fftgc.devices.handover import handovers
+from fftgc.layout import Shape
 
 _STREAMS = cupy.cuda.Stream, getattr(cupy.cuda, "ExternalStream", cupy.cuda.Stream)
 _current_stream = cupy.cuda.get_current_stream
@@ -20,7 +20,9 @@ _current_stream = cupy.cuda.get_current_stream
 class CupyAdapter(Adapter):
     large = 1 << 22  # the pool counts every array, so this only spaces out the checks
     slab = 1 << 28
-    view = operator.attrgetter("data.ptr")
+
+    def __init__(self) -> None:
+        self._find_ready = cuda.ReadyQueues().find
 
     def coerce(self, x: Any) -> Array:
         if not isinstance(x, cupy.ndarray):
@@ -42,32 +44,16 @@ class CupyAdapter(Adapter):
         stream = _current_stream(index)
         return cuda.CudaQueue(cuda.current_context(index) or cuda.primary_context(index), stream, stream.ptr)
 
-    def match(self, expected: Expected, x: Array, out: Array | None) -> Queue | None:
+    def locate(self, x: Array) -> tuple[Hashable, int]:
         data = x.data
-        start, index, alignment = data.ptr, data.device_id, expected.complex_dtype.itemsize
-        if x.shape != expected.shape or x.dtype != expected.dtype or not x._c_contiguous or start % alignment:
-            return None
-        if out is not None:
-            if type(out) is not cupy.ndarray or out.shape != expected.output_shape:
-                return None
-            target = out.data
-            apart = target.ptr - start
-            if (
-                out.dtype != expected.output_dtype
-                or not out._c_contiguous
-                or target.device_id != index
-                or apart % alignment
-                or (-expected.output_bytes < apart < expected.input_bytes and out is not x)
-            ):
-                return None
-        context = cuda.current_context(index)
-        if context is None or context.device != expected.device:
-            return None
-        stream = _current_stream(index)
-        return cuda.CudaQueue(context, stream, stream.ptr)
+        return (x.shape, x.dtype, x._c_contiguous or x.strides, data.device_id), data.ptr
 
-    def layout(self, x: Array) -> tuple[int, Shape]:
-        return x.data.ptr, x.strides
+    def ready(self, x: Array, device: str) -> Queue | None:
+        stream = _current_stream(x.data.device_id)
+        return self._find_ready(stream.ptr, device, stream)
+
+    def address(self, x: Array) -> int:
+        return int(x.data.ptr)
 
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
         return cupy.ndarray(shape, dtype)
@@ -83,8 +69,8 @@ class CupyAdapter(Adapter):
             raise MemoryError(f"could not allocate scratch for a graph: {error}") from error
         return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
 
-    def result(self, expected: Expected, queue: Queue, like: Array) -> Array:
-        return cupy.ndarray(expected.output_shape, expected.output_dtype)
+    def result(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array) -> Array:
+        return cupy.ndarray(shape, dtype)
 
     def to_host(self, x: Array) -> np.ndarray:
         queue = self.queue(x)

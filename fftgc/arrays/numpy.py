@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fftgc.arrays.adapter import Adapter, Expected, Shape
-from fftgc.arrays.host import HOST_QUEUE
-from fftgc.backend import Queue
+from fftgc.arrays.adapter import Adapter
+from fftgc.contract import Queue
+from fftgc.devices.host import HOST_QUEUE
+from fftgc.layout import Layout, Shape
 
 _DLPACK_HOST = (1, 3, 11)  # plain memory, and memory pinned by CUDA and by ROCm
 _BYTE = np.dtype(np.uint8)
-_may_share_memory = np.may_share_memory
 
 
 class NumpyAdapter(Adapter):
@@ -38,28 +38,20 @@ class NumpyAdapter(Adapter):
     def queue(self, x: np.ndarray) -> Queue:
         return HOST_QUEUE
 
-    def match(self, expected: Expected, x: np.ndarray, out: np.ndarray | None) -> Queue | None:
-        flags = x.flags
-        if not (
-            x.shape == expected.shape
-            and x.dtype is expected.dtype
-            and flags.c_contiguous
-            and flags.aligned
-            and expected.device == "cpu"
-        ):
-            return None
-        if out is None or (
-            type(out) is np.ndarray
-            and out.shape == expected.output_shape
-            and out.dtype is expected.output_dtype
-            and out.flags.carray
-            and (out is x or not _may_share_memory(x, out))
-        ):
-            return HOST_QUEUE
-        return None
+    def locate(self, x: np.ndarray) -> tuple[Hashable, int]:
+        return (x.shape, x.dtype, x.strides), x.ctypes.data
 
-    def layout(self, x: np.ndarray) -> tuple[int, Shape]:
-        return x.__array_interface__["data"][0], x.strides
+    def ready(self, x: np.ndarray, device: str) -> Queue | None:
+        return HOST_QUEUE
+
+    def claim(self, x: np.ndarray, out: np.ndarray) -> bool:
+        return out.flags.writeable
+
+    def address(self, x: np.ndarray) -> int:
+        return x.ctypes.data
+
+    def layout(self, x: np.ndarray, address: int) -> Layout:
+        return Layout.of(x.shape, x.strides, x.dtype, x.flags.aligned)
 
     def alignment(self, dtype: np.dtype) -> int:
         return dtype.alignment
@@ -72,10 +64,10 @@ class NumpyAdapter(Adapter):
         if nbytes < self.large and dtype is not _BYTE:
             return np.empty(shape, dtype)
         block = np.empty(nbytes + 64, _BYTE)
-        return np.ndarray(shape, dtype, block, -block.__array_interface__["data"][0] % 64)
+        return np.ndarray(shape, dtype, block, -block.ctypes.data % 64)
 
-    def result(self, expected: Expected, queue: Queue, like: Any) -> np.ndarray:
-        return np.empty(expected.output_shape, expected.output_dtype)
+    def result(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Any) -> np.ndarray:
+        return np.empty(shape, dtype)
 
     def owner(self, x: np.ndarray) -> object:
         return x if x.base is None else x.base

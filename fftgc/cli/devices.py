@@ -2,17 +2,15 @@
 
 import importlib.util
 import math
-import platform
-import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fftgc import installing
-from fftgc.backend import DEVICES, default_backend, kind_of
 from fftgc.cli.terminal import progress
+from fftgc.devices.host import processor
 from fftgc.errors import BackendUnavailableError
+from fftgc.registry import DEVICES, default_backend, kind_of
 
 Shape = tuple[int, ...]
 _CHUNK = 1 << 15  # elements compared at a time
@@ -53,14 +51,6 @@ def relative_error(got: Any, wanted: Any, chunk: int = _CHUNK) -> float:
         residual += _energy(got[part] - exact)
         total += _energy(exact)
     return math.sqrt(residual / total) if math.isfinite(residual) else math.inf
-
-
-def processor() -> str:
-    try:
-        model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
-    except OSError:
-        model = None
-    return model[1] if model else platform.processor() or platform.machine()
 
 
 class Device:

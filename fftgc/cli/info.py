@@ -7,10 +7,10 @@ import textwrap
 import numpy as np
 
 import fftgc
-from fftgc.arrays.host import default_threads
-from fftgc.backend import BACKENDS, find_backend
 from fftgc.cli.terminal import progress, reason, say
+from fftgc.devices.host import default_threads
 from fftgc.lifetime import sizes
+from fftgc.registry import BACKENDS, find_backend
 
 _ARRAYS = {"cpu": "NumPy", "sycl": "dpnp", "cuda": "CuPy and torch"}
 _INDENT = " " * 10

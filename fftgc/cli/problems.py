@@ -9,7 +9,7 @@ import random
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from fftgc.frequencies import next_fast_len
+from fftgc.api.frequencies import next_fast_len
 
 Shape = tuple[int, ...]
 Geometry = tuple[Shape, Shape]  # a shape, and the dims to transform

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 
-from fftgc.arrays.adapter import Shape
+from fftgc.layout import Shape
 
 Chunks = tuple[Shape, ...]  # as in Dask: for each dimension, the lengths of its pieces
 

@@ -1,6 +1,6 @@
 """The one implementation behind ``fftgc.numpy_fft`` and ``fftgc.scipy_fft``.
 
-A call on a NumPy array that fftgc has no recipe for goes to the original library, which either computes it
+A call on a NumPy array that fftgc does not compute goes to the original library, which either computes it
 (long double) or refuses it with the very exception that its callers expect. Other arrays never go there.
 """
 
@@ -18,15 +18,14 @@ import numpy.fft
 
 from fftgc.arrays import adapt, native
 from fftgc.arrays.adapter import Adapter, Array
-from fftgc.backend import load
-from fftgc.interop import shaping
-from fftgc.interop.recipe import Function, Lengths, Recipe, recipe
-from fftgc.plans import arguments
+from fftgc.interop.recipe import Function, Lengths, operator_for
+from fftgc.registry import load
+from fftgc.run import arguments
+from fftgc.run.operator import Operator
 
 Norm = Literal["backward", "ortho", "forward"] | None
 Ints = Sequence[int] | None
 
-_SMALL = 1 << 16  # below this many bytes, converting an array outright is faster than a plan's staging
 REFUSALS = (TypeError, ValueError, IndexError, NotImplementedError)
 # Taken now, in case a program goes on to put our functions in their place.
 _NUMPY = {name: getattr(numpy.fft, name) for name in numpy.fft.__all__}
@@ -39,44 +38,90 @@ def numpy_transform(name: str, x: Any, lengths: Any, axes: Any, norm: Norm, out:
     if adapter is None:
         adapter, x = _adapt(x)
     try:
-        if function.one_axis:
-            found = recipe(function, adapter, x, *_one_axis(lengths, axes), norm, None)
-        else:
-            found = recipe(function, adapter, x, *_numpy_axes(lengths, axes), norm, None)
-        direct = out is None or _check_out(found, adapter, x, out)
+        found = operator_for(
+            function,
+            adapter,
+            x,
+            *(_one_axis if function.one_axis else _numpy_axes)(lengths, axes),
+            norm,
+            None,
+        )
+        direct = out is None or found is None or _check_out(found, adapter, x, out)
     except REFUSALS:
         if type(x) is not np.ndarray:
             raise
     else:
-        if direct:
-            return _run(found, adapter, x, out, False)
-        with adapter.queue(x).current():
-            out[...] = _run(found, adapter, x, None, False)
-        return out
+        if found is None:
+            return x
+        if not direct:
+            with adapter.queue(x).current():
+                out[...] = found(x)
+            return out
+        result = found(x, out)
+        # NumPy's complex-to-real transform along one axis answers half precision in kind.
+        if (
+            function.real_output
+            and out is None
+            and isinstance(x.dtype, np.dtype)
+            and x.dtype.char == "e"
+            and _is_one_pass(found)
+        ):
+            with adapter.queue(x).current():
+                return result.astype(np.float16)
+        return result
     return _NUMPY[name](x, lengths, axes, norm, out)
 
 
 def scipy_transform(
     name: str, x: Any, lengths: Any, axes: Any, norm: Norm, overwrite_x: bool, workers: int | None, plan: Any
 ) -> Any:
-    function = _function("scipy", name)
     adapter = native.get(type(x))
     if adapter is None:
         adapter, x = _adapt(x)
     try:
         if plan is not None:
             raise NotImplementedError("plan must be None; to use an fftgc plan p, write p * x")
-        if function.one_axis:
-            found = recipe(function, adapter, x, *_one_axis(lengths, axes), norm, _threads(workers))
-        else:
-            shape, dims = _scipy_ints(lengths, "s"), _scipy_ints(axes, "axes")
-            found = recipe(function, adapter, x, shape, dims, norm, _threads(workers))
+        found = _for_scipy(name, adapter, x, lengths, axes, norm, workers, None)
     except REFUSALS:
         if type(x) is not np.ndarray:
             raise
     else:
-        return _run(found, adapter, x, None, overwrite_x)
+        return x if found is None else _overwriting(found, adapter, x) if overwrite_x else found(x)
     return in_scipy(name, x, lengths, axes, norm, overwrite_x, workers, plan=plan)
+
+
+def scipy_cosine(
+    name: str,
+    x: Any,
+    kind: int,
+    lengths: Any,
+    axes: Any,
+    norm: Norm,
+    overwrite_x: bool,
+    workers: int | None,
+    orthogonalize: bool | None,
+) -> Any:
+    adapter, x = _adapt(x)
+    try:
+        cosine = operator.index(kind), None if orthogonalize is None else bool(orthogonalize)
+        found = _for_scipy(name, adapter, x, lengths, axes, norm, workers, cosine)
+    except REFUSALS:
+        if type(x) is not np.ndarray:
+            raise
+    else:
+        return x if found is None else _overwriting(found, adapter, x) if overwrite_x else found(x)
+    return in_scipy(name, x, kind, lengths, axes, norm, overwrite_x, workers, orthogonalize=orthogonalize)
+
+
+def _for_scipy(
+    name: str, adapter: Adapter, x: Array, lengths: Any, axes: Any, norm: Norm, workers: Any, cosine: Any
+) -> Operator | None:
+    function = _function("scipy", name)
+    if function.one_axis:
+        lengths, axes = _one_axis(lengths, axes)
+    else:
+        lengths, axes = _scipy_ints(lengths, "s"), _scipy_ints(axes, "axes")
+    return operator_for(function, adapter, x, lengths, axes, norm, _threads(workers), cosine)
 
 
 def shift(x: Any, axes: Any, sign: int) -> Any:
@@ -176,46 +221,30 @@ def _threads(workers: Any) -> int:
     return processors + 1 + count
 
 
-def _check_out(found: Recipe, adapter: Adapter, x: Array, given: Any) -> bool:
-    """Refuse an ``out`` that cannot take the result. Returns whether the last plan may write to it."""
-    if not found.steps:
-        return True
+def _is_one_pass(found: Operator) -> bool:
+    return sum(len(getattr(step, "dims", ())) for step in found.op.transform.steps) == 1
+
+
+def _check_out(found: Operator, adapter: Adapter, x: Array, given: Any) -> bool:
+    """Refuse an ``out`` that cannot take the result. Returns whether the operator can write to it."""
     if adapter.lazy:
         raise TypeError("a lazy result cannot be written to out; store or compute it instead")
-    plan = found.steps[-1].plan
-    other, out = adapt(given)
+    (shape, wanted), (other, out) = found.op.output, adapt(given)
     dtype = other.dtype(out)
-    direct = dtype == plan.output_dtype and not found.conjugate_output
-    if direct and type(given) is type(x) and given.shape == plan.output_shape:
-        return True  # the plan checks the rest
-    arguments.checked_out(adapter, x, given, plan.output_shape, dtype, "out")
-    if not np.can_cast(plan.output_dtype, dtype, "same_kind"):
-        raise TypeError(f"out has dtype {dtype}, which cannot hold a {plan.output_dtype} result")
-    return direct
+    if dtype == wanted and type(given) is type(x) and given.shape == shape:
+        return True  # the operator checks the rest
+    arguments.checked_out(adapter, x, given, shape, dtype, "out")
+    if not np.can_cast(wanted, dtype, "same_kind"):
+        raise TypeError(f"out has dtype {dtype}, which cannot hold a {wanted} result")
+    return dtype == wanted
 
 
-def _run(found: Recipe, adapter: Adapter, x: Array, out: Any, overwrite: bool) -> Any:
-    """``overwrite`` says whether ``x`` may be destroyed."""
-    steps, conjugate_input, conjugate_output, to_half = found
-    for step in steps:
-        cut, pad, plan = step
-        if cut:
-            x, overwrite = x[cut], False  # a result in that memory would keep all of it alive
-        if conjugate_input:
-            x = shaping.conjugated(adapter, x)
-        if pad:
-            x, overwrite = shaping.padded(adapter, x, plan.shape, plan.dtype), True
-        elif type(x) is np.ndarray and x.nbytes < _SMALL:
-            x = np.ascontiguousarray(x, plan.dtype)
-        if out is not None and step is steps[-1]:
-            return plan(x, out)
-        if overwrite and adapter.intercept is None and adapter.match(plan._op, x, x) is not None:
-            x = plan(x, x)
-        else:
-            x = plan(x)
-    if conjugate_output:
-        x = shaping.conjugated(adapter, x, overwrite=True)
-    if to_half:
-        with adapter.queue(x).current():
-            return x.astype(np.float16)
-    return x
+def _overwriting(found: Operator, adapter: Adapter, x: Array) -> Any:
+    """The result, in the memory of ``x`` if that suits it."""
+    if (
+        adapter.intercept is not None
+        or (x.shape, x.dtype) != found.op.output
+        or not (adapter.writable(x) and adapter.is_c_ordered(x))
+    ):
+        return found(x)
+    return found(x, x)

@@ -11,12 +11,20 @@ import numpy as np
 from dask.base import tokenize
 
 from fftgc.arrays import adapt
-from fftgc.arrays.adapter import Adapter, Array, Shape
-from fftgc.backend import Queue
+from fftgc.arrays.adapter import Adapter, Array
+from fftgc.contract import Queue
 from fftgc.interop import chunking
-from fftgc.plans import arguments, build
-from fftgc.plans.operation import Spec, operation
-from fftgc.plans.plan import Form, Plan
+from fftgc.layout import Shape
+from fftgc.run import arguments
+from fftgc.run.operands import Constant, Operand
+from fftgc.run.operation import Spec, operation
+from fftgc.run.operator import Operator
+from fftgc.transform.chain import Transform
+from fftgc.transform.fourier import Filter, Separable, forward
+from fftgc.transform.maps import Elementwise
+from fftgc.transform.moving import AlongAxis
+from fftgc.transform.products import Multiply
+from fftgc.transform.step import Signal, Step
 
 
 class DaskAdapter(Adapter):
@@ -44,14 +52,14 @@ class DaskAdapter(Adapter):
         adapter, chunk = adapt(x._meta)
         return adapter.queue(chunk)
 
-    def intercept(self, plan: Plan, x: Array, out: Array) -> Array:
-        if plan.inplace:
+    def intercept(self, operator: Operator, x: Array, out: Array) -> Array:
+        if operator.inplace:
             raise TypeError("a Dask array cannot be transformed in place; use the out-of-place transform")
         if out is not None:
             raise TypeError("a Dask result is lazy and cannot be written to out; store or compute it instead")
         _check_known(x)
-        arguments.check_input(plan._op, self, x)
-        return _transformed(x, plan._op.spec, plan._form)
+        arguments.check_input(operator.op.input, operator.op.device, self, x)
+        return _transformed(x, operator)
 
     def roll(self, x: Array, shifts: Shape, axes: Shape) -> Array:
         _check_known(x)
@@ -80,13 +88,13 @@ class DaskAdapter(Adapter):
             raise TypeError("a Dask array has no work on a queue until it is computed")
         return x
 
-    def match(self, *args: Any) -> None:
-        return None
+    def locate(self, x: Array) -> tuple[Hashable, int]:
+        return None, 0
 
     def _no_memory(self, *args: Any, **options: Any) -> NoReturn:
         raise TypeError("a Dask array has no memory to read or write until it is computed")
 
-    layout = empty = from_host = _no_memory
+    address = ready = empty = from_host = _no_memory
 
 
 def _rolled(chunk: Array, shifts: Shape, axes: Shape) -> Array:
@@ -104,82 +112,149 @@ def _check_known(x: Array) -> None:
 
 @dataclasses.dataclass(frozen=True)
 class _Pass:
-    """A plan for a chunk of any shape. Where it runs, it borrows a handle from that process's cache."""
+    """A step for a chunk of any shape. Where it runs, it borrows a handle from that process's cache."""
 
-    spec: Spec  # its shape matters only along the dims
+    step: Step
+    dtype: np.dtype  # of the signal that goes into it
+    options: tuple[Any, ...]  # the backend, threads and effort
     scale: complex = 1.0
-    weight: int = 0
 
     def __dask_tokenize__(self) -> str:
         return repr(self)
 
     def __call__(self, chunk: Array, response: np.ndarray | None = None) -> Array:
         adapter, chunk = adapt(chunk)
-        spec = self.spec
-        shape = tuple(spec.shape[axis] if axis in spec.dims else n for axis, n in enumerate(chunk.shape))
-        op = operation(spec._replace(shape=shape, device=adapter.device(chunk)))
-        if response is None:
-            return Plan._make(op, Form(self.scale, weight=self.weight), None)(chunk)
-        effort = "estimate" if spec.effort == "once" else spec.effort
-        chunk = chunk.astype(op.dtype, copy=False)
-        plan = build.plan_filter(chunk, response, spec.dims, spec.threads, spec.backend, effort)
-        return plan._derive(plan._op, plan._form._replace(scale=self.scale))(chunk)
+        step = self.step if response is None else self.step.but(shape=response.shape)
+        transform = Transform(Signal(tuple(chunk.shape), self.dtype), (step,))
+        operands = () if response is None else (Constant.of_host(np.ascontiguousarray(response)),)
+        return Operator(
+            operation(Spec(transform, adapter.device(chunk), *self.options)), self.scale, operands
+        )(chunk)
 
-    def over(self, x: Array, response: np.ndarray | None = None) -> Array:
-        """This pass on every chunk of ``x``, in which its dims are whole."""
-        spec = self.spec
-        op = operation(spec if response is None else spec._replace(response=response.shape))
-        chunks = tuple(
-            (op.output_shape[axis],) if axis in spec.dims else c for axis, c in enumerate(x.chunks)
-        )
+    def over(self, x: Array, whole: Shape, response: np.ndarray | None = None) -> Array:
+        """This pass on every chunk of ``x``, in which the axes ``whole`` are whole."""
+        result = self.step.output(Signal(x.shape, self.dtype))
+        chunks = tuple((result.shape[axis],) if axis in whole else c for axis, c in enumerate(x.chunks))
         arrays = [x]
         if response is not None:
             # Each task receives only its own part of the response.
             parts = tuple(
-                (n,) if n == 1 or axis in spec.dims else x.chunks[axis]
-                for axis, n in enumerate(response.shape)
+                (n,) if n == 1 or axis in whole else x.chunks[axis] for axis, n in enumerate(response.shape)
             )
             arrays.append(da.from_array(response, parts, name=f"fftgc-response-{tokenize(response, parts)}"))
-        kind = "filter" if response is not None else "b" * spec.backward + "r" * spec.real + "fft"
         axes = tuple(range(x.ndim))
         return da.blockwise(
             self,
             axes,
             *(each for array in arrays for each in (array, axes)),
-            token=f"fftgc-{kind}",  # with a whole name given, Dask's query planner overlooks the inputs
+            # With a whole name given, Dask's query planner overlooks the inputs.
+            token=f"fftgc-{self.step.label(False).rpartition(' ')[2] or type(self.step).__name__.lower()}",
             adjust_chunks=dict(enumerate(chunks)),
             align_arrays=False,
-            meta=np.empty_like(x._meta, dtype=op.output_dtype),
+            meta=np.empty_like(x._meta, dtype=result.dtype),
         )
 
 
-def _transformed(x: Array, spec: Spec, form: Form) -> Array:
+def _transformed(x: Array, operator: Operator) -> Array:
+    spec, transform = operator.op.spec, operator.op.transform
+    for step in transform.steps:
+        if not isinstance(step, Separable | Filter | AlongAxis | Elementwise):
+            raise TypeError(
+                "a plan that cuts frames, adds or sums over axes, or has a complex factor between real "
+                "transforms "
+                "does not support Dask arrays; compute the array first, or apply the plan with map_blocks"
+            )
     # Dask runs one task on each of its threads, so a task that started more would only compete with them.
     threads = spec.threads or (1 if math.prod(x.numblocks) > 1 else None)
-    whole = spec._replace(threads=threads, response=None)
-    halved = spec.dims[-1] if spec.real else None
-    first, last = (None, halved) if spec.backward else (halved, None)
-    pending, room = spec.dims, 0
-    undo: list[tuple[Spec, chunking.Chunks]] = []
-    while True:
-        room = max(room, chunking.largest(x.chunks) * x.dtype.itemsize)
-        dims = chunking.next_dims(x.chunks, pending, first, last, room // x.dtype.itemsize)
-        pending = tuple(axis for axis in pending if axis not in dims)
-        x = _rechunked(x, chunking.with_whole(x.chunks, dims, pending, room // x.dtype.itemsize))
-        real = halved in dims
-        part = whole._replace(shape=spec.shape if real else spec.spectrum, dims=dims, real=real)
-        if not pending:
-            break
-        x = _Pass(part, weight=form.weight * real).over(x)
-        undo.append((part._replace(backward=True), x.chunks))
-    if form.response is None:
-        return _Pass(part, form.scale, form.weight * real).over(x)
-    # A filter turns round in its last pass, and retraces the others.
-    response = form.response.on_host().reshape(spec.response or ())
-    x = _Pass(part, form.scale).over(x, np.asarray(response.conj()) if form.conjugate else response)
-    for part, chunks in reversed(undo):
-        x = _Pass(part).over(_rechunked(x, chunks))
-    return x
+    graph, operands = _Graph(x, (spec.backend, threads, spec.effort)), iter(operator.operands)
+    scaled = next((i for i, step in enumerate(transform.steps) if isinstance(step, Separable | Filter)), None)
+    if scaled is None:
+        graph.x = x.astype(transform.input.dtype) * operator.scale
+    for i, (step, signal) in enumerate(transform):
+        scale = operator.scale if i == scaled else 1.0
+        if isinstance(step, Filter):
+            graph.filter(step, signal, scale, next(operands))
+        elif isinstance(step, Multiply):
+            graph.multiply(step, signal, next(operands))
+        elif isinstance(step, Separable):
+            graph.transform(step, signal, scale)
+        else:
+            whole = tuple(step.touches(signal))
+            graph.make_whole(whole, ())
+            graph.run(step, signal.dtype, whole)
+    return graph.x
+
+
+class _Graph:
+    """A lazy array that is being transformed step by step."""
+
+    def __init__(self, x: Array, options: tuple[Any, ...]) -> None:
+        self.x, self.options = x, options
+        self.room = 0  # bytes in the largest chunk so far
+
+    def _elements(self) -> int:
+        self.room = max(self.room, chunking.largest(self.x.chunks) * self.x.dtype.itemsize)
+        return int(self.room // self.x.dtype.itemsize)
+
+    def make_whole(self, dims: Shape, later: Shape) -> None:
+        if dims:
+            self.x = _rechunked(self.x, chunking.with_whole(self.x.chunks, dims, later, self._elements()))
+
+    def run(
+        self, step: Step, dtype: np.dtype, whole: Shape, scale: complex = 1.0, response: Any = None
+    ) -> None:
+        self.x = _Pass(step, dtype, self.options, scale).over(self.x, whole, response)
+
+    def all_but_last(
+        self, step: Separable, signal: Signal
+    ) -> tuple[Separable, Signal, list[tuple[Step, Signal, chunking.Chunks]]]:
+        """Transform along all dims but some, and make those whole.
+
+        Returns the part that is left, the signal that goes into it, and how to retrace each part that was
+        run.
+        """
+        pending = step.dims
+        undo: list[tuple[Step, Signal, chunking.Chunks]] = []
+        while True:
+            dims = chunking.next_dims(self.x.chunks, pending, *step.sequence(), self._elements())
+            pending = tuple(axis for axis in pending if axis not in dims)
+            self.make_whole(dims, pending)
+            part = step.over(dims)
+            if not pending:
+                return part, signal, undo
+            self.run(part, signal.dtype, dims)
+            undo.append((part.inverse(signal), signal := part.output(signal), self.x.chunks))
+
+    def transform(self, step: Separable, signal: Signal, scale: complex) -> None:
+        last, signal, _ = self.all_but_last(step, signal)
+        self.run(last, signal.dtype, last.dims, scale)
+
+    def filter(self, step: Filter, signal: Signal, scale: complex, operand: Operand) -> None:
+        """It turns round in its last pass, and retraces the others."""
+        last, signal, undo = self.all_but_last(forward(signal, step.dims), signal)
+        response = operand.on_host().reshape(step.shape)
+        self.run(
+            Filter(last.dims, step.shape),
+            signal.dtype,
+            last.dims,
+            scale,
+            np.asarray(response.conj()) if step.conjugate else response,
+        )
+        for part, given, chunks in reversed(undo):
+            self.x = _rechunked(self.x, chunks)
+            self.run(part, given.dtype, tuple(part.touches(given)))
+
+    def multiply(self, step: Multiply, signal: Signal, operand: Operand) -> None:
+        """By the values that the operand has now, unless it is lazy too."""
+        w, source, _ = operand.original
+        if not source.lazy:
+            adapter, chunk = adapt(self.x._meta)
+            w = da.from_array(
+                adapter.from_host(np.array(operand.on_host()), adapter.queue(chunk)), -1, asarray=False
+            )
+        w = w.reshape(step.shape).astype(signal.as_complex(w.dtype.kind == "c").dtype)
+        w, x = w.conj() if step.conjugate else w, self.x.astype(signal.dtype)
+        self.x = x / w if step.divide else x * w
 
 
 def _rechunked(x: Array, chunks: chunking.Chunks) -> Array:

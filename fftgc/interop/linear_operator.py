@@ -8,18 +8,20 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from fftgc.arrays import adapt
-from fftgc.arrays.adapter import Array, Shape
-from fftgc.backend import load
+from fftgc.arrays.adapter import Array
+from fftgc.layout import Shape
 from fftgc.plans.plan import Plan
+from fftgc.registry import load
 
 
-def linear_operator(plan: Plan) -> Any:
-    """The ``LinearOperator`` of an out-of-place plan.
+def linear_operator(plan: Plan, is_complex: bool) -> Any:
+    """The ``LinearOperator`` of an out-of-place plan, which ``is_complex`` if it commutes with a complex
+    factor.
 
     SciPy's solvers work on the host, so for a plan on a device each product copies its vector there and the
     result back. Products are computed in the plan's precision, and have the dtype that a matrix's would.
     """
-    dtype = min(plan.dtype, plan.output_dtype, key=lambda side: side.itemsize)
+    dtype = _entry(plan.output_dtype, is_complex)
     return LinearOperator(
         (_entries(plan.output_shape, plan.output_dtype, dtype), _entries(plan.shape, plan.dtype, dtype)),
         matvec=functools.partial(_product, plan, dtype),
@@ -28,21 +30,31 @@ def linear_operator(plan: Plan) -> Any:
     )
 
 
+def _entry(side: np.dtype, is_complex: bool) -> np.dtype:
+    return side if is_complex else np.finfo(side).dtype
+
+
 def _entries(shape: Shape, side: np.dtype, dtype: np.dtype) -> int:
-    return math.prod(shape) * side.itemsize // dtype.itemsize
+    return math.prod(shape) * (2 if side.kind == "c" and dtype.kind != "c" else 1)
 
 
 def _product(plan: Plan, dtype: np.dtype, vector: np.ndarray) -> np.ndarray:
+    """Pickled operators name this function, so its name and its arguments must stay."""
     promoted = np.promote_types(vector.dtype, dtype)
     if vector.dtype.kind == "c" and dtype.kind != "c":
         product = _product(plan, dtype, vector.real).astype(promoted)
         product.imag = _product(plan, dtype, vector.imag)
         return product
-    x = np.ascontiguousarray(vector, dtype).reshape(-1).view(plan.dtype).reshape(plan.shape)
+    x = (
+        np.ascontiguousarray(vector, _entry(plan.dtype, dtype.kind == "c"))
+        .reshape(-1)
+        .view(plan.dtype)
+        .reshape(plan.shape)
+    )
     adapter, y = adapt(plan(_on_device(x, plan.device)))
     with adapter.queue(y).current():
         flat = np.ascontiguousarray(adapter.to_host(y)).reshape(-1)
-    return flat.view(dtype).astype(promoted, copy=False)
+    return flat.view(_entry(plan.output_dtype, dtype.kind == "c")).astype(promoted, copy=False)
 
 
 def _on_device(x: np.ndarray, device: str) -> Array:

@@ -1,16 +1,22 @@
-"""From a call in the style of ``numpy.fft`` to the plans that compute it. No data is touched."""
+"""From a call in the style of ``numpy.fft`` to the operator that computes it. No data is touched."""
 
 import math
 from collections.abc import Hashable
 from typing import NamedTuple
 
-import numpy as np
 from numpy.exceptions import AxisError
 
-from fftgc.arrays.adapter import Adapter, Array, Shape
-from fftgc.plans import arguments
-from fftgc.plans.operation import Spec, operation
-from fftgc.plans.plan import Form, Plan
+from fftgc.arrays.adapter import Adapter, Array
+from fftgc.layout import Shape
+from fftgc.run import arguments
+from fftgc.run.operation import Spec, operation
+from fftgc.run.operator import Operator
+from fftgc.transform import recipes
+from fftgc.transform.chain import Transform
+from fftgc.transform.fourier import Fourier, RealFourier
+from fftgc.transform.maps import Conjugate
+from fftgc.transform.moving import resize
+from fftgc.transform.step import Signal
 
 # None is a 1-D transform's default length, and in "s", -1 is the input's length.
 Lengths = tuple[int | None, ...]
@@ -35,30 +41,17 @@ class Function(NamedTuple):
         return cls(library, name, stem == name, inverse, *sides, hermitian)
 
 
-class Step(NamedTuple):
-    cut: tuple[slice, ...] | None  # truncates the input,
-    pad: bool  # which is then filled with zeros up to the plan's shape
-    plan: Plan
-
-
-class Recipe(NamedTuple):
-    steps: tuple[Step, ...]  # several only if an axis is repeated, and none if there is no axis
-    conjugate_input: bool
-    conjugate_output: bool
-    to_half: bool  # the result is rounded to float16
-
-
 class _Pass(NamedTuple):
     axis: int
     n: int  # the real length, if halved
     halved: bool
 
 
-_recipes: dict[Hashable, Recipe] = {}
-_MAX_RECIPES = 1024
+_operators: dict[Hashable, Operator | None] = {}
+_MAX_OPERATORS = 1024
 
 
-def recipe(
+def operator_for(
     function: Function,
     adapter: Adapter,
     x: Array,
@@ -66,47 +59,64 @@ def recipe(
     axes: Shape | None,
     norm: str | None,
     threads: int | None,
-) -> Recipe:
-    """Memoised. Its plans own no handle: like one-shots, they borrow from the cache."""
-    key = function, adapter, adapter.signature(x), lengths, axes, norm, threads
-    found = _recipes.get(key)
-    if found is None:
-        found = _recipe(function, adapter, x, lengths, axes, norm, threads)
-        if len(_recipes) >= _MAX_RECIPES:
-            _recipes.clear()
-        _recipes[key] = found
+    cosine: tuple[int, bool | None] | None = None,
+) -> Operator | None:
+    """Memoised, and None if there is no axis. ``cosine`` is the type, and SciPy's ``orthogonalize``."""
+    key = function, adapter, adapter.signature(x), lengths, axes, norm, threads, cosine
+    try:
+        return _operators[key]
+    except KeyError:
+        pass
+    recipes.scale_for(norm, False, 1)
+    signal = arguments.signal_of(adapter, x)
+    passes = _passes(function, signal.shape, lengths, axes)
+    found = None
+    if passes:
+        transform, scale, _ = (
+            _cosine(function, signal, passes, norm, *cosine)
+            if cosine
+            else _fourier(function, signal, passes, norm)
+        )
+        found = Operator(operation(Spec(transform, adapter.device(x), threads=threads, effort="once")), scale)
+    if len(_operators) >= _MAX_OPERATORS:
+        _operators.clear()
+    _operators[key] = found
     return found
 
 
-def _recipe(
-    function: Function,
-    adapter: Adapter,
-    x: Array,
-    lengths: Lengths | None,
-    axes: Shape | None,
-    norm: str | None,
-    threads: int | None,
-) -> Recipe:
-    shape, dtype, device = tuple(x.shape), adapter.dtype(x), adapter.device(x)
-    if norm not in (None, "backward", "ortho", "forward"):
-        raise ValueError(f'norm must be None, "backward", "ortho" or "forward"; got {norm!r}')
-    if function.real_input and dtype.kind == "c":
-        raise TypeError(f"{function.name} needs real input; got {dtype}")
-    backward = function.inverse != function.hermitian
-    base = Spec((), (), False, arguments.is_double(dtype), backward, device, threads=threads, effort="once")
-    steps = []
-    passes = _passes(function, shape, lengths, axes)
-    for group in _groups(passes):
-        steps.append(_step(function, base, shape, group, norm))
-        shape = steps[-1].plan.output_shape
-    # NumPy's complex-to-real transform along one axis answers half precision in kind.
-    half = function.library == "numpy" and function.real_output and len(passes) == 1
-    return Recipe(
-        tuple(steps),
-        conjugate_input=function.hermitian and function.real_output and dtype.kind == "c",
-        conjugate_output=function.hermitian and function.real_input,
-        to_half=half and isinstance(x.dtype, np.dtype) and dtype.char == "e",
+def _resized(chain: Transform, lengths: dict[int, int]) -> Transform:
+    return chain.followed_by(*(step for axis, n in lengths.items() for step in resize(chain.output, axis, n)))
+
+
+def _cosine(
+    function: Function, x: Signal, passes: list[_Pass], norm: str | None, type: int, orthogonal: bool | None
+) -> recipes.Recipe:
+    chain, dims = (
+        _resized(Transform(x, ()), {one.axis: one.n for one in passes}),
+        tuple(one.axis for one in passes),
     )
+    core = recipes.cosine(
+        chain.output, dims, "dst" in function.name, function.inverse, type, norm, orthogonal
+    )
+    return core._replace(transform=chain.then(core.transform))
+
+
+def _fourier(function: Function, x: Signal, passes: list[_Pass], norm: str | None) -> recipes.Recipe:
+    if function.real_input and x.is_complex:
+        raise TypeError(f"{function.name} needs real input; got {x.dtype}")
+    backward, conjugate = function.inverse != function.hermitian, (Conjugate(),) * function.hermitian
+    chain = Transform(x.as_complex(not function.real_input), conjugate * function.real_output)
+    for group in _groups(passes):
+        chain = _resized(
+            chain, {one.axis: one.n // 2 + 1 if one.halved and backward else one.n for one in group}
+        )
+        *_, last = ordered = sorted(group, key=lambda one: (one.halved, one.axis))
+        dims = tuple(one.axis for one in ordered)
+        chain = chain.followed_by(
+            RealFourier(dims, last.n, backward) if last.halved else Fourier(dims, backward)
+        )
+    scale = recipes.scale_for(norm, function.inverse, math.prod(one.n for one in passes))
+    return recipes.Recipe(chain.followed_by(*conjugate * function.real_input), scale)
 
 
 def _passes(function: Function, shape: Shape, lengths: Lengths | None, axes: Shape | None) -> list[_Pass]:
@@ -144,28 +154,10 @@ def _passes(function: Function, shape: Shape, lengths: Lengths | None, axes: Sha
 
 
 def _groups(passes: list[_Pass]) -> list[list[_Pass]]:
-    """Runs of passes along different axes. One plan computes each."""
+    """Runs of passes along different axes. One step computes each."""
     groups: list[list[_Pass]] = []
     for one in passes:
         if not groups or any(other.axis == one.axis for other in groups[-1]):
             groups.append([])
         groups[-1].append(one)
     return groups
-
-
-def _step(function: Function, base: Spec, shape: Shape, group: list[_Pass], norm: str | None) -> Step:
-    lengths = {one.axis: one.n for one in group}
-    op = operation(
-        base._replace(
-            shape=tuple(lengths.get(axis, n) for axis, n in enumerate(shape)),
-            dims=tuple(one.axis for one in sorted(group, key=lambda one: (one.halved, one.axis))),
-            real=any(one.halved for one in group),
-        )
-    )
-    if norm == "ortho":
-        scale = 1 / math.sqrt(op.length)
-    else:
-        scale = 1 / op.length if function.inverse != (norm == "forward") else 1.0
-    changes = [wanted - n for n, wanted in zip(shape, op.shape, strict=True)]
-    cut = tuple(map(slice, op.shape)) if min(changes) < 0 else None
-    return Step(cut, max(changes) > 0, Plan._make(op, Form(scale), None))

@@ -27,9 +27,11 @@ def dispatch(
     x = args[0] if args else next((options[name] for name in ("x", "a", "A") if name in options), None)
     if computes and type(x) is np.ndarray and x is not _PROBE:
         return function(*args, **options)  # whose errors are SciPy's own
-    if x is _PROBE or (not computes and _has_successor(method)):
+    # SciPy alone computes the cosine transforms of a Dask array at once, and its callers count on that.
+    ours = computes and ("fft" in method.__name__ or library_of(x) != "dask")
+    if x is _PROBE or (not ours and _has_successor(method)):
         return NotImplemented
-    if library_of(x) or not hasattr(x, "__array_namespace__"):  # not an array of a library like JAX
+    if ours == computes and (library_of(x) or not hasattr(x, "__array_namespace__")):  # not one like JAX's
         with contextlib.suppress(*_REFUSALS):
             return function(*args, **options)
     return NotImplemented if _has_successor(method) else compat.in_scipy(method.__name__, *args, **options)

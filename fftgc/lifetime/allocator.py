@@ -5,14 +5,14 @@ import logging
 import math
 import os
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
-from fftgc.backend import Backend, Program, Queue
-from fftgc.errors import BackendError, FFTError, OutOfMemoryError
+from fftgc.contract import Program, Queue, Schedule
+from fftgc.errors import FFTError, OutOfMemoryError
 from fftgc.lifetime.budget import Budget
 from fftgc.lifetime.descriptor import Descriptor, Lease
-from fftgc.lifetime.handle import Handle, Ticket, loans_of
+from fftgc.lifetime.handle import Handle, Key, Routine, Ticket
 from fftgc.lifetime.reaper import Reaper
 from fftgc.lifetime.sizes import Amount, show
 from fftgc.lifetime.store import POLL, Store
@@ -24,17 +24,17 @@ TRIM_DELAY = 1.0  # seconds without a destroy, after which the reaper gives free
 
 
 class Request(NamedTuple):
-    key: Hashable
-    backend: Backend
-    programs: Callable[[], Sequence[Program]]  # best first; the next is tried if one is refused
+    key: Key
+    schedule: Schedule  # to run, which the key's handle serves
     queue: Queue
     lease: Lease | None  # None borrows from the cache
-    backward: bool
-    extra: int = 0  # bytes of scratch that the caller wants besides the program's
     planning: bool = False  # nothing will run, so the scratch only has to be possible
 
-    def loan(self, loans: tuple[int, int]) -> int:
-        return loans[self.backward] + self.extra
+    def program(self) -> Program:
+        return self.key.backend.program(self.key.schedules, self.queue)
+
+    def loan(self, program: Program) -> int:
+        return sum(program.needs(self.schedule))
 
 
 def plan_first() -> FFTError:
@@ -55,26 +55,24 @@ class Allocator:
         reaper.wake()
         return descriptor
 
-    def use(self, request: Request, action: Callable[[Ticket], T]) -> T:
+    def use(self, request: Request, action: Callable[[Ticket, Routine], T]) -> T:
         """Run ``action`` with the handle pinned and the scratch counted.
 
         It is run again after a ``MemoryError``; one that cannot be repeated raises ``OutOfMemoryError``.
         """
         if request.queue.capture:
             return self._record(request, action)
-        return self.persist(self._use, request, action)
+        return self.retry(self._use, request, action)
 
-    def use_again(
-        self, handle: Handle, queue: Queue, backward: bool, action: Callable[[Ticket], object]
-    ) -> bool:
+    def use_again(self, routine: Routine, queue: Queue, action: Callable[[Ticket, Routine], object]) -> bool:
         """The short way through ``use`` for a known handle. False if that takes more than asking once."""
-        store, ticket = self.store, Ticket()
+        store, ticket, handle = self.store, Ticket(), routine.handle
         try:
             store.tickets[ticket] = None
-            if not self.budget.lend(ticket, handle.loans[backward], handle, queue) or handle.execute is None:
+            if not self.budget.lend(ticket, routine.loan, handle, queue) or not handle.live:
                 return False
             handle.used = time.monotonic()
-            action(ticket)
+            action(ticket, routine)
             return True
         except OutOfMemoryError:
             raise
@@ -86,37 +84,34 @@ class Allocator:
             if store.retired or handle in store.cache.handles:
                 self.drain()
 
-    def _use(self, request: Request, action: Callable[[Ticket], T]) -> T:
+    def _use(self, request: Request, action: Callable[[Ticket, Routine], T]) -> T:
         store, ticket = self.store, Ticket()
         if store.pending:
             self.drain()
         try:
             store.tickets[ticket] = None
-            self._acquire(request, ticket)
+            routine = self._acquire(request, ticket)
             ticket.waiting_since = math.inf
-            return action(ticket)
+            return action(ticket, routine)
         finally:
             store.tickets.pop(ticket, None)
             ticket.buffers.clear()
             if store.retired or store.cache.handles:
                 self.drain()
 
-    def _acquire(self, request: Request, ticket: Ticket) -> None:
+    def _acquire(self, request: Request, ticket: Ticket) -> Routine:
         store, budget = self.store, self.budget
         while True:
             handle = store.live.get(request.key)
-            if handle is not None and self._is_too_large(handle, request):
-                store.retire(handle, "a call needs a leaner schedule")
-                continue
             hit = handle is not None
-            handle = handle or self._commit_first(request, ticket)
-            if handle is None:
-                continue
-            if request.planning:
-                budget.check(handle.nbytes + request.loan(handle.loans), handle)
-            budget.reserve(ticket, 0 if request.planning else request.loan(handle.loans), handle)
-            if handle.execute is not None:  # else it was evicted before we had it pinned
-                break
+            handle = ticket.handle = handle or self._commit(request, ticket)
+            if handle is not None and handle.live:  # else it was evicted before we had it pinned
+                routine = handle.routine(request.schedule)
+                if request.planning:
+                    budget.check(handle.nbytes + routine.loan, handle)
+                budget.reserve(ticket, 0 if request.planning else routine.loan, handle)
+                if handle.live:  # it is not pinned while the ticket waits for room
+                    break
             ticket.handle, ticket.nbytes = None, 0
         if ticket.nbytes:
             budget.note_stream(request.queue)
@@ -125,29 +120,13 @@ class Allocator:
             store.cache_hits += hit
             if request.lease is not None:
                 store.own(handle, request.lease)
+        return routine
 
-    def _is_too_large(self, handle: Handle, request: Request) -> bool:
-        """A schedule may fit only the direction that it was committed for, while another fits this one."""
-        needed = handle.nbytes + request.loan(handle.loans)
-        if needed <= self.budget.limit:
-            return False
-        room = self.budget.room()
-        return any(each.least + request.loan(loans_of(each)) <= room for each in request.programs())
-
-    def _commit_first(self, request: Request, ticket: Ticket) -> Handle | None:
-        *preferred, last = request.programs()
-        for program in preferred:
-            try:
-                return self._commit(request, ticket, program)
-            except (OutOfMemoryError, BackendError) as error:
-                log.debug("falling back to the vendor's plain route: %s", str(error))
-                ticket.handle, ticket.nbytes = None, 0
-        return self._commit(request, ticket, last)
-
-    def _commit(self, request: Request, ticket: Ticket, program: Program) -> Handle | None:
+    def _commit(self, request: Request, ticket: Ticket) -> Handle | None:
         """Reserve the upper bound, commit, and settle on the measured size. None means: look again."""
         store, budget = self.store, self.budget
-        loan = request.loan(loans_of(program))
+        program = request.program()
+        loan = request.loan(program)
         budget.check(program.least + loan)
         budget.expect(program.held + loan)
         self.drain(force=len(store.retired) > MAX_RETIRED)
@@ -157,43 +136,47 @@ class Allocator:
             budget.reserve(ticket, max(program.least, min(bound, budget.room())))
             if request.key in store.live:
                 return None
-            handle = Handle(request.key, request.backend, program)
+            handle = Handle(request.key, program)
             store.enrol(handle, ticket)
             program.commit()
-            budget.check(program.held + request.loan(loans_of(program)))
+            budget.check(program.held + request.loan(program))
             if budget.cover(ticket, program.held):
                 break
             # The bound was too low, and we may not wait for room while holding the handle.
             bound = program.held
             ticket.handle = None
             store.sweep(force=True)
-            program = request.backend.program(program.schedule, request.queue)
+            program = request.program()
         store.settle(handle, ticket, program.held)
         store.adopt(handle)
-        log.debug("committed %s on %s: %s", program.schedule.problem, store.device, show(handle.nbytes))
+        log.debug("committed %s on %s: %s", list(program.parts), store.device, show(handle.nbytes))
         return handle
 
-    def _record(self, request: Request, action: Callable[[Ticket], T]) -> T:
+    def _record(self, request: Request, action: Callable[[Ticket, Routine], T]) -> T:
         """A captured graph uses its handle and scratch at every replay, so its ticket stays."""
         store = self.store
         handle = store.live.get(request.key)
-        name = request.queue.capture, handle, request.lease, request.backward, request.extra
-        ticket = Ticket()
-        if handle is not None and request.planning:
-            ticket.handle = handle
-        elif handle is not None:
-            ticket = next((kept for kept in list(store.tickets) if kept.graph == name), ticket)
-            ticket.thread, ticket.graph, ticket.lease, ticket.handle = None, name, request.lease, handle
-            store.tickets[ticket] = None
-            if not self.budget.grant(ticket, request.loan(handle.loans), handle, in_turn=False):
-                del store.tickets[ticket]
-                raise self.budget.refusal(handle.nbytes + request.loan(handle.loans))
-        if handle is None or handle.execute is None:
-            store.tickets.pop(ticket, None)
+        if handle is None:
             raise plan_first()
-        if request.lease is not None:
-            store.own(handle, request.lease)
-        return action(ticket)
+        name = request.queue.capture, handle, request.lease, request.schedule
+        ticket = next((kept for kept in list(store.tickets) if kept.graph == name), None)
+        is_new, ticket = ticket is None, ticket or Ticket()
+        ticket.thread, ticket.graph, ticket.lease, ticket.handle = None, name, request.lease, handle
+        keeps = not is_new
+        try:
+            store.tickets[ticket] = None
+            if not handle.live:
+                raise plan_first()
+            routine = handle.routine(request.schedule)
+            if not request.planning and not self.budget.grant(ticket, routine.loan, handle, in_turn=False):
+                raise self.budget.refusal(handle.nbytes + routine.loan)
+            if request.lease is not None:
+                store.own(handle, request.lease)
+            keeps = keeps or not request.planning
+            return action(ticket, routine)
+        finally:
+            if not keeps:
+                store.tickets.pop(ticket, None)
 
     def hold(self, nbytes: int, action: Callable[[], T]) -> T:
         """Run ``action`` with ``nbytes`` of scratch counted."""
@@ -207,26 +190,29 @@ class Allocator:
             self.store.tickets.pop(ticket, None)
             self._call_reaper()
 
-    def persist(self, attempt: Callable[..., T], *args: object) -> T:
-        """Climb the ladder each time that the vendor or the array library runs out of memory."""
-        rung = 0
+    def retry(self, attempt: Callable[..., T], *args: object) -> T:
+        """Try again each time that the vendor or the array library runs out of memory.
+
+        First collect garbage, then destroy every idle handle, and last wait for the running calls too.
+        """
+        failures = 0
         while True:
             try:
                 return attempt(*args)
             except OutOfMemoryError:
                 raise
             except MemoryError as error:
-                if rung == 3 or not self.budget.enforced:
+                if failures == 3 or not self.budget.enforced:
                     raise self.budget.refusal(math.inf, str(error)) from error
-            if rung == 0:
+            if failures == 0:
                 self.budget.collector.collect()
                 self.drain(force=True)
                 self.budget.trim()
             else:
-                if rung == 2:
+                if failures == 2:
                     self._await_running_calls()
                 self.budget.empty()
-            rung += 1
+            failures += 1
 
     def _await_running_calls(self) -> None:
         if self.store.may_wait():

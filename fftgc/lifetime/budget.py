@@ -1,16 +1,17 @@
-"""One device's limit, and the ladder that makes room under it."""
+"""One device's limit, and the ways to make room under it."""
 
 import math
 import os
 import time
 
-from fftgc.backend import Device, Queue, find_device
+from fftgc.contract import Device, Queue
 from fftgc.errors import OutOfMemoryError
 from fftgc.lifetime import sizes
 from fftgc.lifetime.arrays import ArrayCount
 from fftgc.lifetime.collector import YOUNG_THRESHOLD, Collector
 from fftgc.lifetime.handle import Handle, Ticket
 from fftgc.lifetime.store import POLL, Store
+from fftgc.registry import find_device
 
 MOST_UNTRIMMED = 1 << 27  # bytes that destroyed handles may leave in the C allocator, whatever the limit
 LEAST_TRIMMED = 1 << 20  # fewer are not worth a trim
@@ -59,7 +60,7 @@ class Budget:
         self.collector.reset()
         limit = self.limit
         for handle in self.store.handles():
-            if handle.nbytes + max(handle.loans) > limit:
+            if handle.nbytes + handle.largest_loan() > limit:
                 self.store.retire(handle, "it does not fit the new limit")
         self._evict(0, None)
         self._trim_if_crowded()
@@ -78,7 +79,7 @@ class Budget:
         return self.arrays.nbytes() + (pooled and max(0, pooled - self.loaned()))
 
     def expect(self, nbytes: int) -> None:
-        """Rungs 1 and 2, before a commit or a large allocation."""
+        """Before a commit or a large allocation: collect garbage, if memory is scarce."""
         limit, store = self.limit, self.store
         arrays = self.arrays.nbytes()
         most = nbytes + store.held + self.loaned() + self.device.pooled() + arrays
@@ -136,7 +137,10 @@ class Budget:
         return self.grant(ticket, nbytes, ticket.handle, in_turn=False)
 
     def reserve(self, ticket: Ticket, nbytes: int, handle: Handle | None = None) -> None:
-        """Rungs 3 to 5: evict, wait or raise. ``handle`` is spared, but not pinned while waiting."""
+        """Get the loan: evict idle handles, then wait for running calls, then raise.
+
+        ``handle`` is spared, but not pinned while waiting.
+        """
         if not self.grant(ticket, nbytes, handle):
             self._wait_for_room(ticket, nbytes, handle)
         if handle is None:

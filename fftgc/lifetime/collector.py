@@ -22,7 +22,7 @@ class _Generation:
         self.threshold = threshold
         self.size = size
         self.rests_until = 0.0
-        self.earned = False  # it has rested in advance for a big heap
+        self.earned = False  # it has already waited as long as collecting a big heap would make it rest
         self.floor = 0  # the fewest array bytes seen since its last collection
         self.growth = GROWTH
         self.least_rest = 0.0

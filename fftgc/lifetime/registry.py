@@ -3,7 +3,7 @@
 A reference from the descriptor would not do: both can die in one collection, and the destroy comes later.
 """
 
-from fftgc.backend import Queue
+from fftgc.contract import Queue
 from fftgc.lifetime.handle import Handle
 
 

@@ -13,10 +13,10 @@ import time
 from collections.abc import Hashable
 from typing import Any
 
-from fftgc.backend import Backend
+from fftgc.contract import Backend
 from fftgc.lifetime.cache import HandleCache
 from fftgc.lifetime.descriptor import Lease
-from fftgc.lifetime.handle import Handle, Ticket, loans_of
+from fftgc.lifetime.handle import Handle, Ticket
 from fftgc.lifetime.registry import QueueRegistry
 from fftgc.lifetime.sizes import show
 
@@ -27,7 +27,7 @@ _NO_SCOPE = object()
 
 
 class Store:
-    """Plans for the same problem share one handle. No vendor is ever called under the lock."""
+    """Plans with the same schedules share one handle. No vendor is ever called under the lock."""
 
     def __init__(self, device: str) -> None:
         self.device = device
@@ -53,7 +53,6 @@ class Store:
 
     def settle(self, handle: Handle, ticket: Ticket, nbytes: int) -> None:
         """Turn ``nbytes`` of the ticket's reservation into the committed handle's own."""
-        handle.loans = loans_of(handle.program)
         with self.lock:
             handle.committed = True
             handle.nbytes = nbytes
@@ -63,7 +62,6 @@ class Store:
 
     def adopt(self, handle: Handle) -> None:
         """Make a committed handle live, unless another thread was quicker with the same key."""
-        execute = handle.program.execute
         with self.lock:
             self.cache.add(handle)
             if handle.key in self.live:
@@ -71,12 +69,12 @@ class Store:
                 return
             self.live[handle.key] = handle
             del self.retired[handle]
-            handle.execute = execute
+            handle.live = True
 
     def own(self, handle: Handle, lease: Lease) -> bool:
         """Add a handle to a lease, unless the one has been retired or the other released."""
         with self.lock:
-            if handle.execute is None or lease not in self.leases:
+            if not handle.live or lease not in self.leases:
                 return False
             lease.handles[handle] = None
             handle.owners.add(lease)
@@ -87,7 +85,7 @@ class Store:
 
     def _disown(self, handle: Handle, lease: Lease) -> None:
         handle.owners.discard(lease)
-        if not handle.owners and handle.execute is not None:
+        if not handle.owners and handle.live:
             handle.used = time.monotonic()
             self.cache.add(handle)
         lease.handles.pop(handle, None)
@@ -111,9 +109,9 @@ class Store:
     def retire(self, handle: Handle, reason: str | None = None) -> None:
         """Let no new call start on a handle. With a reason, that counts as an eviction."""
         with self.lock:
-            if handle.execute is None:
+            if not handle.live:
                 return
-            handle.execute = None
+            handle.live = False
             del self.live[handle.key]
             self.retired[handle] = None
             self.evictions += reason is not None
@@ -171,6 +169,11 @@ class Store:
 
     def _forget(self, handle: Handle) -> None:
         _let_go_outside_the_lock = self.registry.unroot(handle), handle.program, handle.key
+        for routine in list(
+            handle.routines.values()
+        ):  # bound calls remember these, and must keep nothing alive
+            routine.execute = None
+        handle.routines.clear()
         with self.lock:
             self.cache.discard(handle)
             for lease in list(handle.owners):

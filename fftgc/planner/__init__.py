@@ -1,1 +1,1 @@
-"""From shapes, strides and dims to passes. Pure functions only."""
+"""From a transform and the layouts of its arrays to a schedule. Pure, but for the stored choices."""

@@ -1,6 +1,9 @@
 """Schedules as text."""
 
-from fftgc.backend import Pass
+import math
+
+from fftgc.contract import INPUT, OUTPUT, Core, Factor, Pass, Schedule, Side, View
+from fftgc.transform.maps import CallScale, Conjugate, Gather, Square, Table
 
 OPS = {
     "c2c": "complex transform",
@@ -9,24 +12,62 @@ OPS = {
     "filter": "fused transform, multiply and inverse",
     "rfilter": "fused real transform, multiply and inverse",
     "hermitian": "make the spectrum exactly Hermitian",
-    "multiply": "multiply by the response",
-    "copy": "copy",
 }
-ROUTES = {
-    "vendor": "direct vendor call",
-    "tiled": "vendor call on transposed tiles",
-    "kernel": "fftgc kernel",
-}
-_BUFFERS = {"src": "input", "dst": "output", "work": "scratch"}
 
 
-def describe(step: Pass, scales: bool) -> str:
-    """One line for a pass; ``scales`` says whether the call has a scale to apply."""
-    words = [OPS[step.op]]
-    if step.op not in ("hermitian", "multiply", "copy"):
-        direction = ("backward " if step.backward else "forward ") if step.op == "c2c" else ""
-        words = [f"{direction}{words[0]} of {' x '.join(map(str, step.lengths))}"]
-        words += [f"batch {step.outer * step.inner}", f"stride {step.inner}", ROUTES[step.route]]
-    if step.scaled and scales:
-        words.append("scaled")
-    return f"{', '.join(words)} ({_BUFFERS[step.src]} -> {_BUFFERS[step.dst]})"
+def describe(schedule: Schedule, scales: bool) -> list[str]:
+    """One line for each pass; ``scales`` says whether the call has a scale to apply."""
+    return [_pass(each, scales) for each in schedule.passes]
+
+
+def _pass(step: Pass, scales: bool) -> str:
+    load, core, store = step[:3]
+    if load is None:
+        return f"fill the {_place(store.view)} with zeros"
+    if core is None:
+        parts = [", ".join(_maps(load, scales) + _sum(store) or ["copy"])]
+    else:
+        parts = [_core(core, scales)]
+        if load.tile:
+            parts.insert(0, ", ".join(["load", *_maps(load, scales)]))
+        if store.tile:
+            parts.append(", ".join([*_maps(store, scales), *_sum(store), "store"]))
+    slabs = math.prod(step.counts)
+    return f"{'; '.join(parts)} ({_place(load.view)} -> {_place(store.view)}{f', in {slabs} slabs' * (slabs > 1)})"
+
+
+def _core(core: Core, scales: bool) -> str:
+    words = [OPS[core.op]]
+    if core.op != "hermitian":
+        direction = ("backward " if core.backward else "forward ") if core.op == "c2c" else ""
+        words = [f"{direction}{words[0]} of {' x '.join(map(str, core.lengths))}"]
+        words += [f"batch {core.outer * core.inner}", f"stride {core.inner}", core.solver]
+    return ", ".join(words + ["scaled"] * (core.scaled and scales))
+
+
+def _maps(side: Side, scales: bool) -> list[str]:
+    words = []
+    for step in side.maps:
+        if isinstance(step, Gather):
+            words.append(f"gather axis {step.axis} to length {step.length}")
+        elif isinstance(step, Factor):
+            what = "twiddle factors" if isinstance(step.view.buffer, Table) else "an array"
+            words.append(
+                f"{'divide' if step.divide else 'multiply'} by {'the conjugate of ' * step.conjugate}{what}"
+            )
+        elif scales or not isinstance(step, CallScale):
+            words.append(
+                {Conjugate: "conjugate", Square: "square the magnitude", CallScale: "scaled"}[type(step)]
+            )
+    return words
+
+
+def _sum(store: Side) -> list[str]:
+    terms = math.prod(
+        [n for n, stride in zip(store.view.shape, store.view.strides, strict=True) if not stride]
+    )
+    return [f"sum {terms} terms"] * (terms > 1)
+
+
+def _place(view: View) -> str:
+    return "input" if view.buffer == INPUT else "output" if view.buffer == OUTPUT else "scratch"

@@ -1,32 +1,73 @@
-"""Reduces a transform to the simplest problem with the same memory layout."""
+"""What the planner is asked, and how it may be told to answer."""
 
-from fftgc.backend import Problem
+from typing import NamedTuple
+
+from fftgc.layout import Layout, Overlap, Shape
+from fftgc.transform.chain import Transform
+from fftgc.transform.step import Step
+from fftgc.transform.views import Into, Through
 
 
-def simplify(problem: Problem, order: tuple[int, ...]) -> Problem:
-    """Put the axes in memory ``order``, slowest first; drop those of length 1, and merge batch axes."""
-    shape: list[int] = []
-    dims: list[int] = []
-    varies: list[bool] = []
-    halved = None
-    for axis in order:
-        n = problem.shape[axis]
-        if n == 1 and axis != problem.halved:
-            continue
-        varying = problem.varies is not None and problem.varies[axis]
-        after_batch = bool(shape) and len(shape) - 1 not in dims
-        if axis not in problem.dims and after_batch and varies[-1] == varying:
-            shape[-1] *= n
-            continue
-        if axis == problem.halved:
-            halved = len(shape)
-        if axis in problem.dims:
-            dims.append(len(shape))
-        shape.append(n)
-        varies.append(varying)
-    return problem._replace(
-        shape=tuple(shape or [1]),
-        dims=tuple(dims),
-        halved=halved,
-        varies=None if problem.varies is None else tuple(varies or [False]),
-    )
+class Problem(NamedTuple):
+    """A transform on particular kinds of array."""
+
+    transform: Transform
+    src: Layout
+    dst: Layout
+    operands: tuple[Layout, ...] = ()  # one for each of the transform's sources, with that one's shape
+    overlap: Overlap = "none"
+    threads: int = 1
+    once: bool = False  # it is for a one-shot
+
+    @classmethod
+    def dense(cls, transform: Transform, order: Shape | None = None, **options: object) -> "Problem":
+        """On arrays without gaps, of the transform's own dtypes, with the axes of both in ``order``."""
+        x, y = transform.input, transform.output
+        dst = Layout.dense(*y, order if len(x.shape) == len(y.shape) else None)
+        return cls(transform, Layout.dense(*x, order), dst, **options)  # type: ignore[arg-type]
+
+    def order(self) -> Shape:
+        """The input's axes in the order in which to lay out the data, from the slowest to the fastest."""
+        return (self.dst if len(self.dst.shape) == len(self.src.shape) else self.src).order()
+
+    def mirror(self) -> "Problem | None":
+        """The inverse problem, if both are on dense arrays and so are worth committing together."""
+        transform, order = self.transform, self.order()
+        usual = self.overlap in ("none", "same") and self[:3] == self.dense(transform, order)[:3]
+        if not usual or self.operands or (self.once and len(transform.steps) > 1):
+            return None
+        try:
+            return self._replace(transform=transform.inverse(), src=self.dst, dst=self.src)
+        except TypeError:
+            return None
+
+    def on_slab(self, cuts: dict[int, int]) -> "Problem":
+        """For arrays that have been cut to these lengths along some of the transform's batch axes."""
+
+        def cut(layout: Layout) -> Layout:
+            shape = tuple([min(n, cuts.get(axis, n)) for axis, n in enumerate(layout.shape)])
+            return Layout.of(shape, *layout[1:])
+
+        operands = tuple(map(cut, self.operands))
+        return self._replace(
+            transform=self.transform.on_slab(cuts), src=cut(self.src), dst=cut(self.dst), operands=operands
+        )
+
+
+class Strategy(NamedTuple):
+    """Overrules the estimates of cost. Measuring tries several of these."""
+
+    solver: str | None = None  # to use wherever it can be, and elsewhere the vendor's
+    split: bool = False  # one axis at a time
+    fuse: bool = True  # a multiplication with the transforms around it
+
+
+def order_after(step: Step, order: Shape) -> Shape:
+    """The order of the axes that come out of a primitive. New axes are the slowest."""
+    if isinstance(step, Through):
+        places = [-1 if origin is None else order.index(origin) for origin in step.lens.origins()]
+        return tuple(sorted(range(len(places)), key=places.__getitem__))
+    if isinstance(step, Into):
+        origins = step.lens.origins()
+        return tuple(dict.fromkeys(origin for axis in order if (origin := origins[axis]) is not None))
+    return order

@@ -1,142 +1,118 @@
-"""Turns a problem into candidate schedules that fit a backend's rules."""
+"""Turns a problem into a schedule: lowers, fuses, places and tiles it, and keeps the cheapest way."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable
 
-from fftgc.backend import Buffer, Op, Pass, Problem, Route, Rules, Schedule
+from fftgc.contract import OUTPUT, Core, Pass, Rules, Schedule, Side, Solver, View
+from fftgc.planner import buffers
+from fftgc.planner.fuse import Point, drafts
+from fftgc.planner.lower import Lowering, Unsolvable, solve
+from fftgc.planner.problem import Problem, Strategy
+from fftgc.planner.tiles import Tiling
+from fftgc.transform.maps import CallScale, Convert, Square
 
-Picker = Callable[[Pass], Route | None]
-SWEEPS = ("multiply", "hermitian", "copy")
+BY_COST = Strategy()
+
+
+def plain(rules: Rules) -> Strategy:
+    """Nothing but the vendor's own calls. The others are checked against it, and fall back on it."""
+    return Strategy(rules.solvers[0].name, fuse=False)
 
 
 @functools.lru_cache(maxsize=1024)
-def by_rule(problem: Problem, rules: Rules) -> Schedule:
-    """The schedule that the backend's rules expect to be fastest."""
-    return _Builder(problem, rules, lambda step: rules.choose(step, problem)).schedule()
+def schedule(problem: Problem, rules: Rules, strategy: Strategy = BY_COST) -> Schedule:
+    options = []
+    with contextlib.suppress(Unsolvable):
+        options.append(_Plan(problem, rules, strategy))
+    several_axes = len(problem.transform.dims) > 1
+    if several_axes and not strategy.split and any(each.has_tiles() for each in options):
+        with contextlib.suppress(Unsolvable):
+            options.append(_Plan(problem, rules, strategy._replace(split=True)))
+    return min(options or [_Plan(problem, rules, plain(rules))], key=lambda each: each.cost).schedule
 
 
-def plain(problem: Problem, rules: Rules) -> Schedule:
-    """The schedule with nothing but the vendor's own calls, which the others are checked against."""
-    return _preferring(problem, rules, "vendor", split=False)
+def strategies(rules: Rules) -> list[Strategy]:
+    """Those worth timing besides the plain one and ``BY_COST``. Many give the same schedule."""
+    return [Strategy(solver.name, split) for solver in rules.solvers for split in (False, True)]
 
 
-def candidates(problem: Problem, rules: Rules) -> tuple[Schedule, ...]:
-    """Every schedule worth timing, the plain one first."""
-    routes: tuple[Route, ...] = ("vendor", "tiled", "kernel")
-    others = [_preferring(problem, rules, route, split) for route in routes for split in (False, True)]
-    return tuple(dict.fromkeys([*others, by_rule(problem, rules)]))
+class _Plan:
+    """One way to run a problem, and its cost in bytes through memory."""
 
-
-def _preferring(problem: Problem, rules: Rules, route: Route, split: bool) -> Schedule:
-    def pick(step: Pass) -> Route | None:
-        fused = step.op in ("filter", "rfilter")
-        if (split and len(step.lengths) > 1) or (fused and route == "vendor" and not split):
-            return None
-        options: tuple[Route, ...] = (route, "vendor", "tiled")
-        return next((r for r in options if rules.allows(step._replace(route=r), problem)), None)
-
-    return _Builder(problem, rules, pick).schedule()
-
-
-class _Builder:
-    def __init__(self, problem: Problem, rules: Rules, pick: Picker) -> None:
-        self.problem = problem
-        self.rules = rules
-        self.pick = pick
-
-    def schedule(self) -> Schedule:
-        dims = list(self.problem.dims)
-        if self.problem.varies is not None:
-            return Schedule(self.problem, self._finish(self._filter(dims)), ())
-        forward, backward = self._transforms(dims, False), self._transforms(dims, True)
-        return Schedule(self.problem, self._finish(forward), self._finish(backward))
-
-    def _span(self, op: Op, first: int, last: int, backward: bool) -> Pass:
-        """A pass over the adjacent axes from ``first`` to ``last``."""
-        shape = self.problem.spectrum if op in ("c2c", "filter") else self.problem.shape
-        outer, inner = math.prod(shape[:first]), math.prod(shape[last + 1 :])
-        return Pass(op, outer, shape[first : last + 1], inner, backward)
-
-    def _widest(self, op: Op, last: int, pending: list[int], backward: bool) -> Pass:
-        """The pass over ``last`` and as many pending axes just before it as the backend takes."""
-        first = last
-        while first - 1 in pending and last - first + 1 < self.rules.rank:
-            first -= 1
-        for start in range(first, last + 1):
-            step = self._span(op, start, last, backward)
-            if route := self.pick(step):
-                pending[:] = [axis for axis in pending if not start <= axis <= last]
-                return step._replace(route=route)
-        raise AssertionError(f"{type(self.rules).__name__} has no route for {step}")
-
-    def _transforms(self, dims: list[int], backward: bool) -> list[Pass]:
-        """The real pass comes first on the way forward and last on the way back."""
-        pending, steps = list(dims), []
-        if self.problem.halved is not None:
-            steps.append(self._widest("c2r" if backward else "r2c", self.problem.halved, pending, backward))
-            if backward and self.rules.fragile_c2r:
-                steps.append(steps[0]._replace(op="hermitian", route="vendor"))
-        while pending:
-            steps.append(self._widest("c2c", pending[-1], pending, backward))
-        return steps[::-1] if backward else steps
-
-    def _filter(self, dims: list[int]) -> list[Pass]:
-        """Fuse the multiplication with the two transforms around it if the backend can."""
-        problem = self.problem
-        strides = _response_strides(problem)
-        only_real = dims == [problem.halved]
-        for axis in dims if only_real else [d for d in reversed(dims) if d != problem.halved]:
-            outer = _one_stride(problem.spectrum[:axis], strides[:axis])
-            inner = _one_stride(problem.spectrum[axis + 1 :], strides[axis + 1 :])
-            if outer is None or inner is None:
-                continue
-            fused = self._span("rfilter" if only_real else "filter", axis, axis, False)
-            fused = fused._replace(response=(outer, strides[axis], inner))
-            if route := self.pick(fused):
-                fused = fused._replace(route=route)
-                if only_real:
-                    return [fused]
-                rest = [d for d in dims if d != axis]
-                return [*self._transforms(rest, False), fused, *self._transforms(rest, True)]
-        multiply = Pass("multiply", 1, problem.spectrum, 1, response=strides)
-        return [*self._transforms(dims, False), multiply, *self._transforms(dims, True)]
-
-    def _finish(self, steps: list[Pass]) -> tuple[Pass, ...]:
-        """Assign buffers, and give the scale to a pass that can apply it in passing."""
-        steps = steps or [Pass("copy", 1, self.problem.spectrum, 1)]
-        between: Buffer = "work" if steps[-1].op == "c2r" else "dst"
-        last = len(steps) - 1
-        steps = [
-            step._replace(src=between if i else "src", dst="dst" if i == last else between)
-            for i, step in enumerate(steps)
+    def __init__(self, problem: Problem, rules: Rules, strategy: Strategy) -> None:
+        self.problem, self.rules, self.strategy = problem, rules, strategy
+        self.cost = 0.0
+        x = problem.transform.input
+        if any(
+            0 in signal.shape for signal in problem.transform.signals
+        ):  # a sum of nothing, or padding alone
+            self.schedule = Schedule((Pass(None, None, Side(View(OUTPUT, 0, *problem.dst[:3]))),))
+            return
+        steps = Lowering(problem, rules, strategy).steps()
+        if x.is_complex and problem.src.dtype != x.dtype:
+            steps.insert(0, Convert(True, x.double))  # or a lens might look for parts that are not stored
+        found, views, work_bytes = buffers.assign(problem, drafts(steps, Point(x, problem.order())))
+        groups = [
+            list(Tiling(problem, rules, *each).passes())
+            for each in zip(found, views, views[1:], strict=False)
         ]
-        chosen = max(range(len(steps)), key=lambda i: (_scales_freely(steps[i]), i))
-        step = steps[chosen]._replace(scaled=True)
-        if step.op not in SWEEPS:
-            step = step._replace(route=self.pick(step) or step.route)
-        steps[chosen] = step
-        return tuple(steps)
+        if CallScale() not in steps:
+            self._place_scale(groups)
+        passes = [self._solved(each, group) for group in groups for each in group]
+        self.schedule = Schedule(tuple(passes), work_bytes)
+
+    def has_tiles(self) -> bool:
+        return any(
+            each.core and (each.store.tile or (each.load and each.load.tile)) for each in self.schedule.passes
+        )
+
+    def _solver(self, core: Core, group: list[Pass]) -> tuple[float, Solver]:
+        workload = sum(each.core.size * math.prod(each.counts) for each in group if each.core)
+        offer = solve(core, 0 if self.problem.once else workload, self.rules, self.strategy.solver)
+        if offer is None:
+            raise Unsolvable
+        return offer
+
+    def _place_scale(self, groups: list[list[Pass]]) -> None:
+        """Give the scale to the last pass that can apply it in passing. A group is the passes of one trip."""
+
+        def is_free(group: list[Pass]) -> bool:
+            core = group[0].core
+            if core is None or group[0].store.tile or (group[0].load and group[0].load.tile):
+                return True
+            if core.op == "hermitian":
+                return not core.in_place  # in place it touches only two planes
+            return self._solver(core, group)[1].scales_freely
+
+        chosen = next(filter(is_free, reversed(groups)), groups[-1])
+        chosen[:] = map(_scaled, chosen)
+
+    def _solved(self, step: Pass, group: list[Pass]) -> Pass:
+        rules, slabs = self.rules, math.prod(step.counts)
+        sides = (
+            [side for side in (step.load, step.store) if side and side.tile] if step.core else [step.store]
+        )
+        for side in sides:
+            nbytes = math.prod(side.view.shape) * side.view.dtype.itemsize
+            cached = side.tile is not None and nbytes <= 16 * rules.tile_bytes
+            self.cost += slabs * (rules.launch_bytes + nbytes * (rules.tile_trips if cached else 1))
+        if step.core is None:
+            return step
+        trips, solver = self._solver(step.core, group)
+        self.cost += slabs * (rules.launch_bytes + trips * step.core.size * step.core.itemsize)
+        if step.tile_bytes > 4 * rules.tile_bytes:  # scratch the size of the array is worth avoiding
+            self.cost += step.tile_bytes
+        return step._replace(core=step.core._replace(solver=solver.name))
 
 
-def _scales_freely(step: Pass) -> bool:
-    if step.op == "hermitian":
-        return step.src != step.dst  # in place it touches only two planes
-    return step.route != "vendor" or step.op not in ("c2c", "r2c", "c2r")
+def _scaled(step: Pass) -> Pass:
+    def scaling(side: Side) -> Side:
+        maps = sorted([*side.maps, CallScale()], key=lambda each: isinstance(each, Square))
+        return side._replace(maps=tuple(maps))
 
-
-def _response_strides(problem: Problem) -> tuple[int, ...]:
-    assert problem.varies is not None
-    strides, stride = [], 1
-    for n, varying in zip(reversed(problem.spectrum), reversed(problem.varies), strict=True):
-        strides.append(stride if varying else 0)
-        stride *= n if varying else 1
-    return tuple(reversed(strides))
-
-
-def _one_stride(shape: tuple[int, ...], strides: tuple[int, ...]) -> int | None:
-    """The stride that walks these axes as one, if the response varies along all of them or none."""
-    used = [stride for n, stride in zip(shape, strides, strict=True) if n > 1]
-    if not any(used):
-        return 0
-    return used[-1] if all(used) else None
+    if step.load and (step.core is None or step.load.tile):
+        return step._replace(load=scaling(step.load))
+    if step.store.tile:
+        return step._replace(store=scaling(step.store))
+    return step._replace(core=step.core and step.core._replace(scaled=True))

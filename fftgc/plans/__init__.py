@@ -1,1 +1,1 @@
-"""Plans: a direction and a scale over a shared descriptor, and how a call reaches a backend."""
+"""The plan that users hold, and its stored form."""

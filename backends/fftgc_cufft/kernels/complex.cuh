@@ -17,3 +17,10 @@ INLINE Complex operator*(Complex a, Complex b) {
 }
 INLINE Complex conjugate(Complex a) { return {a.re, -a.im}; }
 INLINE Complex times_minus_i(Complex a) { return {a.im, -a.re}; }
+
+// Returns i % n and leaves i / n, in 32 bits where it can: a 64-bit division is several times slower.
+INLINE Index split(Index& i, Index n) {
+    const Index quotient = (i | n) >> 32 ? i / n : unsigned(i) / unsigned(n), rest = i - quotient * n;
+    i = quotient;
+    return rest;
+}

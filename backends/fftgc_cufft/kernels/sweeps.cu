@@ -1,6 +1,6 @@
 // The passes around the vendor's transforms. They suit every shape, so they are compiled once.
 
-constexpr int BLOCK = 256, EACH = 4, TILE = 32, MAX_AXES = 40;
+constexpr int BLOCK = 256, EACH = 4, TILE = 32;
 
 // Calls store(i, load(i)) for each i below count, with several loads in flight.
 template <typename T, typename Load, typename Store>
@@ -13,13 +13,6 @@ INLINE void sweep(Index count, Load load, Store store) {
 #pragma unroll
     for (int k = 0; k < EACH; ++k)
         if (first + k * BLOCK < count) store(first + k * BLOCK, values[k]);
-}
-
-// Returns i % n and leaves i / n, in 32 bits where it can: a 64-bit division is several times slower.
-INLINE Index split(Index& i, Index n) {
-    const Index quotient = (i | n) >> 32 ? i / n : unsigned(i) / unsigned(n), rest = i - quotient * n;
-    i = quotient;
-    return rest;
 }
 
 struct Common {
@@ -39,29 +32,6 @@ extern "C" __global__ void __launch_bounds__(BLOCK) scale(const Scale a) {
         [&](Index i, Complex value) { ((Complex*)a.dst)[i] = value * Real(a.scale); });
     if (a.reals % 2 && blockIdx.x == 0 && threadIdx.x == 0)
         ((Real*)a.dst)[a.reals - 1] = ((const Real*)a.src)[a.reals - 1] * Real(a.scale);
-}
-
-struct Multiply : Common {
-    Index count, axes;
-    Index lengths[MAX_AXES], strides[MAX_AXES];  // the fastest axis first
-};
-
-extern "C" __global__ void __launch_bounds__(BLOCK) multiply(const Multiply a) {
-    struct Pair {
-        Complex value, factor;
-    };
-    auto load = [&](Index i) {
-        Index offset = i * a.strides[0];
-        if (a.axes > 1) {
-            Index rest = i;
-            offset = split(rest, a.lengths[0]) * a.strides[0];
-#pragma unroll 1
-            for (int axis = 1; axis + 1 < a.axes; ++axis) offset += split(rest, a.lengths[axis]) * a.strides[axis];
-            offset += rest * a.strides[a.axes - 1];
-        }
-        return Pair{((const Complex*)a.src)[i], a.response[offset]};
-    };
-    sweep<Pair>(a.count, load, [&](Index i, Pair p) { ((Complex*)a.dst)[i] = p.value * p.factor * Real(a.scale); });
 }
 
 // The spectrum is (outer, n0, n1, bins, inner), and `planes` is 2 if the last bin is the Nyquist one.

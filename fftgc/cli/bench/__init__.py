@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 import fftgc
-from fftgc.arrays.host import default_threads
-from fftgc.backend import find_device
+from fftgc.api.documentation import Effort
 from fftgc.cli import devices, terminal
 from fftgc.cli.bench import engine, host_peers, peers
 from fftgc.cli.bench.cases import Case, Data, Work
@@ -20,7 +19,8 @@ from fftgc.cli.bench.forms import Form
 from fftgc.cli.bench.report import Report
 from fftgc.cli.bench.results import Result
 from fftgc.cli.bench.suite import Suite, short
-from fftgc.transforms import Effort
+from fftgc.devices.host import default_threads
+from fftgc.registry import find_device
 
 _KINDS = {"host": "cpu", "sycl": "sycl", "cuda": "cuda"}
 _EFFORTS: Sequence[Effort] = ("estimate", "measure")

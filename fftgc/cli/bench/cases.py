@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fftgc.arrays.host import default_threads
 from fftgc.cli.devices import Device, Shape
+from fftgc.devices.host import default_threads
 
 Task = Literal["forward", "inverse", "round trip", "in place", "filter"]
 _CHECKED_WHOLE = 1 << 26  # of a batch with more elements than this, about ten evenly spaced slabs are checked

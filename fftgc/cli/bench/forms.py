@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import fftgc
+from fftgc.api.documentation import Effort
 from fftgc.cli.bench.cases import Work
-from fftgc.transforms import Effort
 
 Role = Literal["fftgc", "peer", "yardstick", "floor"]
 PLAN, PRODUCT, ONE_SHOT = "plan", "p * x", "one-shot"

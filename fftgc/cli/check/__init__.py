@@ -13,11 +13,11 @@ import time
 from tqdm import tqdm
 
 import fftgc
-from fftgc.backend import DEVICES, kind_of
 from fftgc.cli import problems
 from fftgc.cli.check import routes, trial
 from fftgc.cli.devices import Device, device_names, open_device, present_devices
 from fftgc.cli.terminal import UsageError, complain, last_words, say
+from fftgc.registry import DEVICES, kind_of
 
 _RECLAIM_EVERY = (
     32  # problems. No two have the same shape, so what the pools and the cache keep is of no use.

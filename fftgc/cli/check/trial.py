@@ -9,11 +9,11 @@ import numpy as np
 
 import fftgc
 from fftgc.arrays import adapt
-from fftgc.backend import Backend, Schedule
 from fftgc.cli.check import routes
 from fftgc.cli.devices import Device, noise, relative_error, tolerance
 from fftgc.cli.problems import Shape, Storage, Workload
 from fftgc.cli.terminal import reason
+from fftgc.contract import Backend, Schedule
 from fftgc.lifetime.allocator import allocator_for
 from fftgc.planner.schedule import by_rule
 

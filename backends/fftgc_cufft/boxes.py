@@ -1,0 +1,87 @@
+"""Launches boxes on the kernels of ``kernels/box.cu``."""
+
+import itertools
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fftgc.layout import BFLOAT16, offset_of
+from fftgc.toolkit.boxes import Box
+from fftgc.toolkit.stepwise import Launch
+from fftgc_cufft import launches
+
+_MAX_AXES, _ARRAYS = 12, 4
+_FORMATS = [
+    *map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2"]),
+    BFLOAT16,
+    np.dtype("f4"),
+    np.dtype("f8"),
+]
+_pack_call = struct.Struct("4Q2d").pack
+_FEW_SUMS, _LONG_SUM = 1 << 14, 256  # so few sums that long are each shared by a block
+
+
+def _padded(values: Sequence[int], length: int) -> list[int]:
+    return [*values, *[0] * (length - len(values))]
+
+
+def box_launch(box: Box) -> Launch:
+    dtypes = [array.view.dtype for array in box.arrays]
+    columns = list(zip(*(array.view.strides for array in box.arrays), strict=True))  # each axis's strides
+    if (extra := len(box.shape) - _MAX_AXES) > 0:
+        return _looped(box, extra)
+    summed, kept = box.shape[: box.summed], box.shape[box.summed :]
+    count, terms, itemsize = math.prod(kept), math.prod(summed), 16 if dtypes[0].char in "dD" else 8
+    fixed = [count, terms, len(dtypes), len(kept), len(summed), box.square, box.add]
+    fixed += _padded(
+        [_FORMATS.index(np.dtype(d.char.lower()) if d.kind == "c" else d) for d in dtypes], _ARRAYS
+    )
+    fixed += _padded([d.kind == "c" for d in dtypes], _ARRAYS)
+    fixed += _padded([array.conjugate for array in box.arrays], _ARRAYS)
+    fixed += _padded([array.divide for array in box.arrays], _ARRAYS)
+    fixed += _padded(box.shape[::-1], _MAX_AXES)
+    fixed += _padded(
+        [stride for strides in columns[::-1] for stride in _padded(strides, _ARRAYS)], _MAX_AXES * _ARRAYS
+    )
+    rest, gain, unused = struct.pack(f"{len(fixed)}q", *fixed), box.gain, (0,) * (_ARRAYS - len(dtypes))
+
+    kind = "product" if len(dtypes) > 2 else "copy"
+    name, blocks = f"any_{kind}", -(-count // (launches.BLOCK * launches.EACH))
+    if summed:
+        shared = count < _FEW_SUMS and terms >= _LONG_SUM
+        name, blocks = ("sum_by_blocks", count) if shared else ("sum_by_threads", -(-count // launches.BLOCK))
+    general = plain = launches.box_function(itemsize, name)
+    is_plain = (
+        len(dtypes) in (2, 3)
+        and set(dtypes) == {np.dtype(f"c{itemsize}")}
+        and not any(s % itemsize for s in itertools.chain(*columns))
+    )
+    if is_plain and not (summed or box.square or box.add or box.arrays[-1].divide):
+        plain = launches.box_function(itemsize, f"plain_{kind}")
+
+    def launch(addresses: Sequence[int], scale: complex, scratch: int, queue: Any) -> None:
+        factor = gain * scale
+        function = general if any([address % itemsize for address in addresses]) else plain  # noqa: C419
+        arguments = _pack_call(*addresses, *unused, factor.real, factor.imag) + rest
+        launches.start(function, blocks, launches.BLOCK, 0, queue.stream, arguments)
+
+    return launch
+
+
+def _looped(box: Box, extra: int) -> Launch:
+    """For a box with more axes than the kernel takes: a launch for each index along the first few."""
+    arrays = tuple([a._replace(view=a.view._replace(strides=a.view.strides[extra:])) for a in box.arrays])
+    inner = box._replace(shape=box.shape[extra:], summed=max(0, box.summed - extra), arrays=arrays)
+    first, further = box_launch(inner), box_launch(inner._replace(add=True))
+
+    def launch(addresses: Sequence[int], scale: complex, scratch: int, queue: Any) -> None:
+        for index in itertools.product(*map(range, box.shape[:extra])):
+            moved = [
+                at + offset_of(index, a.view.strides) for at, a in zip(addresses, box.arrays, strict=True)
+            ]
+            (further if any(index[: box.summed]) else first)(moved, scale, scratch, queue)
+
+    return launch

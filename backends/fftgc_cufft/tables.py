@@ -1,0 +1,61 @@
+"""Tables in the GPU's memory."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+
+from fftgc.transform.maps import Table
+from fftgc_cufft.launches import call, failure
+
+
+@dataclasses.dataclass(frozen=True)
+class Chirp(Table):
+    """Turns a transform of an awkward number of ``points`` into a filter of a fast length (Bluestein's
+    method).
+
+    It holds the filter's response, and after it the chirp that multiplies the input and the output.
+    """
+
+    points: int
+
+    def values(self) -> np.ndarray:
+        n, k = self.points, np.arange(self.points, dtype=np.int64)
+        chirp = np.exp(-1j * np.pi * ((k * k + n) % (2 * n) - n) / n)
+        taps = np.zeros(self.length - n, complex)
+        taps[k] = taps[-k] = chirp.conj()
+        return np.concatenate([np.fft.fft(taps, norm="forward"), chirp]).astype(self.dtype)
+
+
+class DeviceTable:
+    work = 0
+
+    def __init__(self, table: Table, stream: int) -> None:
+        self.table = table
+        self._stream = stream
+        self._memory: list[Any] = []
+
+    def bounds(self) -> tuple[int, int]:
+        return self.table.nbytes, self.table.nbytes
+
+    @property
+    def address(self) -> int:
+        return int(self._memory[0][1])
+
+    def commit(self, sizing_only: bool = False) -> None:
+        if sizing_only:
+            return
+        values = self.table.values()
+        self._memory.extend(map(driver.cuMemAlloc, [values.nbytes]))  # stored before a Ctrl-C can land
+        if status := self._memory[0][0]:
+            self._memory.clear()
+            raise failure("cuMemAlloc", status)
+        call("cuMemcpyHtoDAsync", self.address, values.ctypes.data, values.nbytes, self._stream)
+        call("cuStreamSynchronize", self._stream)  # later calls may come on any stream
+
+    def destroy(self) -> None:
+        if self._memory:
+            address = self._memory[0][1]
+            del self._memory[0]
+            driver.cuMemFree(address)

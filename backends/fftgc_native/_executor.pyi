@@ -1,0 +1,42 @@
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from fftgc.contract import Core, Execute
+
+mkl: Any  # load, version, is_intel and free_buffers; missing in a build without oneMKL's solvers
+
+def instruction_sets() -> list[str]:
+    """Those of the kernels that this processor can run, the best last."""
+
+def kernels_for(core: Core, isa: str, /) -> list[str]:
+    """The names of the kernels that can run a core over one length, the expected fastest first."""
+
+def bound_call(
+    twin: Any,
+    job: Any,
+    store: Any,
+    operands: Sequence[Any],
+    same_start: bool,
+    allocates: bool,
+    counts: bool,
+    /,
+) -> Callable[..., Any]:
+    """See ``Bound.compiled`` in fftgc/run/bound.py."""
+
+class Program:
+    """A stage for each core, made by the solver that the core names."""
+
+    def __init__(self, cores: Iterable[Core], isa: str, /) -> None: ...
+    def bounds(self) -> tuple[int, int]:
+        """The least and the most bytes that the commit will hold."""
+
+    def stage_needs(self, stage: int, backward: bool, /) -> tuple[int, int]:
+        """The scratch to lend a call of that stage, and what the vendor takes by itself."""
+
+    def commit(self) -> int:
+        """Commit the descriptors and fill the tables. Returns the bytes held."""
+
+    def routine(self, passes: Iterable[Any], between: int, own: int, data: int, /) -> Execute:
+        """The sizes are in bytes, and are those of ``Routine`` in executor/routine.h."""
+
+    def destroy(self) -> None: ...

@@ -1,0 +1,197 @@
+// The bound call for NumPy arrays: checks them, pins the handle and runs its routine, in no Python frame.
+// fftgc/run/bound.py has its twin, to which this passes whatever takes more than that.
+#include <nanobind/stl/vector.h>
+
+#include "python.h"
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#include <numpy/arrayobject.h>
+
+namespace fftgc {
+namespace {
+
+// A fftgc.layout.Layout.
+class Expected {
+public:
+    explicit Expected(nb::handle layout)
+        : shape_(nb::cast<std::vector<npy_intp>>(layout.attr("shape"))),
+          strides_(nb::cast<std::vector<npy_intp>>(layout.attr("strides"))),
+          dtype_(layout.attr("dtype")) {
+        const nb::object bounds = layout.attr("bounds")();
+        low_ = nb::cast<npy_intp>(bounds[0]), high_ = nb::cast<npy_intp>(bounds[1]);
+        // A layout has stride 0 on an axis of length 1, where NumPy's own arrays have that of a dense one.
+        for (size_t axis = shape_.size(); axis-- > 0;)
+            if (shape_[axis] == 1)
+                strides_[axis] = axis + 1 < shape_.size() ? strides_[axis + 1] * shape_[axis + 1]
+                                                          : PyDataType_ELSIZE(descr());
+    }
+
+    // The address of the array, if it is a plain and aligned one with this layout; otherwise null.
+    char* find(PyObject* object) const {
+        if (!PyArray_CheckExact(object)) return nullptr;
+        auto* array = reinterpret_cast<PyArrayObject*>(object);
+        if (size_t(PyArray_NDIM(array)) != shape_.size() || !PyArray_ISALIGNED(array)) return nullptr;
+        for (size_t axis = 0; axis < shape_.size(); ++axis) {
+            if (PyArray_DIM(array, axis) != shape_[axis]) return nullptr;
+            if (shape_[axis] > 1 && PyArray_STRIDE(array, axis) != strides_[axis]) return nullptr;
+        }
+        // An array that has been unpickled has a dtype object of its own.
+        PyArray_Descr* const dtype = PyArray_DESCR(array);
+        const bool same = dtype->type_num == descr()->type_num &&
+                          PyDataType_ISNOTSWAPPED(dtype) == PyDataType_ISNOTSWAPPED(descr());
+        return same ? PyArray_BYTES(array) : nullptr;
+    }
+
+    bool overlaps(const char* at, const Expected& other, const char* other_at) const {
+        return at + low_ < other_at + other.high_ && other_at + other.low_ < at + high_;
+    }
+
+    nb::object allocate() const {
+        Py_INCREF(descr());  // which the array takes over
+        return checked(PyArray_NewFromDescr(&PyArray_Type, descr(), int(shape_.size()), shape_.data(),
+                                            strides_.data(), nullptr, 0, nullptr));
+    }
+
+private:
+    PyArray_Descr* descr() const { return reinterpret_cast<PyArray_Descr*>(dtype_.ptr()); }
+
+    std::vector<npy_intp> shape_, strides_;
+    nb::object dtype_;
+    npy_intp low_, high_;
+};
+
+struct Operand {
+    size_t index;    // among the plan's operands
+    nb::object key;  // of the array among that operand's
+    Expected expected;
+};
+
+struct BoundCall {
+    Expected src, dst;
+    std::vector<Operand> operands;
+    bool same_start;  // the result begins where the input does; otherwise they do not overlap
+    bool allocates;   // it may be called without `out`
+    bool counts;      // a new result is so large that the twin must count it
+};
+
+struct Name {
+    explicit Name(const char* text) : name(PyUnicode_InternFromString(text)) {}
+    nb::object of(nb::handle object) const { return checked(PyObject_GetAttr(object.ptr(), name)); }
+    void set(nb::handle object, nb::handle value) const {
+        if (PyObject_SetAttr(object.ptr(), name, value.ptr()) != 0) throw nb::python_error();
+    }
+    PyObject* name;
+};
+
+struct Names {
+    Name routine{"routine"}, execute{"execute"}, loan{"loan"}, handle{"handle"}, pins{"pins"},
+        owners{"owners"}, live{"live"}, used{"used"}, cache_hits{"cache_hits"}, arrays{"arrays"},
+        out_of_memory{"out_of_memory"};
+    PyObject* monotonic = nb::object(nb::module_::import_("time").attr("monotonic")).release().ptr();
+};
+const Names* names;
+
+class Pin {
+public:
+    explicit Pin(nb::handle handle)
+        : pins_(names->pins.of(handle)),
+          thread_(checked(PyLong_FromUnsignedLong(PyThread_get_thread_ident()))) {
+        if (PyList_Append(pins_.ptr(), thread_.ptr()) != 0) throw nb::python_error();
+    }
+    Pin(const Pin&) = delete;
+    // Removes an equal number, as the twin does: its calls on this thread may have removed this very one.
+    ~Pin() {
+        const Py_ssize_t index = PySequence_Index(pins_.ptr(), thread_.ptr());
+        if (index < 0 || PyList_SetSlice(pins_.ptr(), index, index + 1, nullptr) != 0) PyErr_Clear();
+    }
+
+private:
+    nb::object pins_, thread_;
+};
+
+// (x, out, scale, lease, operands), bound to the tuple (BoundCall, twin, its job, the store).
+nb::object call(PyObject* self, PyObject* const* args) {
+    const BoundCall& bound = *nb::inst_ptr<BoundCall>(PyTuple_GET_ITEM(self, 0));
+    PyObject *const twin = PyTuple_GET_ITEM(self, 1), *const job = PyTuple_GET_ITEM(self, 2);
+    PyObject *const given_out = args[1], *const lease = args[3];
+    auto ask_twin = [&] { return checked(PyObject_Vectorcall(twin, args, 5, nullptr)); };
+
+    char* const src = bound.src.find(args[0]);
+    if (!src) return nb::none();
+    char* dst = nullptr;
+    if (given_out != Py_None) {
+        dst = bound.dst.find(given_out);
+        if (!dst || !PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(given_out))) return nb::none();
+        if (bound.same_start ? dst != src : bound.src.overlaps(src, bound.dst, dst)) return nb::none();
+    } else if (!bound.allocates) {
+        return nb::none();
+    } else if (bound.counts) {
+        return ask_twin();
+    }
+
+    char* operands[kMostOperands];
+    std::vector<nb::object> kept;  // another thread may close the plan
+    for (const Operand& operand : bound.operands) {
+        const nb::object arrays = names->arrays.of(nb::handle(args[4])[operand.index]);
+        PyObject* const placed = PyDict_GetItem(arrays.ptr(), operand.key.ptr());
+        if (!placed) return ask_twin();
+        const nb::object array = nb::handle(placed)[0];
+        char* const at = operands[kept.size()] = operand.expected.find(array.ptr());
+        if (!at || (dst && operand.expected.overlaps(at, bound.dst, dst))) return ask_twin();
+        kept.push_back(array);
+    }
+
+    nb::object out = nb::borrow(given_out);
+    try {
+        const nb::object routine = names->routine.of(job);
+        if (routine.is_none() || PyObject_IsTrue(names->loan.of(routine).ptr())) return ask_twin();
+        const nb::object handle = names->handle.of(routine);
+        if (lease != Py_None && PySet_Contains(names->owners.of(handle).ptr(), lease) != 1) return ask_twin();
+        if (!dst) {
+            out = bound.dst.allocate();
+            dst = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(out.ptr()));
+        }
+        const Pin pin(handle);
+        const nb::object execute = names->execute.of(routine);
+        const BoundRoutine* const compiled = routine_of(execute.ptr());
+        if (!compiled || names->live.of(handle).ptr() != Py_True) return nb::none();
+        names->used.set(handle, checked(PyObject_CallNoArgs(names->monotonic)));
+        compiled->run({src, dst, nullptr, operands, as_scale(args[2])});
+    } catch (const std::bad_alloc&) {
+        return names->out_of_memory.of(job)(nb::handle(PyExc_MemoryError)());
+    } catch (const nb::python_error& error) {
+        if (!error.matches(PyExc_MemoryError)) throw;
+        return nb::none();
+    }
+    if (lease == Py_None) {
+        const nb::handle store = PyTuple_GET_ITEM(self, 3);
+        names->cache_hits.set(store, nb::int_(nb::cast<long long>(names->cache_hits.of(store)) + 1));
+    }
+    return out;
+}
+
+PyMethodDef call_method = method("call", fastcall<call, 5>);
+
+nb::object bound_call(nb::handle twin, nb::handle job, nb::handle store, nb::iterable operands,
+                      bool same_start, bool allocates, bool counts) {
+    if (nb::len(operands) > kMostOperands) return nb::borrow(twin);
+    const nb::object problem = job.attr("problem");
+    BoundCall bound{
+        Expected(problem.attr("src")), Expected(problem.attr("dst")), {}, same_start, allocates, counts};
+    for (nb::handle operand : operands)
+        bound.operands.push_back({nb::cast<size_t>(operand[0]), operand[1], Expected(operand[2])});
+    const nb::tuple self = nb::make_tuple(nb::cast(std::move(bound)), twin, job, store);
+    return checked(PyCFunction_New(&call_method, self.ptr()));
+}
+
+}  // namespace
+
+void define_bound_call(nb::module_& module) {
+    if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+    names = new Names;
+    nb::class_<BoundCall>(module, "BoundCall");
+    module.def("bound_call", &bound_call);
+}
+
+}  // namespace fftgc

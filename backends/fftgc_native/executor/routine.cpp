@@ -1,0 +1,58 @@
+#include "routine.h"
+
+#include <alloca.h>
+
+#include <cstdint>
+
+#include "pool.h"
+
+namespace fftgc {
+namespace {
+
+constexpr size_t kStackBytes = 128 * KiB;
+
+char* address(const Place& place, const Pass& pass, size_t slab, const Arguments& arguments, char* tile) {
+    char* const buffers[] = {nullptr, arguments.src, arguments.dst, arguments.work, tile};
+    char* const base = place.buffer < kOperands ? buffers[place.buffer - kTable]
+                                                : arguments.operands[place.buffer - kOperands];
+    ptrdiff_t offset = place.offset;
+    for (size_t axis = place.hops.size(); axis-- > 0; slab /= pass.counts[axis])
+        offset += ptrdiff_t(slab % pass.counts[axis]) * place.hops[axis];
+    return reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(base) + offset);
+}
+
+void run_slab(const Program& program, const Pass& pass, size_t slab, const Arguments& arguments, char* tile) {
+    for (const Move& move : pass.moves) {
+        Box::Addresses at{};
+        for (size_t k = 0; k < move.places.size(); ++k)
+            at[k] = address(move.places[k], pass, slab, arguments, tile);
+        if (move.box) {
+            move.box->run(at, arguments.scale, pass.threads);
+        } else {
+            const double scale = move.scaled ? arguments.scale.real() : 1.0;
+            program.stage(move.stage)
+                .run({at[1], at[0], move.backward, scale, at[2], tile + pass.tile_bytes});
+        }
+    }
+}
+
+}  // namespace
+
+void Routine::run(const Program& program, Arguments arguments) const {
+    std::unique_ptr<char[]> heap;
+    if (own_bytes) {
+        if (own_bytes > kStackBytes) heap.reset(new char[own_bytes + kCacheLine]);
+        const auto area = reinterpret_cast<uintptr_t>(heap ? heap.get() : alloca(own_bytes + kCacheLine));
+        arguments.work = reinterpret_cast<char*>(whole_lines(area));
+    }
+    for (const Pass& pass : passes) {
+        size_t slabs = 1;
+        for (size_t count : pass.counts) slabs *= count;
+        parallel(pass.workers, slabs, [&](size_t begin, size_t end, int slot) {
+            char* const tile = arguments.work + between_bytes + slot * pass.worker_bytes;
+            for (size_t slab = begin; slab < end; ++slab) run_slab(program, pass, slab, arguments, tile);
+        });
+    }
+}
+
+}  // namespace fftgc

@@ -1,0 +1,132 @@
+// A stage runs one core. The fields of Core are described in fftgc/contract.py.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace fftgc {
+
+constexpr size_t KiB = 1024, MiB = 1024 * KiB;
+constexpr size_t kCacheLine = 64;
+
+constexpr size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
+constexpr size_t round_up(size_t a, size_t b) { return ceil_div(a, b) * b; }
+constexpr size_t whole_lines(size_t bytes) { return round_up(bytes, kCacheLine); }
+
+// The size of equal parts of `total` that are at most `most` each.
+constexpr size_t even_part(size_t total, size_t most) {
+    return ceil_div(total, ceil_div(total, most ? most : 1));
+}
+
+constexpr size_t power_of_two_from(size_t least) {
+    size_t power = 1;
+    while (power < least) power *= 2;
+    return power;
+}
+
+// What is left of `n` without its prime factors up to `largest`.
+constexpr size_t rough_part(size_t n, size_t largest) {
+    for (size_t p = 2; p <= largest; ++p)
+        while (n % p == 0) n /= p;
+    return n;
+}
+
+// Waking a thread costs some microseconds, and its cache is cold: each must get enough data.
+constexpr int threads_worth_waking(int threads, size_t bytes) {
+    constexpr size_t kShare = 384 * KiB;
+    return int(std::max<size_t>(1, std::min(size_t(threads), bytes / kShare)));
+}
+
+// "real" is r2c forward and c2r backward: the direction belongs to the call, so that both share a stage.
+enum class Op { complex, real, filter, real_filter };
+
+struct Core {
+    Op op;
+    size_t outer;
+    std::vector<size_t> lengths;
+    size_t inner;
+    std::vector<size_t> response;
+    bool is_double;
+    bool in_place;
+    int threads;
+    size_t siblings = 1;  // cores like this one that run in a row, and push each other out of the caches
+
+    bool is_real() const { return op == Op::real || op == Op::real_filter; }
+    bool is_filter() const { return op == Op::filter || op == Op::real_filter; }
+    size_t item() const { return is_double ? 16 : 8; }  // bytes in a complex number
+    size_t points() const {                             // in one transform
+        size_t n = 1;
+        for (size_t length : lengths) n *= length;
+        return n;
+    }
+    size_t bins() const { return is_real() ? points() / 2 + 1 : points(); }
+    size_t bytes() const { return outer * bins() * inner * item(); }
+
+    // The same precision over `count` contiguous rows.
+    Core rows(Op kind, size_t count, size_t n, bool overwrite, int team) const {
+        return {kind, count, {n}, 1, {}, is_double, overwrite, team, siblings};
+    }
+
+    int threads_for(size_t tasks) const {
+        return threads_worth_waking(int(std::min(size_t(threads), tasks)), bytes());
+    }
+};
+
+struct Call {
+    const void* src;
+    void* dst;
+    bool backward;
+    double scale;
+    const void* response;
+    char* scratch;          // aligned to a cache line
+    bool followed = false;  // by a call on the memory right after `src` and `dst`: a hint for prefetching
+};
+
+// In bytes.
+struct Needs {
+    size_t least = 0, held = 0;   // bounds on what the vendor holds after the commit
+    size_t tables = 0;            // what the stage itself holds
+    size_t passing = 0;           // and what it takes only while it commits
+    size_t scratch = 0;           // lent by the caller; whole cache lines
+    size_t backward_scratch = 0;  // what a backward call needs on top of that
+    size_t transient = 0;         // taken by the vendor during a call
+
+    size_t scratch_for(bool backward) const { return scratch + (backward ? backward_scratch : 0); }
+
+    // Adds a part of which `copies` calls run at once.
+    void include(const Needs& part, size_t copies) {
+        least += part.least;
+        held += part.held;
+        tables += part.tables;
+        passing = std::max(passing, part.passing);
+        scratch += part.scratch * copies;
+        backward_scratch += part.backward_scratch * copies;
+        transient += part.transient * copies;
+    }
+};
+
+// Constructing a stage only works out its geometry. After commit() it is immutable, so threads share it.
+class Stage {
+public:
+    virtual ~Stage() = default;
+    virtual void commit() {}
+    virtual void run(const Call& call) const = 0;
+    Needs needs;
+};
+
+using StagePtr = std::unique_ptr<Stage>;
+using StageMaker = std::function<StagePtr(const Core&)>;
+
+template <template <class> class Kind, class... Args>
+StagePtr make_stage(const Core& core, Args... args) {
+    if (core.is_double) return std::make_unique<Kind<double>>(core, args...);
+    return std::make_unique<Kind<float>>(core, args...);
+}
+
+StagePtr make_tiled(const Core& core, const StageMaker& rows);     // through tiles of contiguous rows
+StagePtr make_repeated(const Core& core, const StageMaker& slab);  // one slab after another
+
+}  // namespace fftgc

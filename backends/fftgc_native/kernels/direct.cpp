@@ -1,0 +1,63 @@
+// Lines that fit a tile: one sweep loads, transforms, filters, scales and stores them.
+#include "sweeper.h"
+
+namespace fftgc::kernels {
+namespace {
+
+// Whether each lane takes a whole slab as a row. That costs transposes, but fills the vectors when there
+// are too few columns to do so.
+bool as_rows(const Core& core, Isa isa) {
+    if (core.inner == 1) return true;
+    const size_t tiles = tile_bytes(core.points(), core.is_real(), isa) * core.inner;
+    if (tiles > (2 * core.inner < width(core, isa) ? kInterleavedBytes : 512 * KiB)) return false;
+    auto filled = [lanes = width(core, isa)](size_t lines) { return double(lines) / round_up(lines, lanes); };
+    // As columns, small slabs would also be tasks too short for their overhead.
+    return filled(core.outer) * (tiles <= 64 * KiB ? 1.1 : 0.75) > filled(core.inner);
+}
+
+template <class T>
+class Direct final : public Stage {
+public:
+    Direct(const Core& core, Isa isa, bool rows)
+        : sweeper_({core.op, core.points(), rows ? 1 : core.outer, rows ? core.outer : core.inner,
+                    rows ? core.inner : 1, !rows, core.bytes(), core.threads_for(core.outer * core.inner)},
+                   isa) {
+        auto layout = [&](size_t points, size_t reals) {
+            const size_t slab = points * core.inner * reals;
+            return rows ? Layout{0, slab, 0} : Layout{slab, 0, core.inner * reals};
+        };
+        forward_.in = layout(core.points(), core.is_real() ? 1 : 2);
+        forward_.out = core.is_filter() ? forward_.in : layout(core.bins(), 2);
+        forward_.slabs = rows ? 1 : core.outer;
+        forward_.lanes = rows ? core.outer : core.inner;
+        if (core.is_filter()) {
+            forward_.response_bin = 2 * core.response[1];
+            (rows ? forward_.response_lane : forward_.response_slab) = 2 * core.response[0];
+            (rows ? forward_.response_depth : forward_.response_lane) = 2 * core.response[2];
+        }
+        needs = sweeper_.needs;
+    }
+
+    void commit() override { sweeper_.commit(); }
+
+    void run(const Call& call) const override {
+        Operands<T> operands = forward_;
+        operands.src = static_cast<const T*>(call.src);
+        operands.dst = static_cast<T*>(call.dst);
+        operands.response = static_cast<const T*>(call.response);
+        operands.scale = T(call.scale);
+        operands.backward = call.backward;
+        if (call.backward) std::swap(operands.in, operands.out);
+        sweeper_.run(operands, call.scratch);
+    }
+
+private:
+    Sweeper<T> sweeper_;
+    Operands<T> forward_{};
+};
+
+}  // namespace
+
+StagePtr make_direct(const Core& core, Isa isa) { return make_stage<Direct>(core, isa, as_rows(core, isa)); }
+
+}  // namespace fftgc::kernels

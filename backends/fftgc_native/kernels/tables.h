@@ -1,0 +1,103 @@
+// Aligned tables, and the roots of unity that fill them.
+#pragma once
+
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+#include <new>
+#include <type_traits>
+
+#include "../executor/stage.h"
+
+namespace fftgc::kernels {
+
+// Sized when a stage is made, so that it can be counted, and allocated at the commit.
+template <class T>
+class Table {
+public:
+    void plan(size_t count, Needs& needs) {
+        bytes_ = whole_lines(count * sizeof(T));
+        needs.tables += bytes_;
+    }
+
+    T* allocate() {
+        if (bytes_ == 0) return nullptr;
+        data_.reset(static_cast<T*>(std::aligned_alloc(kCacheLine, bytes_)));
+        if (!data_) throw std::bad_alloc();
+        return data_.get();
+    }
+
+    T* data() const { return data_.get(); }
+
+private:
+    struct Free {
+        void operator()(T* p) const { std::free(p); }
+    };
+    size_t bytes_ = 0;
+    std::unique_ptr<T, Free> data_;
+};
+
+// exp(-2 pi i k / n) for k < n, as the product of two entries of short tables. These have more precision
+// than T, so the result is as good as a direct evaluation and much quicker.
+template <class T>
+class Roots {
+public:
+    explicit Roots(size_t n) {
+        while ((size_t(1) << 2 * shift_) < n) ++shift_;
+        const size_t step = size_t(1) << shift_;
+        for (size_t k = 0; k < step; ++k) fine_.push_back(evaluate(k, n));
+        for (size_t k = 0; k < n; k += step) coarse_.push_back(evaluate(k, n));
+    }
+
+    // Writes the real part to out[0] and the imaginary part to out[gap].
+    void write(size_t k, T* out, size_t gap = 1) const {
+        const Root a = coarse_[k >> shift_], b = fine_[k & (fine_.size() - 1)];
+        out[0] = rounded(a.re * b.re - a.im * b.im);
+        out[gap] = rounded(a.re * b.im + a.im * b.re);
+    }
+
+private:
+    using Wide = std::conditional_t<sizeof(T) == 4, double, long double>;
+    struct Root {
+        Wide re, im;
+    };
+
+    // Reduced to an eighth of a turn in integers: exact, and the range where sin and cos are fast.
+    static Root evaluate(size_t k, size_t n) {
+        const size_t quarters = (8 * k + n) / (2 * n);
+        const Wide angle = Wide(1.57079632679489661923132169163975L) * (Wide(4 * k) - Wide(quarters * n)) / n;
+        Root root{std::cos(angle), -std::sin(angle)};
+        for (size_t i = 0; i < quarters; ++i) root = {root.im, -root.re};
+        return root;
+    }
+
+    // Quarter turns come out exact.
+    static T rounded(Wide x) { return std::abs(x) < 8 * std::numeric_limits<Wide>::epsilon() ? T(0) : T(x); }
+
+    int shift_ = 0;
+    std::vector<Root> coarse_, fine_;
+};
+
+// Bluestein's factors exp(-pi i k^2 / n), for k < n.
+template <class T>
+void write_chirp(size_t n, T* out) {
+    const Roots<T> roots(2 * n);
+    for (size_t k = 0, square = 0; k < n; ++k) {
+        roots.write(square, out + 2 * k);
+        square += 2 * k + 1;
+        if (square >= 2 * n) square -= 2 * n;
+    }
+}
+
+// The conjugate chirp, wrapped round a line of `padded` points: what Bluestein's algorithm convolves with.
+template <class T>
+void write_wrapped_chirp(size_t n, size_t padded, T* out) {
+    write_chirp(n, out);
+    std::fill(out + 2 * n, out + 2 * padded, T(0));
+    for (size_t k = 1; k < n; ++k) {
+        out[2 * (padded - k)] = out[2 * k];
+        out[2 * (padded - k) + 1] = out[2 * k + 1] = -out[2 * k + 1];
+    }
+}
+
+}  // namespace fftgc::kernels

@@ -1,0 +1,395 @@
+"""The Fourier transforms and their planners."""
+
+from typing import Any
+
+import numpy as np
+
+from fftgc.api.documentation import Dims, Effort, Lengths, Norm, documented
+from fftgc.plans import build
+from fftgc.plans.plan import Plan
+from fftgc.run.arguments import integer, integers
+from fftgc.transform.recipes import Variant, fourier, real_backward
+
+_FFT = Variant()
+_BFFT = Variant(backward=True)
+_IFFT = Variant(backward=True, inverse=True)
+_FFT_, _BFFT_, _IFFT_ = (variant._replace(inplace=True) for variant in (_FFT, _BFFT, _IFFT))
+_RFFT, _BRFFT, _IRFFT = (variant._replace(real=True) for variant in (_FFT, _BFFT, _IFFT))
+
+
+def _settings(
+    variant: Variant, norm: Any = None, n: Any = None, modes: Any = None, centered: Any = False
+) -> tuple[Any, ...]:
+    if n is None and modes is None and centered is False:
+        return variant, norm
+    if not isinstance(centered, bool | np.bool_):
+        raise TypeError(f"centered must be True or False; got {centered!r}")
+    return variant, norm, integers(n, "n"), integers(modes, "modes"), bool(centered)
+
+
+@documented
+def fft(
+    x: Any,
+    dims: Dims = None,
+    *,
+    norm: Norm = None,
+    n: Lengths = None,
+    modes: Lengths = None,
+    centered: bool = False,
+    out: Any = None,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Any:
+    """The discrete Fourier transform of ``x`` along ``dims``, by default all of them.
+
+    >>> fftgc.fft([1, 2]).real
+    array([ 3., -1.])
+    """
+    return build.once(
+        fourier, _settings(_FFT, norm, n, modes, centered), x, dims, out, (threads, backend, effort)
+    )
+
+
+@documented
+def ifft(
+    x: Any,
+    dims: Dims = None,
+    *,
+    norm: Norm = None,
+    centered: bool = False,
+    out: Any = None,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Any:
+    """The inverse of ``fft``.
+
+    >>> fftgc.ifft([3, -1]).real
+    array([1., 2.])
+    """
+    return build.once(
+        fourier, _settings(_IFFT, norm, centered=centered), x, dims, out, (threads, backend, effort)
+    )
+
+
+@documented
+def bfft(
+    x: Any,
+    dims: Dims = None,
+    *,
+    centered: bool = False,
+    out: Any = None,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Any:
+    """``ifft`` without its division by the number of points transformed.
+
+    >>> fftgc.bfft([3, -1]).real
+    array([2., 4.])
+    """
+    return build.once(fourier, _settings(_BFFT, centered=centered), x, dims, out, (threads, backend, effort))
+
+
+@documented
+def fft_(
+    x: Any,
+    dims: Dims = None,
+    *,
+    norm: Norm = None,
+    centered: bool = False,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Any:
+    """Overwrite the complex array ``x`` with its ``fft``, and return ``x``.
+
+    >>> x = np.array([1, 2], complex)
+    >>> fftgc.fft_(x) is x, x.real
+    (True, array([ 3., -1.]))
+    """
+    return build.once(
+        fourier, _settings(_FFT_, norm, centered=centered), x, dims, None, (threads, backend, effort)
+    )
+
+
+@documented
+def ifft_(
+    x: Any,
+    dims: Dims = None,
+    *,
+    norm: Norm = None,
+    centered: bool = False,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Any:
+    """Overwrite the complex array ``x`` with its ``ifft``, and return ``x``.
+
+    >>> fftgc.ifft_(np.array([3, -1], complex)).real
+    array([1., 2.])
+    """
+    return build.once(
+        fourier, _settings(_IFFT_, norm, centered=centered), x, dims, None, (threads, backend, effort)
+    )
+
+
+@documented
+def bfft_(
+    x: Any,
+    dims: Dims = None,
+    *,
+    centered: bool = False,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Any:
+    """Overwrite the complex array ``x`` with its ``bfft``, and return ``x``.
+
+    >>> fftgc.bfft_(np.array([3, -1], complex)).real
+    array([2., 4.])
+    """
+    return build.once(
+        fourier, _settings(_BFFT_, centered=centered), x, dims, None, (threads, backend, effort)
+    )
+
+
+@documented
+def rfft(
+    x: Any,
+    dims: Dims = None,
+    *,
+    norm: Norm = None,
+    n: Lengths = None,
+    modes: Lengths = None,
+    out: Any = None,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Any:
+    """The half spectrum of the real ``x``: the last of ``dims`` goes from ``n`` to ``n // 2 + 1``.
+
+    >>> fftgc.rfft(np.ones((3, 8))).shape
+    (3, 5)
+    """
+    return build.once(fourier, _settings(_RFFT, norm, n, modes), x, dims, out, (threads, backend, effort))
+
+
+@documented
+def irfft(
+    y: Any,
+    d: int,
+    dims: Dims = None,
+    *,
+    norm: Norm = None,
+    out: Any = None,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Any:
+    """The inverse of ``rfft``.
+
+    >>> fftgc.irfft([4, 0, 0], 4)
+    array([1., 1., 1., 1.])
+    """
+    return build.once(
+        real_backward, (_IRFFT, integer(d, "d"), norm), y, dims, out, (threads, backend, effort)
+    )
+
+
+@documented
+def brfft(
+    y: Any,
+    d: int,
+    dims: Dims = None,
+    *,
+    out: Any = None,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Any:
+    """``irfft`` without its division by the number of points transformed.
+
+    >>> fftgc.brfft([4, 0, 0], 4)
+    array([4., 4., 4., 4.])
+    """
+    return build.once(real_backward, (_BRFFT, integer(d, "d")), y, dims, out, (threads, backend, effort))
+
+
+@documented
+def plan_fft(
+    x: Any,
+    dims: Dims = None,
+    *,
+    norm: Norm = None,
+    n: Lengths = None,
+    modes: Lengths = None,
+    centered: bool = False,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Plan:
+    """A plan for ``fft`` of arrays like ``x``.
+
+    >>> p = fftgc.plan_fft(np.empty(2, complex))
+    >>> (p * np.array([1, 2])).real
+    array([ 3., -1.])
+    """
+    return build.plan(fourier, _settings(_FFT, norm, n, modes, centered), x, dims, (threads, backend, effort))
+
+
+@documented
+def plan_ifft(
+    x: Any,
+    dims: Dims = None,
+    *,
+    norm: Norm = None,
+    centered: bool = False,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Plan:
+    """A plan for ``ifft`` of arrays like ``x``.
+
+    >>> (fftgc.plan_ifft(np.empty(2, complex)) * np.array([3, -1])).real
+    array([1., 2.])
+    """
+    return build.plan(fourier, _settings(_IFFT, norm, centered=centered), x, dims, (threads, backend, effort))
+
+
+@documented
+def plan_bfft(
+    x: Any,
+    dims: Dims = None,
+    *,
+    centered: bool = False,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Plan:
+    """A plan for ``bfft`` of arrays like ``x``.
+
+    >>> (fftgc.plan_bfft(np.empty(2, complex)) * np.array([3, -1])).real
+    array([2., 4.])
+    """
+    return build.plan(fourier, _settings(_BFFT, centered=centered), x, dims, (threads, backend, effort))
+
+
+@documented
+def plan_fft_(
+    x: Any,
+    dims: Dims = None,
+    *,
+    norm: Norm = None,
+    centered: bool = False,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Plan:
+    """A plan for ``fft_`` of arrays like ``x``.
+
+    >>> x = np.array([1, 2], complex)
+    >>> fftgc.plan_fft_(x) * x is x, x.real
+    (True, array([ 3., -1.]))
+    """
+    return build.plan(fourier, _settings(_FFT_, norm, centered=centered), x, dims, (threads, backend, effort))
+
+
+@documented
+def plan_ifft_(
+    x: Any,
+    dims: Dims = None,
+    *,
+    norm: Norm = None,
+    centered: bool = False,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Plan:
+    """A plan for ``ifft_`` of arrays like ``x``.
+
+    >>> x = np.array([3, -1], complex)
+    >>> (fftgc.plan_ifft_(x) * x).real
+    array([1., 2.])
+    """
+    return build.plan(
+        fourier, _settings(_IFFT_, norm, centered=centered), x, dims, (threads, backend, effort)
+    )
+
+
+@documented
+def plan_bfft_(
+    x: Any,
+    dims: Dims = None,
+    *,
+    centered: bool = False,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Plan:
+    """A plan for ``bfft_`` of arrays like ``x``.
+
+    >>> x = np.array([3, -1], complex)
+    >>> (fftgc.plan_bfft_(x) * x).real
+    array([2., 4.])
+    """
+    return build.plan(fourier, _settings(_BFFT_, centered=centered), x, dims, (threads, backend, effort))
+
+
+@documented
+def plan_rfft(
+    x: Any,
+    dims: Dims = None,
+    *,
+    norm: Norm = None,
+    n: Lengths = None,
+    modes: Lengths = None,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Plan:
+    """A plan for ``rfft`` of arrays like ``x``.
+
+    >>> p = fftgc.plan_rfft(np.empty((3, 8), np.float32), 1)
+    >>> p.output_shape, p.output_dtype
+    ((3, 5), dtype('complex64'))
+    """
+    return build.plan(fourier, _settings(_RFFT, norm, n, modes), x, dims, (threads, backend, effort))
+
+
+@documented
+def plan_irfft(
+    y: Any,
+    d: int,
+    dims: Dims = None,
+    *,
+    norm: Norm = None,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Plan:
+    """A plan for ``irfft`` of arrays like ``y``.
+
+    >>> fftgc.plan_irfft(np.empty(5, complex), 9).output_shape
+    (9,)
+    """
+    return build.plan(real_backward, (_IRFFT, integer(d, "d"), norm), y, dims, (threads, backend, effort))
+
+
+@documented
+def plan_brfft(
+    y: Any,
+    d: int,
+    dims: Dims = None,
+    *,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Plan:
+    """A plan for ``brfft`` of arrays like ``y``.
+
+    >>> fftgc.plan_brfft(np.empty(3, complex), 4) * np.array([4, 0, 0])
+    array([4., 4., 4., 4.])
+    """
+    return build.plan(real_backward, (_BRFFT, integer(d, "d")), y, dims, (threads, backend, effort))

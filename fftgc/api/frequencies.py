@@ -1,0 +1,113 @@
+"""Where the frequencies lie in a spectrum, and which lengths are fast."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from fftgc.api.documentation import Dims
+from fftgc.arrays import adapt
+from fftgc.factors import next_smooth
+from fftgc.run.arguments import checked_out, integer, layout_of, normalise_dims
+
+
+def fftshift(x: Any, dims: Dims = None) -> Any:
+    """Move frequency 0 to the middle of each of ``dims``.
+
+    >>> fftgc.fftshift([0, 1, 2, -2, -1])
+    array([-2, -1,  0,  1,  2])
+    """
+    return _shifted(x, dims, 1)
+
+
+def ifftshift(x: Any, dims: Dims = None) -> Any:
+    """Undo ``fftshift``.
+
+    >>> fftgc.ifftshift([-2, -1, 0, 1, 2])
+    array([ 0,  1,  2, -2, -1])
+    """
+    return _shifted(x, dims, -1)
+
+
+def fftshift_(dest: Any, src: Any, dims: Dims = None) -> Any:
+    """Write ``fftshift(src)`` to ``dest``, which may overlap ``src``, and return ``dest``.
+
+    >>> fftgc.fftshift_(np.empty(3), np.array([0.0, 1.0, -1.0]))
+    array([-1.,  0.,  1.])
+    """
+    return _shift_into(dest, src, dims, 1)
+
+
+def ifftshift_(dest: Any, src: Any, dims: Dims = None) -> Any:
+    """Write ``ifftshift(src)`` to ``dest``, which may overlap ``src``, and return ``dest``.
+
+    >>> fftgc.ifftshift_(np.empty(3), np.array([-1.0, 0.0, 1.0]))
+    array([ 0.,  1., -1.])
+    """
+    return _shift_into(dest, src, dims, -1)
+
+
+def _shifted(x: Any, dims: Dims, sign: int) -> Any:
+    adapter, x = adapt(x)
+    axes = normalise_dims(dims, len(x.shape))
+    with adapter.queue(x).current():
+        return adapter.roll(x, tuple(sign * (x.shape[axis] // 2) for axis in axes), axes)
+
+
+def _shift_into(dest: Any, src: Any, dims: Dims, sign: int) -> Any:
+    adapter, x = adapt(src)
+    if adapter.lazy:
+        raise TypeError("a lazy array cannot be written to; use fftshift or ifftshift")
+    axes = normalise_dims(dims, len(x.shape))
+    out = checked_out(adapter, x, dest, tuple(x.shape), adapter.dtype(x), "dest")
+    if 0 in x.shape:
+        return dest
+    with adapter.queue(x).current():
+        if not axes or adapter.address(out) - adapter.address(x) in layout_of(adapter, x).clashes(
+            layout_of(adapter, out)
+        ):
+            out[...] = _shifted(x, axes, sign)
+            return dest
+        halves = []
+        for axis, n in enumerate(x.shape):
+            k = sign * (n // 2) % n if axis in axes else 0
+            halves.append([(slice(k, n), slice(0, n - k))] + [(slice(0, k), slice(n - k, n))] * bool(k))
+        for block in itertools.product(*halves):
+            to, source = zip(*block, strict=True)
+            out[to] = x[source]
+    return dest
+
+
+def _length(n: int) -> int:
+    if (n := integer(n, "n")) < 1:
+        raise ValueError(f"n must be at least 1; got {n}")
+    return n
+
+
+def fftfreq(n: int, fs: float = 1) -> np.ndarray:
+    """The frequency of each bin of ``fft``, for ``n`` samples taken at the rate ``fs``.
+
+    >>> fftgc.fftfreq(4, fs=100)
+    array([  0.,  25., -50., -25.])
+    """
+    n = _length(n)
+    return ((np.arange(n, dtype=float) + n // 2) % n - n // 2) * fs / n
+
+
+def rfftfreq(n: int, fs: float = 1) -> np.ndarray:
+    """The frequency of each bin of ``rfft``, for ``n`` samples taken at the rate ``fs``.
+
+    >>> fftgc.rfftfreq(4, fs=100)
+    array([ 0., 25., 50.])
+    """
+    n = _length(n)
+    return np.arange(n // 2 + 1, dtype=float) * fs / n
+
+
+def next_fast_len(n: int) -> int:
+    """The least length from ``n`` up that has no prime factor above 7.
+
+    >>> fftgc.next_fast_len(10007)
+    10080
+    """
+    return next_smooth(_length(n))

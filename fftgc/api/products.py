@@ -1,0 +1,177 @@
+"""Multiplication, filters and convolution."""
+
+import functools
+from typing import Any, Literal
+
+import numpy as np
+
+from fftgc.api.documentation import Dims, Effort, documented
+from fftgc.arrays import adapt
+from fftgc.arrays.adapter import Adapter, Array
+from fftgc.layout import Shape
+from fftgc.plans import build
+from fftgc.plans.plan import Plan, plan_of
+from fftgc.run import arguments
+from fftgc.run.operands import Constant, Held, Placed, brought
+from fftgc.run.operation import Spec, operation
+from fftgc.run.operator import Operator
+from fftgc.transform import convolution, recipes
+from fftgc.transform.step import Signal
+
+Mode = Literal["full", "same", "valid", "causal"]
+_convolution = functools.lru_cache(maxsize=256)(convolution.convolution)
+
+
+@documented
+def plan_multiply(
+    x: Any,
+    w: Any,
+    *,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Plan:
+    """A plan ``m`` for which ``m * x`` is ``w * x``, to compose with others by ``@``.
+
+    ``w`` is an array on the device of ``x``, of any numeric dtype; the result has the precision of ``x``. It
+    broadcasts as in NumPy. If it adds or stretches axes, ``m.H`` sums over them, and there is no ``m.inv``.
+    ``w`` is held and not copied: the next call sees a change to it, and torch's gradients reach it.
+
+    >>> x, w = np.array([1.0, 2.0]), np.array([1, -1])
+    >>> (fftgc.plan_fft(x) @ fftgc.plan_multiply(x, w) * x).real
+    array([-1.,  3.])
+    """
+    (adapter, x), (source, factors) = build.planning_array(x), adapt(w)
+    dtype = source.dtype(factors)
+    arguments.is_double(dtype)
+    settings = tuple(factors.shape), dtype.kind == "c"
+    op = build.template(recipes.multiply, settings, adapter, x, (), (threads, backend, effort), False).op
+    if source.device(factors) != op.device or source.lazy > adapter.lazy:
+        where = "is lazy" if source.lazy else f"is on {source.device(factors)}"
+        raise TypeError(
+            f"w must be an array on {op.device}, like x, and it {where}; fftgc never moves an array "
+            "between devices"
+        )
+    return plan_of(Operator(op, 1.0, (Held(Placed(factors, source)),), False, op.allocator.descriptor()))
+
+
+@documented
+def plan_filter(
+    x: Any,
+    response: Any,
+    dims: Dims = None,
+    *,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Plan:
+    """A plan ``f`` for which ``f * x`` is ``ifft(response * fft(x))``, fused where that is faster.
+
+    ``response`` is copied. It has ``x.ndim`` dimensions, each 1 or the spectrum's length, or fewer if
+    ``dims`` are the trailing ones. For real ``x`` the spectrum is the half spectrum and the result is real.
+
+    >>> x = np.array([1.0, 3.0])
+    >>> fftgc.plan_filter(x, [1, 0]) * x
+    array([2., 2.])
+    """
+    (adapter, x), (source, factors) = build.planning_array(x), adapt(response)
+    arguments.is_double(source.dtype(factors))
+    source.check_constant(factors, "a filter's response")
+    found = build.template(
+        convolution.filtering, (tuple(factors.shape),), adapter, x, dims, (threads, backend, effort), False
+    )
+    copy = Constant.copy_of(source, factors, found.op.input.as_complex().dtype, adapter, x)
+    return build.committed(found, (copy,), adapter, x)
+
+
+@documented
+def convolve(
+    x: Any,
+    kernel: Any,
+    dims: Dims = None,
+    *,
+    mode: Mode = "full",
+    out: Any = None,
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Any:
+    """The linear convolution of ``x`` with ``kernel`` along ``dims``. torch's gradients reach both.
+
+    The result has the precision of ``x``, and is real if both are.
+
+    ``kernel``
+        It has ``x.ndim`` dimensions, or fewer if ``dims`` are the trailing ones. The other axes broadcast.
+    ``mode``
+        "full", "same" or "valid", as in ``scipy.signal.fftconvolve``, or "causal" for the first ``len(x)``
+        values of "full".
+
+    >>> fftgc.convolve([1, 2, 3], [1, 1]).round(12)
+    array([1., 3., 5., 3.])
+    """
+    (adapter, array), (source, taps) = adapt(x), adapt(kernel)
+    found, response = _convolving(adapter, array, source, taps, dims, mode, (threads, backend, effort), True)
+    operand = Held(Placed(response, adapt(response)[0]))
+    return Operator(found.op, found.scale, (operand,))(x if out is x else array, out)
+
+
+@documented
+def plan_convolve(
+    x: Any,
+    kernel: Any,
+    dims: Dims = None,
+    *,
+    mode: Mode = "full",
+    threads: int | None = None,
+    backend: str | None = None,
+    effort: Effort = "estimate",
+) -> Plan:
+    """A plan for ``convolve`` of arrays like ``x``, which explains ``kernel`` and ``mode``.
+
+    It takes the kernel's values now. Its adjoint correlates, and it has no inverse.
+
+    >>> x = np.array([1.0, 2.0, 3.0])
+    >>> (fftgc.plan_convolve(x, [1, 1], mode="causal") * x).round(12)
+    array([1., 3., 5.])
+    """
+    (adapter, x), (source, taps) = build.planning_array(x), adapt(kernel)
+    source.check_constant(taps, "the kernel of a planned convolution")
+    found, response = _convolving(
+        adapter, x, source, source.detached(taps), dims, mode, (threads, backend, effort), False
+    )
+    source = adapt(response)[0]
+    return build.committed(
+        found, (Constant.copy_of(source, response, source.dtype(response), adapter, x),), adapter, x
+    )
+
+
+def _recipe(x: Signal, dims: Shape, kernel: Signal, mode: str, in_blocks: bool) -> recipes.Recipe:
+    return _convolution(x, dims, kernel, mode, in_blocks).recipe
+
+
+def _convolving(
+    adapter: Adapter,
+    x: Array,
+    source: Adapter,
+    kernel: Array,
+    dims: Any,
+    mode: Any,
+    options: build.Options,
+    once: bool,
+) -> tuple[Operator, Array]:
+    """The operator, and the kernel's spectrum where that will need it."""
+    if not isinstance(mode, str):
+        raise TypeError(f"mode must be a string; got {mode!r}")
+    dims, settings = (
+        arguments.integers(dims, "dims"),
+        (arguments.signal_of(source, kernel), mode, not adapter.lazy),
+    )
+    found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
+    signal, spec = arguments.signal_of(adapter, x), found.op.spec
+    transform = _convolution(signal, arguments.normalise_dims(dims, len(signal.shape)), *settings).kernel
+    if adapter.lazy:
+        spec, kernel = Spec(transform, "cpu"), np.asarray(source.to_host(kernel))
+    else:
+        kernel = brought(source, kernel, transform.input.dtype, adapter, x)
+    spectrum = Operator(operation(Spec(transform, spec.device, spec.backend, spec.threads, "once")))
+    return found, spectrum(kernel.reshape(transform.input.shape))

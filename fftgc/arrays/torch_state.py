@@ -1,0 +1,107 @@
+"""What torch is doing to a tensor besides storing it: tracing it, wrapping it, or following its derivative."""
+
+from typing import Any
+
+import torch
+from torch._C import _functorch
+from torch.utils._device import DeviceContext
+
+_dispatch_modes, _has_function_mode = (
+    torch._C._len_torch_dispatch_stack,
+    torch._C._is_torch_function_mode_enabled,
+)
+in_func_transform, is_jit_tracing = torch._C._are_functorch_transforms_active, torch._C._get_tracing_state
+is_compiling = torch.compiler.is_dynamo_compiling
+_PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
+_ORDINARY_FUNCTIONS = torch.Tensor.__torch_function__.__func__, torch.nn.Parameter.__torch_function__
+
+
+def is_tracing() -> bool:
+    """Whether a tracer, a mode or ``functionalize`` is active. A default device does not count."""
+    if _dispatch_modes():
+        return True
+    if _has_function_mode():
+        modes = torch.overrides._get_current_function_mode_stack()
+        if not all(type(mode) is DeviceContext for mode in modes):
+            return True
+    return _is_functionalizing()
+
+
+def is_recording() -> bool:
+    """Whether one of torch's own tracers is active, which makes a program of the operations that it sees."""
+    own_modes = torch._C._TorchDispatchModeKey.__members__.values()
+    return bool(
+        any(torch._C._get_dispatch_mode(mode) is not None for mode in own_modes)
+        or torch._ops._len_torch_dispatch_stack_pre_dispatch()
+        or torch._C._get_tracing_state()
+        or _is_functionalizing()
+    )
+
+
+def _is_functionalizing() -> bool:
+    return in_func_transform() and any(
+        level.key() == _functorch.TransformType.Functionalize for level in _functorch.get_interpreter_stack()
+    )
+
+
+def is_opaque(x: Any) -> bool:
+    """Whether ``x`` is a tensor whose memory, if it has any, may not hold its values."""
+    return bool(
+        isinstance(x, torch.Tensor)
+        and (
+            type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+            or torch._is_functional_tensor(x)
+        )
+    )
+
+
+def must_see_steps(x: Any) -> bool:
+    """Whether ``x`` is a tensor that gives torch's operations a meaning of its own."""
+    if type(x) is torch.Tensor:
+        return bool(torch._is_functional_tensor(x))
+    if not isinstance(x, torch.Tensor):
+        return False
+    override = type(x).__torch_function__
+    return is_opaque(x) or getattr(override, "__func__", override) not in _ORDINARY_FUNCTIONS
+
+
+def is_pending(x: Any) -> bool:
+    """Whether the tensor's memory still lacks a lazy conjugation or negation."""
+    return bool(x.is_conj() or x.is_neg())
+
+
+def address(x: Any) -> int:
+    """0 for a tensor that has no memory, as under ``torch.func``. It can still be planned for and checked."""
+    try:
+        return 0 if type(x) is not torch.Tensor and is_opaque(x) else int(x.data_ptr())
+    except RuntimeError:
+        return 0
+
+
+def is_plain(x: Any) -> bool:
+    """Whether ``x`` is a dense tensor whose memory holds its values, and which no derivative is following."""
+    return (
+        not is_compiling()
+        and type(x) in _PLAIN_TYPES
+        and x.layout is torch.strided
+        and not (x.requires_grad and torch.is_grad_enabled())
+        and not (x.is_nested or is_pending(x) or has_tangent(x))
+        and not (is_jit_tracing() or is_tracing())
+    )
+
+
+def lacks_memory(x: Any) -> bool:
+    return not address(x) and x.numel() > 0
+
+
+def has_dual_part(x: Any) -> bool:
+    forward = torch.autograd.forward_ad
+    return bool(forward._current_level >= 0 and forward.unpack_dual(x).tangent is not None)
+
+
+def has_tangent(x: Any) -> bool:
+    """Whether forward-mode differentiation or a ``torch.func`` transform may be following ``x``."""
+    if torch._C._functorch.is_legacy_batchedtensor(x):
+        raise TypeError("torch.autograd's vectorize=True cannot batch an fftgc transform; use torch.func")
+    wrapped = in_func_transform() or torch._C._functorch.is_functorch_wrapped_tensor(x)
+    return bool(wrapped) or has_dual_part(x)

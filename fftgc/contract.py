@@ -1,0 +1,305 @@
+"""The types that a backend implements, and the schedules that it is given.
+
+A backend is correct if it can run a dense, unnormalised transform (a ``Core``) and move strided data (a box
+of ``fftgc/toolkit/boxes.py``). It knows nothing of garbage collection, inverses or adjoints.
+"""
+
+import contextlib
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fftgc.layout import Shape
+from fftgc.transform.maps import CallScale, Conjugate, Gather, Square, Table
+
+Op = Literal["c2c", "r2c", "c2r", "filter", "rfilter", "hermitian"]
+
+# The memories of a call. WORK holds what lies between passes, and TILE one slab within a pass. The call's
+# operands follow, from OPERANDS on.
+INPUT, OUTPUT, WORK, TILE, OPERANDS = range(5)
+AREA_ALIGNMENT = 256  # of the parts of a work area, from its start
+
+
+def aligned(nbytes: int) -> int:
+    return -(-nbytes // AREA_ALIGNMENT) * AREA_ALIGNMENT
+
+
+class Core(NamedTuple):
+    """A transform of aligned data that is seen as a C-contiguous ``(outer, *lengths, inner)`` array.
+
+    ============  ==========================================================================================
+    ``c2c``       complex transform over ``lengths``
+    ``r2c``       real to half spectrum; ``lengths`` are the real ones, and the last is halved
+    ``c2r``       its unnormalised inverse; see ``Rules.fragile_c2r``
+    ``filter``    ``c2c`` over one length, times the response, and ``c2c`` backward
+    ``rfilter``   ``r2c`` over one length, times the response, and ``c2r``
+    ``hermitian`` copies the half spectrum of the real ``lengths``; in the planes of bin 0 and of the Nyquist
+                  bin, ``X[k]`` becomes ``(X[k] + conj(X[-k])) / 2``
+    ============  ==========================================================================================
+    """
+
+    op: Op
+    outer: int
+    lengths: Shape
+    inner: int
+    double: bool
+    backward: bool = False  # the exponent is positive; always so for "c2r"
+    in_place: bool = False  # never so for "r2c" and "c2r"
+    threads: int = 1
+    scaled: bool = False  # it applies the call's scale, which is then real
+    response: Shape = ()  # of a filter: its strides in elements, for (outer, bin, inner)
+    solver: str = ""
+
+    @property
+    def size(self) -> int:
+        return self.outer * math.prod(self.lengths) * self.inner
+
+    @property
+    def itemsize(self) -> int:
+        """Bytes in one complex element."""
+        return 16 if self.double else 8
+
+
+class View(NamedTuple):
+    """Where an array lies, in bytes. In a pass of many slabs it is the first slab."""
+
+    buffer: int | Table
+    offset: int
+    shape: Shape
+    strides: Shape
+    dtype: np.dtype
+    hops: Shape = ()  # from one slab to the next, along each of the pass's ``counts``; none if it stays
+
+
+class Factor(NamedTuple):
+    """Multiplies by an array, or divides by it."""
+
+    view: View
+    conjugate: bool = False
+    divide: bool = False
+
+
+Map = Gather | Factor | Conjugate | Square | CallScale
+
+
+class Side(NamedTuple):
+    """The load or the store of a pass: its memory, and the maps between that and the core.
+
+    Data changes to the dtype of where it is put, and a real dtype takes the real part. Along an axis of
+    stride 0, a store sums.
+    """
+
+    view: View
+    maps: tuple[Map, ...] = ()
+    tile: View | None = None  # the dense array that the core works on; None if that is ``view`` itself
+
+
+class Pass(NamedTuple):
+    """One trip through memory: load, core, store, a slab at a time.
+
+    Without a core, the maps of the load lead straight to the store's view. Without a load, that is zeroed.
+    """
+
+    load: Side | None
+    core: Core | None
+    store: Side
+    response: View | None = None  # of a filter
+    counts: Shape = ()  # of slabs along each axis that is cut
+    threads: int = 1  # they take a slab each if the core has only one
+    tile_bytes: int = 0
+
+
+class Schedule(NamedTuple):
+    """All that a call runs, as plain data."""
+
+    passes: tuple[Pass, ...]
+    work_bytes: int = 0  # of the buffer WORK, which starts the call's work area
+
+    def cores(self) -> list[Core]:
+        return [each.core for each in self.passes if each.core]
+
+    def tables(self) -> Iterator[Table]:
+        for each in self.passes:
+            for step in (each.load.maps if each.load else ()) + each.store.maps:
+                if isinstance(step, Factor) and isinstance(step.view.buffer, Table):
+                    yield step.view.buffer
+
+
+class Solver(ABC):
+    """A named way to run a core. Pure."""
+
+    name: str
+    is_kernel = False  # it is our own code, and the vendor's solvers are the fallback for it
+    scales_freely = True  # applying the call's scale takes it no extra trip through memory
+
+    @abstractmethod
+    def trips(self, core: Core, workload: int) -> float | None:
+        """The expected time, in trips of the core's data through memory. None declines the core.
+
+        ``workload`` is the elements of a whole call, over which the time to compile a kernel would be spread.
+        It is 0 for a one-shot, which should compile nothing slow.
+        """
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Rules:
+    """What the planner knows of a backend."""
+
+    solvers: tuple[Solver, ...]  # between them they accept every transform over one length
+    rank: int  # the most lengths in one core
+    tile_bytes: int  # of a slab that a pass loads, transforms and stores
+    launch_bytes: int  # starting a core or a map takes as long as this many bytes take to go through memory
+    tile_trips: float = 1.0  # of a map to or from a tile; less than 1 if the tile stays in a cache
+    pairs_reals: bool = False  # real data must be aligned as complex data is
+    # True if "c2r" overwrites its input or needs it exactly Hermitian. A "hermitian" core then comes first.
+    # Otherwise "c2r" must leave its input alone, and ignore the imaginary parts that NumPy ignores.
+    fragile_c2r: bool = False
+
+
+class Device(ABC):
+    """One memory that has its own budget."""
+
+    idle_seconds: float | None = 30.0  # how long a cached handle stays unused; None for ever
+    survives_fork = False
+    keeps_freed = True  # what a destroyed handle held goes back to the system only at ``trim``
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @abstractmethod
+    def capacity(self) -> int:
+        """The bytes that this process may use. Called often."""
+
+    def pooled(self) -> int:
+        """Bytes in use in the array library's pool."""
+        return 0
+
+    def spare(self) -> int:
+        """Bytes that the array library's pool holds unused."""
+        return 0
+
+    @abstractmethod
+    def trim(self) -> None:
+        """Give unused memory back to the system."""
+
+
+class Queue:
+    """Where a call runs: the host, a SYCL queue, or a CUDA stream in its context."""
+
+    __slots__ = ("device", "native", "scope")
+    capture: Hashable = None  # identifies the graph capture that is recording this queue, if any
+    stream = 0  # tells apart the queues of one scope. A pool keeps the freed memory of each to itself.
+
+    def __init__(self, device: str, scope: Hashable = None, native: Any = None) -> None:
+        self.device = device
+        self.scope = scope  # what a handle is committed to; never equal for two different ones
+        self.native = native  # the array library's queue or stream
+
+    @property
+    def space(self) -> Hashable:
+        """Equal for queues that can read each other's arrays."""
+        return self.device
+
+    def current(self) -> contextlib.AbstractContextManager[Any]:
+        """Make this queue's context current, and restore the caller's afterwards."""
+        return contextlib.nullcontext()
+
+    def synchronize(self) -> None:
+        """Wait for the work submitted so far."""
+
+    def alive(self) -> bool:
+        """False once the caller has destroyed the context, and with it whatever was committed there."""
+        return True
+
+    def idle(self) -> bool:
+        """Whether the queues that fftgc has used in this queue's context are idle, as far as it can ask."""
+        return True
+
+
+# (src, dst, scale, operands, work, queue). All but the scale and the queue are addresses, and ``work`` is
+# aligned to 64 bytes. Several threads may call it at once, each with its own work area.
+Execute = Callable[[int, int, complex, tuple[int, ...], int, Any], None]
+
+
+class Program(ABC):
+    """The native resources of some schedules, in one context or queue. Making one is cheap and acquires
+    nothing.
+
+    Any method may be cut short by Ctrl-C, and may be re-entered on the same thread by a finalizer.
+    A vendor's out-of-memory status is raised as ``MemoryError``, any other as ``BackendError``.
+    """
+
+    least = 0  # ``commit`` will hold at least this many bytes,
+    held = 0  # and at most this many. ``commit`` replaces the bound with what it measured.
+    stalls = False  # ``destroy`` waits for the whole device, so only the reaper calls it without need
+
+    def __init__(self, schedules: Iterable[Schedule], queue: Queue) -> None:
+        self.schedules = tuple(schedules)
+        self.queue = queue
+        self.tables = dict.fromkeys(table for schedule in self.schedules for table in schedule.tables())
+        self.parts = dict.fromkeys(
+            part for schedule in self.schedules for core in schedule.cores() for part in self.parts_of(core)
+        )
+
+    @abstractmethod
+    def parts_of(self, core: Core) -> Iterable[Hashable]:
+        """Names the things to commit for a core.
+
+        Cores that can share one, such as two directions, name it alike.
+        """
+
+    def serves(self, schedule: Schedule) -> bool:
+        """Whether the program holds all that the schedule needs, as it does for those that it was made for."""
+        return all(table in self.tables for table in schedule.tables()) and all(
+            part in self.parts for core in schedule.cores() for part in self.parts_of(core)
+        )
+
+    @abstractmethod
+    def needs(self, schedule: Schedule) -> tuple[int, int]:
+        """The bytes of a call's work area, and those that the vendor takes by itself.
+
+        ``commit`` may correct them.
+        """
+
+    def estimate(self, schedule: Schedule) -> int:
+        """The bytes that a call would need in all, found without keeping any."""
+        return self.held + sum(self.needs(schedule))
+
+    @abstractmethod
+    def commit(self) -> None:
+        """Acquire the parts and the tables. ``destroy`` follows even if this fails."""
+
+    @abstractmethod
+    def bind(self, schedule: Schedule) -> Execute:
+        """The function that runs a schedule, from after the commit until the destroy."""
+
+    def quiet(self) -> bool:
+        """Whether ``destroy`` would now hold up no other thread. May wait for that to be so."""
+        return True
+
+    @abstractmethod
+    def destroy(self) -> None:
+        """Release whatever is still held, from any thread. A second call releases nothing twice."""
+
+
+class Backend(ABC):
+    """A way to compute on one kind of device. Making one loads it, or raises ``BackendUnavailableError``."""
+
+    name: str
+    rules: Rules
+    # Makes the compiled twin of a bound call on NumPy arrays, if the backend has one. See fftgc/run/bound.py.
+    compile_call: Callable[..., Any] | None = None
+
+    @abstractmethod
+    def describe(self) -> tuple[str, dict[str, str]]:
+        """The library's version, and a description of each device by its name."""
+
+    @abstractmethod
+    def program(self, schedules: Iterable[Schedule], queue: Queue) -> Program: ...
+
+    def trim(self) -> None:  # noqa: B027
+        """Release the buffers that the vendor keeps between calls."""

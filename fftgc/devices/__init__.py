@@ -1,0 +1,1 @@
+"""Each kind of device: its capacity, its pools and its queues."""

@@ -1,0 +1,218 @@
+"""Turns the Fourier transforms of a chain into cores that the backend's solvers accept."""
+
+import functools
+import itertools
+import math
+from typing import Any
+
+from fftgc.contract import Core, Op, Rules, Solver, View
+from fftgc.layout import Layout, Shape
+from fftgc.planner.problem import Problem, Strategy, order_after
+from fftgc.transform.chain import Transform
+from fftgc.transform.fourier import Fourier, RealFourier
+from fftgc.transform.maps import Gather, Source, Times
+from fftgc.transform.step import Signal, Step
+
+
+class Unsolvable(Exception):
+    """No solver accepts a core of this schedule."""
+
+
+@functools.lru_cache(maxsize=1024)
+def solve(core: Core, workload: int, rules: Rules, preferred: str | None) -> tuple[float, Solver] | None:
+    """The trips through memory of the best solver for a core, and that solver."""
+    offers = [
+        (trips, solver) for solver in rules.solvers if (trips := solver.trips(core, workload)) is not None
+    ]
+    if preferred is None:
+        return min(offers, key=lambda offer: offer[0], default=None)
+    return min(
+        offers, key=lambda offer: (offer[1].name != preferred, offer[1].is_kernel, offer[0]), default=None
+    )
+
+
+class Lines(Step):
+    """A core over ``axes``, which are next to each other in memory, before its batch is known."""
+
+    op: Op
+    axes: Shape
+    backward: bool = False
+    length: int = 0  # of the real signal along the last of ``axes``, if there is one
+    response: Source | None = None
+
+    def output(self, x: Signal) -> Signal:
+        if self.op == "r2c":
+            return x.resized(self.axes[-1], self.length // 2 + 1).as_complex()
+        return x.resized(self.axes[-1], self.length).as_complex(False) if self.op == "c2r" else x
+
+    def core(self, x: Signal, order: Shape, response: Shape = (), **options: Any) -> Core | None:
+        """``response`` has a filter's strides in elements. None if three strides cannot describe those."""
+        before, after = order[: order.index(self.axes[0])], order[order.index(self.axes[-1]) + 1 :]
+        lengths = [x.shape[axis] for axis in self.axes]
+        lengths[-1] = self.length or lengths[-1]
+        if response:
+            outer, inner = (_one_stride(x.shape, response, axes) for axes in (before, after))
+            if outer is None or inner is None:
+                return None
+            options["response"] = outer, response[self.axes[0]], inner
+        outer, inner = (math.prod([x.shape[axis] for axis in axes]) for axes in (before, after))
+        return Core(self.op, outer, tuple(lengths), inner, x.double, self.backward, **options)
+
+
+def _one_stride(shape: Shape, strides: Shape, axes: Shape) -> int | None:
+    """The stride that walks these axes as one, if there is such a stride."""
+    walked = [axis for axis in axes if shape[axis] > 1]
+    for slow, fast in itertools.pairwise(walked):
+        if strides[slow] != strides[fast] * shape[fast]:
+            return None
+    return strides[walked[-1]] if walked else 0
+
+
+def in_elements(layout: Layout | View) -> Shape:
+    return tuple([stride // layout.dtype.itemsize for stride in layout.strides])
+
+
+def axis_by_axis(chain: Transform, order: Shape) -> Transform:
+    """Takes each transform over several axes one axis at a time.
+
+    Padding, shifts and cuts go next to the transform along their own axis. So lines that are all zeros, or
+    that would be cut off, are never transformed, and each pass can be taken in small tiles.
+    """
+    done: list[Step] = []
+    waiting = list(chain.steps)
+    settled = 0  # the steps of ``done`` that belong to an earlier transform
+
+    def moves(step: Step, dims: Shape) -> bool:
+        return isinstance(step, Gather) and step.axis in dims and not any(run.gain.imag for run in step.runs)
+
+    while waiting:
+        step = waiting.pop(0)
+        order = order_after(step, order)
+        if not isinstance(step, Fourier | RealFourier) or len(step.dims) < 2:
+            done.append(step)
+            continue
+        before: list[Any] = []
+        after: list[Any] = []
+        while len(done) > settled and moves(done[-1], step.dims):
+            before.insert(0, done.pop())
+        while waiting and moves(waiting[0], step.dims):
+            after.append(waiting.pop(0))
+        halved = step.dims[-1] if isinstance(step, RealFourier) else None
+        axes = sorted(
+            step.dims, key=lambda axis: (axis == halved, order.index(axis)), reverse=not step.backward
+        )
+        for axis in axes:
+            done += [*(each for each in before if each.axis == axis), step.over((axis,))]
+            done += [each for each in after if each.axis == axis]
+        settled = len(done)
+    return Transform(chain.input, tuple(done))
+
+
+class Lowering:
+    def __init__(self, problem: Problem, rules: Rules, strategy: Strategy) -> None:
+        self.problem, self.rules, self.strategy = problem, rules, strategy
+        self.layouts = dict(zip(problem.transform.sources, problem.operands, strict=True))
+
+    def steps(self) -> list[Step]:
+        """Maps and ``Lines``."""
+        chain, order = self.problem.transform.primitives, self.problem.order()
+        if self.strategy.split:
+            chain = axis_by_axis(chain, order)
+        steps: list[Step] = []
+        position = 0
+        while position < len(chain.steps):
+            step, x = chain.steps[position], chain.signals[position]
+            position += 1
+            order = order_after(step, order)
+            if not isinstance(step, Fourier | RealFourier):
+                steps.append(step)
+            elif fused := self._filter(step, chain.steps[position : position + 2], x, order):
+                steps += fused
+                position += 2
+            else:
+                steps += self._transform(step, x, order, alone=len(chain.steps) == 1)
+        return steps
+
+    def _trips(self, lines: Lines, x: Signal, order: Shape, **options: Any) -> float:
+        core = lines.core(x, order, threads=self.problem.threads, **options)
+        offer = core and solve(core, 0 if self.problem.once else core.size, self.rules, self.strategy.solver)
+        return offer[0] if offer else math.inf
+
+    def _pays(self, trips: float, apart: float) -> bool:
+        """Whether to take one core instead of several. A strategy takes it whenever it can."""
+        return trips <= apart if self.strategy.solver is None else trips < math.inf
+
+    def _transform(
+        self, step: Fourier | RealFourier, x: Signal, order: Shape, alone: bool = False
+    ) -> list[Step]:
+        """The real core comes first on the way forward, and last on the way back."""
+        backward, y = step.backward, step.output(x)
+        spectrum = x if backward else y
+        halved = step.dims[-1] if isinstance(step, RealFourier) else None
+        axes = [axis for axis in order if max(x.shape[axis], y.shape[axis]) > 1 or axis == halved]
+        pending = [axis for axis in axes if axis in step.dims]
+        scaled = alone and halved is None  # then one of these cores has to apply the scale
+
+        def widest(last: Lines, given: Signal) -> Lines:
+            """Over the axis of ``last``, and as many pending ones just before it as pays."""
+            end = first = axes.index(last.axes[0])
+            while first and axes[first - 1] in pending and end - first + 1 < self.rules.rank:
+                first -= 1
+            for start in range(first, end):
+                wide = last.but(axes=tuple(axes[start : end + 1]))
+                others = [
+                    self._trips(Lines("c2c", (axis,), backward), spectrum, order) for axis in axes[start:end]
+                ]
+                apart = self._trips(last, given, order) + sum(others)
+                if self._pays(self._trips(wide, given, order, scaled=scaled), apart):
+                    last = wide
+                    break
+            pending[:] = [axis for axis in pending if axis not in last.axes]
+            return last
+
+        found: list[Step] = []
+        if isinstance(step, RealFourier):
+            real = widest(Lines("c2r" if backward else "r2c", step.dims[-1:], backward, step.length), x)
+            found += [real, real.but(op="hermitian")] if backward and self.rules.fragile_c2r else [real]
+        while pending:
+            found.append(widest(Lines("c2c", (pending[-1],), backward), spectrum))
+        return found[::-1] if backward else found
+
+    def _filter(
+        self, there: Fourier | RealFourier, following: tuple[Step, ...], x: Signal, order: Shape
+    ) -> list[Step]:
+        """For ``there`` and the next two steps, if they are a filter that one core can turn round in."""
+        if not self.strategy.fuse or there.backward or following[1:] != (there.inverse(x),):
+            return []
+        times, spectrum = following[0], there.output(x)
+        if (
+            not isinstance(times, Times)
+            or not isinstance(times.factors, Source)
+            or times.conjugate
+            or times.divide
+        ):
+            return []
+        layout = self.layouts[times.factors]
+        if (
+            layout.dtype != spectrum.dtype
+            or not layout.aligned
+            or any(s < 0 or s % layout.dtype.itemsize for s in layout.strides)
+        ):
+            return []
+        halved = there.dims[-1] if isinstance(there, RealFourier) else None
+        options = [
+            axis for axis in reversed(order) if axis in there.dims and axis != halved and x.shape[axis] > 1
+        ]
+        for axis in [halved] if halved is not None and not options else options:
+            real = axis == halved
+            single = Lines("r2c", (axis,), length=x.shape[axis]) if real else Lines("c2c", (axis,))
+            fused = single.but(op="rfilter" if real else "filter", response=times.factors)
+            given = x if real else spectrum
+            trips = self._trips(fused, given, order, response=in_elements(layout))
+            if self._pays(trips, 2 * self._trips(single, given, order) + 1):
+                if real:
+                    return [fused]
+                rest: Any = there.over(tuple([each for each in there.dims if each != axis]))
+                back = rest.inverse(x)
+                return [*self._transform(rest, x, order), fused, *self._transform(back, given, order)]
+        return []

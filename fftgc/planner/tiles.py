@@ -1,0 +1,199 @@
+"""Finishes a pass. If its core cannot work on the data where that lies, the pass is cut into slabs, and each
+is loaded into a dense tile, transformed there, and stored."""
+
+import math
+from collections.abc import Iterator
+
+from fftgc.contract import INPUT, OPERANDS, OUTPUT, TILE, Factor, Map, Pass, Rules, Side, View, aligned
+from fftgc.layout import Layout, Shape, dense_strides, even_part, offset_of
+from fftgc.planner.buffers import dense_view
+from fftgc.planner.fuse import Draft, Point
+from fftgc.planner.lower import Unsolvable, in_elements
+from fftgc.planner.problem import Problem
+from fftgc.transform.maps import CallScale, Conjugate, Convert, Gather, Source, Square, Table, Times
+from fftgc.transform.step import Signal, Step
+from fftgc.transform.views import Into, Lens, Parts, Through
+
+_RUN_BYTES = 256  # columns are taken so many at a time that they fill a few cache lines,
+_WIDEST = 32  # unless that makes a tile this many times the usual size
+_VECTOR = 16  # lines that kernels like to take together
+_PRIVATE_BYTES = 4 << 20  # threads share a larger tile, so that scratch does not grow with their number
+
+
+def _seen(view: View, lens: Lens) -> View:
+    offset, strides = lens.strides(view.strides)
+    shape, dtype = lens.seen()
+    layout = Layout.of(shape, strides, dtype if isinstance(lens, Parts) else view.dtype)
+    return View(view.buffer, view.offset + offset, *layout[:3])
+
+
+class Tiling:
+    def __init__(self, problem: Problem, rules: Rules, draft: Draft, src: View, dst: View) -> None:
+        self.problem, self.rules, self.lines = problem, rules, draft.lines
+        ends = {src.buffer, dst.buffer} == {INPUT, OUTPUT}
+        self.aliased = src[:2] == dst[:2] or (ends and problem.overlap != "none")
+        steps = draft.load + draft.store
+        for step in steps:
+            if isinstance(step, Through):
+                src = _seen(src, step.lens)
+        for step in reversed(steps):
+            if isinstance(step, Into):
+                dst = _seen(dst, step.lens)
+        self.before = draft.start.after(*draft.load)
+        self.after = self.before.after(self.lines) if self.lines else self.before
+        self.load = Side(src, self._maps(draft.load, draft.start.signal))
+        self.store = Side(dst, self._maps(draft.store, self.after.signal))
+
+    def _operand(self, source: Source | Table, shape: Shape) -> View:
+        if isinstance(source, Table):
+            layout = Layout.dense(shape, source.dtype)
+            return View(source, 0, *layout[:3])
+        slot = list(self.problem.transform.sources).index(source)
+        return View(OPERANDS + slot, 0, *self.problem.operands[slot][:3])
+
+    def _maps(self, steps: list[Step], x: Signal) -> tuple[Map, ...]:
+        """Lenses have become part of the views, and conversions follow from the dtypes."""
+        maps: list[Map] = []
+        for step in steps:
+            if isinstance(step, Times):
+                view = self._operand(step.factors, step.shape)._replace(shape=x.shape)
+                maps.append(Factor(view, step.conjugate, step.divide))
+            elif isinstance(step, Gather | Conjugate | Square | CallScale):
+                maps.append(step)
+            else:
+                assert isinstance(step, Convert | Through | Into), f"{step} is no primitive"
+            x = step.output(x)
+        return tuple(maps)
+
+    def _is_ready(self, view: View, point: Point) -> bool:
+        """Whether a core can work on every slab of the view where it lies."""
+        shape, dtype = point.signal
+        if (view.shape, view.dtype) != (shape, dtype) or view.strides != dense_strides(
+            shape, point.order, dtype.itemsize
+        ):
+            return False
+        given = {INPUT: self.problem.src, OUTPUT: self.problem.dst}.get(view.buffer)  # type: ignore[arg-type]
+        unit = dtype.itemsize * (2 if self.rules.pairs_reals and dtype.kind != "c" else 1)
+        return (given is None or given.aligned) and not any(step % unit for step in (view.offset, *view.hops))
+
+    def passes(self) -> Iterator[Pass]:
+        if self.lines is None:
+            yield Pass(self.load, None, self.store, threads=self.problem.threads)
+            return
+        whole = self._pass({}, {}, {})
+        if whole.load and whole.load.tile is None and whole.store.tile is None:
+            yield whole
+            return
+        shape, cuts = self.before.signal.shape, self._cuts()
+        # Only the last axis to be cut can leave a remainder, which gets a pass of its own.
+        yield self._pass(cuts, {axis: shape[axis] // n for axis, n in cuts.items()}, {}) if cuts else whole
+        for axis, n in cuts.items():
+            if rest := shape[axis] % n:
+                counts = {other: shape[other] for other in cuts if other != axis}
+                yield self._pass({**cuts, axis: rest}, counts, {axis: shape[axis] - rest})
+
+    def _cuts(self) -> dict[int, int]:
+        """The length of a slab along each axis that is cut, from the slowest in memory."""
+        assert self.lines is not None
+        (shape, dtype), order = self.before.signal, self.before.order
+        nbytes, room = max(self.before.signal.nbytes, self.after.signal.nbytes), self.rules.tile_bytes
+        whole = {
+            *self.lines.axes,
+            *(each.axis for each in self.load.maps + self.store.maps if isinstance(each, Gather)),
+        }
+        cuts: dict[int, int] = {}
+        for place, axis in enumerate(order):
+            if nbytes <= room * (1 if cuts else 2):
+                break
+            if axis in whole or shape[axis] == 1 or not self.store.view.strides[axis]:
+                continue
+            each = nbytes // shape[axis]
+            n = max(1, room // each)
+            if place > order.index(self.lines.axes[-1]):
+                run = dtype.itemsize * math.prod([shape[faster] for faster in order[place + 1 :]])
+                n = max(n, min(_RUN_BYTES // run, _WIDEST * room // each))
+            n = n // _VECTOR * _VECTOR if n >= _VECTOR else even_part(shape[axis], n)
+            if n < shape[axis]:
+                cuts[axis], nbytes = n, each * n
+            if n > 1:
+                break
+        return cuts
+
+    def _pass(self, cuts: dict[int, int], counts: dict[int, int], corner: dict[int, int]) -> Pass:
+        """Over ``counts`` slabs of the lengths ``cuts``, from the index ``corner`` on."""
+        assert self.lines is not None
+
+        def cut(shape: Shape) -> Shape:
+            return tuple([cuts.get(axis, n) for axis, n in enumerate(shape)])
+
+        def slab(view: View) -> View:
+            if not cuts:
+                return view
+            offset = offset_of(corner.values(), [view.strides[axis] for axis in corner])
+            hops = tuple([cuts[axis] * view.strides[axis] for axis in counts])
+            return View(view.buffer, view.offset + offset, *Layout.of(cut(view.shape), *view[3:5])[:3], hops)
+
+        def side(whole: Side) -> Side:
+            maps = [
+                each._replace(view=slab(each.view)) if isinstance(each, Factor) else each
+                for each in whole.maps
+            ]
+            return Side(slab(whole.view), tuple(maps))
+
+        before, after = (
+            Point(Signal(cut(p.signal.shape), p.signal.dtype), p.order) for p in (self.before, self.after)
+        )
+        load, store, tile_bytes = self._tiles(side(self.load), side(self.store), before, after)
+        response = self.lines.response and slab(self._operand(self.lines.response, ()))
+        threads = self.problem.threads
+        private = (
+            math.prod(counts.values()) > 1
+            and max(before.signal.nbytes, after.signal.nbytes) <= _PRIVATE_BYTES
+        )
+        in_place = (load.tile or load.view)[:2] == (store.tile or store.view)[:2] or (
+            self.aliased and load.tile is None and (store.tile or store.view).buffer != TILE
+        )
+        core = self.lines.core(
+            *before,
+            in_elements(response) if response else (),
+            in_place=in_place,
+            threads=1 if private else threads,
+        )
+        if core is None:
+            raise Unsolvable
+        return Pass(
+            _flattened(load), core, _flattened(store), response, tuple(counts.values()), threads, tile_bytes
+        )
+
+    def _tiles(self, load: Side, store: Side, before: Point, after: Point) -> tuple[Side, Side, int]:
+        """The two sides with their tiles, and the bytes of those."""
+        in_place = before == after  # the core can write where it reads
+        writes = self._is_ready(store.view, after) and not any(
+            isinstance(m, Gather | Square) for m in store.maps
+        )
+        reads = (
+            self._is_ready(load.view, before)
+            and not load.maps
+            and (in_place or not (self.aliased and writes))
+        )
+        if writes and store.maps:
+            store = store._replace(tile=store.view)
+        nbytes = 0
+        if not reads and writes and in_place and not self.aliased:
+            load = load._replace(tile=store.view)
+        elif not reads:
+            load, nbytes = load._replace(tile=dense_view(TILE, 0, before)), aligned(before.signal.nbytes)
+        if not writes and not reads and in_place:
+            store = store._replace(tile=load.tile)
+        elif not writes:
+            store = store._replace(tile=dense_view(TILE, nbytes, after))
+            nbytes += aligned(after.signal.nbytes)
+        return load, store, nbytes
+
+
+def _flattened(side: Side) -> Side:
+    """Where a core works on the view itself, only its size matters. Equal cores then give equal schedules."""
+    if side.tile is not None:
+        return side
+    view = side.view
+    return Side(view._replace(shape=(math.prod(view.shape),), strides=(view.dtype.itemsize,)))

@@ -1,0 +1,202 @@
+"""The stored forms of a plan: plain Python values under a version number.
+
+Format 1 holds a bare transform or a filter as flags, and is still written for those, so that earlier releases
+open them. Format 2 holds any chain, as the name and the fields of each step; so a step that a plan can hold
+must keep those for good. A plan takes its description on trust, so everything is checked on loading.
+"""
+
+import dataclasses
+import math
+import re
+import sys
+from typing import Any, get_args
+
+import numpy as np
+
+from fftgc.layout import Shape
+from fftgc.registry import BACKENDS, kind_of
+from fftgc.run.operands import Constant, Operand
+from fftgc.run.operation import Effort, Spec, operation
+from fftgc.run.operator import Operator
+from fftgc.transform.chain import Transform
+from fftgc.transform.fourier import Filter, Fourier, RealFourier
+from fftgc.transform.maps import Square, Times
+from fftgc.transform.step import Signal, Step, require
+
+VERSION = 2
+_DEVICE = re.compile(r"cpu|cuda:\d+|sycl:.+")
+_OPERAND_DTYPE = re.compile(r"\|[biu]1|<([iuf][248]|c8|c16)")
+
+
+def write(operator: Operator) -> dict[str, Any]:
+    spec, transform = operator.op.spec, operator.op.transform
+    common: dict[str, Any] = {
+        "device": spec.device,
+        "backend": spec.backend,
+        "threads": spec.threads,
+        "effort": spec.effort,
+    }
+    common |= {"scale": operator.scale, "inplace": operator.inplace}
+    values = [operand.on_host() for operand in operator.operands]
+    values = [each.astype(each.dtype.newbyteorder("<"), copy=False) for each in values]
+    if [type(step) for step in transform.steps] in (
+        [Fourier],
+        [RealFourier],
+        [Filter],
+    ) and not spec.keeps_half:
+        return {
+            "version": 1,
+            **common,
+            **_flags(transform),
+            "values": values[0].tobytes() if values else None,
+        }
+    return {
+        "version": 2,
+        **common,
+        "keeps_half": spec.keeps_half,
+        "shape": transform.input.shape,
+        "complex": transform.input.is_complex,
+        "double": transform.input.double,
+        "steps": [(type(step).__name__, dict(vars(step))) for step in transform.steps],
+        "operands": [(each.shape, each.dtype.str, each.tobytes()) for each in values],
+    }
+
+
+def _flags(transform: Transform) -> dict[str, Any]:
+    fields = vars(transform.steps[0])
+    backward = fields.get("backward", False)
+    signal = transform.output if backward else transform.input
+    return {
+        "shape": signal.shape,
+        "dims": fields["dims"],
+        "real": not signal.is_complex,
+        "double": signal.double,
+        "backward": backward,
+        "response": fields.get("shape"),
+        "weight": fields.get("weight", 0),
+        "conjugate": fields.get("conjugate", False),
+    }
+
+
+def read(state: Any) -> Operator:
+    version = state.get("version") if isinstance(state, dict) else None
+    if type(version) is int and version > VERSION:
+        raise ValueError(
+            f"this plan was pickled in format {version}, and this fftgc reads up to format {VERSION}; "
+            "upgrade fftgc"
+        )
+    try:
+        require(version in (1, 2), "it has no format version")
+        return _operator(state, *(_read_flags if version == 1 else _read_chain)(state))
+    except KeyError as error:
+        raise ValueError(f"this pickled plan is damaged: it has no {error.args[0]}") from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"this pickled plan is damaged: {error}") from None
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    if kind == Shape:
+        return isinstance(value, tuple) and all(type(n) is int and 0 <= n <= sys.maxsize for n in value)
+    return type(value) is kind and (kind is not int or abs(value) <= sys.maxsize)
+
+
+def _field(state: dict[str, Any], name: str, *kinds: Any) -> Any:
+    require(any(_is_a(state[name], kind) for kind in kinds), f"its {name} is {state[name]!r}")
+    return state[name]
+
+
+def _constant(shape: Any, dtype: Any, data: Any) -> Operand:
+    require(
+        _is_a(shape, Shape) and _OPERAND_DTYPE.fullmatch(dtype), f"it has an array of {dtype!r} {shape!r}"
+    )
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    require(isinstance(data, bytes) and len(data) == nbytes, f"an array of its is not {nbytes} bytes")
+    return Constant.of_host(
+        np.frombuffer(data, dtype).astype(np.dtype(dtype).newbyteorder("=")).reshape(shape)
+    )
+
+
+def _read_flags(state: dict[str, Any]) -> tuple[Transform, list[Operand], bool]:
+    shape, dims = _field(state, "shape", Shape), _field(state, "dims", Shape)
+    real, double, backward, conjugate = (
+        _field(state, name, bool) for name in ("real", "double", "backward", "conjugate")
+    )
+    response, weight = _field(state, "response", Shape, type(None)), _field(state, "weight", int)
+    signal = Signal.of(shape, not real, double)
+    require(not weight or (real and response is None), f"its weight is {weight}")
+    if response is not None:
+        require(not (backward or state["inplace"]), "a filter is neither backward nor in place")
+        values = _constant(response, "<c16" if double else "<c8", state["values"])
+        return Transform(signal, (Filter(dims, response, conjugate),)), [values], False
+    require(state["values"] is None and not conjugate, "it has a response, but no shape for it")
+    if not real:
+        return Transform(signal, (Fourier(dims, backward),)), [], False
+    there = RealFourier(dims, signal.length(dims[-1]) if dims else 0, False, weight)
+    spectrum = there.output(signal)
+    return Transform(spectrum if backward else signal, (there.but(backward=backward),)), [], False
+
+
+def _read_chain(state: dict[str, Any]) -> tuple[Transform, list[Operand], bool]:
+    signal = Signal.of(
+        _field(state, "shape", Shape), _field(state, "complex", bool), _field(state, "double", bool)
+    )
+    steps = tuple([_step(name, fields) for name, fields in _field(state, "steps", list)])
+    operands = [_constant(*each) for each in _field(state, "operands", list)]
+    return Transform(signal, steps), operands, _field(state, "keeps_half", bool)
+
+
+def _step(name: str, fields: Any) -> Step:
+    kind = Step.kinds.get(name)
+    require(
+        kind is not None and kind.adjoint is not Step.adjoint and kind is not Square,
+        f"it has an unknown step {name!r}",
+    )
+    assert kind is not None
+    declared = {field.name: field.type for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    require(
+        isinstance(fields, dict) and set(fields) == set(declared),
+        f"its step {name} has the fields {fields!r}",
+    )
+    return kind(**{field: _field(fields, field, declared[field]) for field in declared})
+
+
+def _check_operands(transform: Transform, operands: list[Operand]) -> None:
+    require(
+        len(operands) == sum(step.takes_operand for step in transform.steps),
+        "it has the wrong number of arrays",
+    )
+    for step, x in transform.primitives:
+        if isinstance(step, Times) and isinstance(step.factors, tuple):
+            values = operands[step.factors.operand].on_host()
+            require(
+                x.is_complex or values.dtype.kind != "c", "it multiplies a real signal by a complex array"
+            )
+            if step.factors.derivation is None:
+                fits = [n for n in values.shape if n != 1] == [n for n in step.shape if n != 1]
+                require(fits, f"it has an array of shape {values.shape} for one of {step.shape}")
+            else:
+                require(
+                    step.factors.derivation.accepts(values, step.shape),
+                    f"it has an unsuitable array of {values.dtype} {values.shape}",
+                )
+
+
+def _operator(
+    state: dict[str, Any], transform: Transform, operands: list[Operand], keeps_half: bool
+) -> Operator:
+    _check_operands(transform, operands)
+    device, backend, effort = _field(state, "device", str), state["backend"], state["effort"]
+    require(_DEVICE.fullmatch(device), f"its device is {device!r}")
+    serving = [name for name, (kind, _) in BACKENDS.items() if kind == kind_of(device)]
+    require(backend in (None, *serving), f"its backend on {device} is {backend!r}")
+    threads = _field(state, "threads", int, type(None))
+    require(threads is None or threads > 0, f"its threads are {threads}")
+    require(effort in get_args(Effort), f"its effort is {effort!r}")
+    scale = _field(state, "scale", *((float, complex) if transform.is_complex_linear else (float,)))
+    inplace = _field(state, "inplace", bool)
+    require(
+        not inplace or (transform.input == transform.output and transform.input.is_complex),
+        "it cannot work in place",
+    )
+    op = operation(Spec(transform, device, backend, threads, effort, keeps_half))
+    return Operator(op, scale, tuple(operands), inplace, op.allocator.descriptor())

@@ -1,0 +1,70 @@
+"""What a plan says of itself: its title, its passes and its memory."""
+
+import math
+
+from fftgc.contract import Schedule
+from fftgc.layout import Shape
+from fftgc.lifetime.handle import Handle
+from fftgc.planner.explain import describe
+from fftgc.run.job import Job
+from fftgc.run.operator import Operator
+from fftgc.transform.chain import Transform
+from fftgc.transform.frames import Frames, WindowedFrames
+
+
+def dims(transform: Transform) -> Shape:
+    """As the user gave them. Overlap-save transforms an axis of its own, one further on."""
+    blocks = {step.axis + 1: step.axis for step in transform.steps if type(step) is Frames}
+    frames = {step.axis + 1: step.axis for step in transform.steps if type(step) is WindowedFrames}
+    return tuple(dict.fromkeys((blocks | frames).get(axis, axis) for axis in transform.dims))
+
+
+def title(operator: Operator) -> str:
+    op, transform = operator.op, operator.op.transform
+    divisor = math.prod([step.divisor(x) for step, x in transform])
+    normalised = operator.scale == 1 / divisor
+    # An unnormalised backward transform has a name of its own. Other names include their normalisation.
+    factor = (
+        1
+        if normalised
+        else operator.scale
+        * math.prod([step.divisor(x) for step, x in transform if step.label(True) == step.label(False)])
+    )
+    names = [name for step in reversed(transform.steps) if (name := step.label(normalised))]
+    words = [
+        "closed " * (operator.descriptor is None) + "in-place " * operator.inplace,
+        "" if factor == 1 else f"{factor:g} * ",
+        "convolution" if op.spec.keeps_half else " @ ".join(names),
+        f" plan for {op.input.dtype} {op.input.shape} along {dims(transform)} on {op.device}",
+    ]
+    named = op.spec.backend or ("backend" in vars(op) and op.backend.name)
+    return "".join(words) + (f" with {named}" if named else "")
+
+
+def _handles(operator: Operator) -> list[Handle]:
+    return [handle for handle in list(operator.lease.handles if operator.lease else ()) if handle.live]
+
+
+def _current(operator: Operator) -> tuple[Schedule, Job | None]:
+    """The schedule for the last kind of array, and the job of a slab if that is what the schedule is for."""
+    job = operator.runs.last_job or operator.dense_job()
+    part = job.last_part
+    routine = (part or job).routine
+    ran = routine is not None and routine.handle in _handles(operator)
+    return routine.schedule if routine and ran else (part or job).expected(), part
+
+
+def passes(operator: Operator) -> list[str]:
+    if not operator.op.output.nbytes:
+        return ["nothing, as the result is empty"]
+    schedule, part = _current(operator)
+    suffix = f", for each slab of shape {part.problem.src.shape}" if part else ""
+    return [line + suffix for line in describe(schedule, operator.scale != 1)]
+
+
+def workspace_bytes(operator: Operator) -> int:
+    handles = _handles(operator)
+    if not handles:
+        return 0
+    schedule = _current(operator)[0]
+    return sum(handle.nbytes for handle in handles) + max(handle.loan(schedule) for handle in handles)

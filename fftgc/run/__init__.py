@@ -1,0 +1,1 @@
+"""How a call reaches a backend: its checks, the bound call, and the handle that it runs on."""

@@ -1,0 +1,165 @@
+"""The bound call: the one way in which a transform runs. It checks, pins and launches.
+
+It is made once for an operation and a kind of array. A small transform takes less time than a few Python
+calls, so this is written out flat, and the host's executor has a compiled twin of it for NumPy arrays.
+"""
+
+from collections.abc import Callable, Hashable
+from threading import get_ident
+from time import monotonic
+from typing import Any
+
+from fftgc.arrays import adapter_of, native
+from fftgc.arrays.adapter import Adapter, Array
+from fftgc.contract import Queue
+from fftgc.layout import Layout, Shape
+from fftgc.lifetime.descriptor import Lease
+from fftgc.run.job import Caller, Job
+from fftgc.run.operands import Factors, Held, Operand
+from fftgc.run.results import allocate
+
+# (x, out, scale, lease, operands). Returns the result; or None, having written nothing, for other kinds of
+# array.
+Call = Callable[[Any, Any, Any, Lease | None, tuple[Operand, ...]], Array | None]
+_NO_FACTORS = Factors()
+_UNSEEN = object()
+
+
+def result_order(src: Layout, shape: Shape) -> Shape | None:
+    """A new result's axes lie in the order of its input's. None for C order."""
+    if len(shape) != len(src.shape):
+        return None
+    order = src.order()
+    return None if Layout.dense(shape, src.dtype, order) == Layout.dense(shape, src.dtype) else order
+
+
+class Bound:
+    def __init__(self, job: Job, adapter: Adapter, device: str) -> None:
+        problem = job.problem
+        self.job, self.adapter, self.device, self.store = job, adapter, device, job.allocator.store
+        self.locate, self.ready, self.claim = adapter.locate, adapter.ready, adapter.claim
+        self.kind: Hashable = _UNSEEN  # what ``locate`` says of the input,
+        self.out_kind: Hashable = _UNSEEN  # and of ``out``
+        self.alignment, self.out_alignment = (
+            adapter.alignment(problem.src.dtype),
+            adapter.alignment(problem.dst.dtype),
+        )
+        self.same_start, self.in_place = problem.overlap != "none", problem.overlap == "same"
+        self.clashes = problem.src.clashes(problem.dst)
+        self.shape, self.dtype = problem.transform.output
+        self.order = result_order(problem.src, self.shape)
+        self.allocates = not self.same_start and problem.dst == Layout.dense(
+            self.shape, self.dtype, self.order
+        )
+        self.counts = problem.transform.output.nbytes >= adapter.large  # a new result must be counted
+        self.entry = self.compiled() or self.__call__
+
+    def compiled(self) -> Call | None:
+        """The twin, which comes back here for whatever takes more than a routine that is ready."""
+        job, make = self.job, self.job.backend.compile_call
+        if make is None or self.adapter is not adapter_of("numpy"):
+            return None
+        sources = zip(job.problem.transform.sources, job.problem.operands, strict=True)
+        operands = [(source.operand, source.derivation, layout) for source, layout in sources]
+        twin: Call = make(
+            self.__call__, job, self.store, operands, self.same_start, self.allocates, self.counts
+        )
+        return twin
+
+    def learn(self, x: Array, out: Array | None) -> bool:
+        """Recognise arrays like these from now on. False if such arrays always need a closer look."""
+        problem = self.job.problem
+        layouts = problem.src, problem.dst, *problem.operands
+        if (
+            problem.overlap == "tangled"
+            or not all(layout.aligned for layout in layouts)
+            or not problem.dst.dtype.isnative
+        ):
+            return False
+        self.kind = self.locate(x)[0] or self.kind
+        if out is not None:
+            self.out_kind = self.locate(out)[0] or self.out_kind
+        return True
+
+    def __call__(
+        self, x: Any, out: Any, scale: Any, lease: Lease | None, operands: tuple[Operand, ...]
+    ) -> Array | None:
+        if native.get(type(x)) is not self.adapter:
+            return None
+        kind, src = self.locate(x)
+        if kind != self.kind or src % self.alignment:
+            return None
+        dst = src
+        if out is None or out is x:
+            if not (self.allocates if out is None else self.in_place):
+                return None
+        else:
+            if native.get(type(out)) is not self.adapter:
+                return None
+            kind, dst = self.locate(out)
+            if (
+                kind != self.out_kind
+                or dst % self.out_alignment
+                or (dst != src if self.same_start else dst - src in self.clashes)
+            ):
+                return None
+        queue = self.ready(x, self.device)
+        if queue is None:
+            return None
+        factors = _NO_FACTORS
+        if operands:
+            if any(
+                type(each) is Held and each.original.adapter.locate(each.original.array)[0] is None
+                for each in operands
+            ):
+                return None
+            problem, queue = self.job.problem, self.adapter.queue(x)  # with its stream object, for ``keep``
+            factors = Factors.find(problem.transform, operands, self.adapter, x, queue)
+            if factors.layouts != problem.operands or (out is not None and factors.clash(problem.dst, dst)):
+                return None
+        if out is not None and self.claim is not None and not self.claim(x, out):
+            return None
+        return self.launch(x, out, src, dst, scale, lease, factors, queue)
+
+    def launch(
+        self,
+        x: Array,
+        out: Any,
+        src: int,
+        dst: int,
+        scale: Any,
+        lease: Lease | None,
+        factors: Factors,
+        queue: Queue,
+    ) -> Array:
+        """For arrays that are known to be of this kind. The queue's context is current."""
+        job, adapter = self.job, self.adapter
+        if out is None:
+            try:
+                out = None if self.counts or self.order else adapter.result(self.shape, self.dtype, queue, x)
+            except MemoryError:
+                out = None
+            if out is None:
+                out = allocate(job.allocator, adapter, self.shape, self.dtype, queue, x, self.order)
+            dst = adapter.address(out)
+        routine, done = job.routine, False
+        if routine is not None and not routine.loan and not queue.capture:
+            handle = routine.handle
+            pins, me = handle.pins, get_ident()
+            try:
+                pins.append(me)
+                if handle.live and handle.scope == queue.scope and (lease is None or lease in handle.owners):
+                    handle.used = monotonic()
+                    routine.execute(src, dst, scale, factors.addresses, 0, queue)
+                    done = True
+            except MemoryError as error:
+                job.out_of_memory(error)
+            finally:
+                pins.remove(me)
+        if not done:
+            job.run(Caller(adapter, queue, lease), src, dst, scale, factors)
+        elif lease is None:
+            self.store.cache_hits += 1
+        if factors.arrays:
+            factors.keep(queue)
+        return out

@@ -1,0 +1,167 @@
+"""The arrays that a plan multiplies by: the user's own, which it holds, or constants, which it has copied."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from fftgc.arrays import adapter_of
+from fftgc.arrays.adapter import Adapter, Array
+from fftgc.contract import Queue
+from fftgc.devices.host import HOST_QUEUE
+from fftgc.layout import Layout, Shape
+from fftgc.lifetime.allocator import allocator_for, plan_first
+from fftgc.run.results import allocate
+from fftgc.transform.chain import Transform
+from fftgc.transform.maps import Derivation
+
+
+class Placed(NamedTuple):
+    """An array in one memory."""
+
+    array: Array
+    adapter: Adapter
+    home: Queue | None = None  # that it was allocated for; None if it is the user's
+
+
+class Operand(ABC):
+    __slots__ = ("arrays", "original")
+
+    def __init__(self, original: Placed) -> None:
+        self.original = original
+        self.arrays: dict[Derivation | None, Placed] = {
+            None: original
+        }  # the latest of each, for the compiled call
+
+    @abstractmethod
+    def on(self, adapter: Adapter, x: Array, queue: Queue, derivation: Derivation | None) -> Placed:
+        """The array for a call on ``x``."""
+
+    def on_host(self) -> np.ndarray:
+        array, adapter, home = self.original
+        with (home or adapter.queue(array)).current():
+            return adapter.to_host(array)
+
+    def dense_layout(self, shape: Shape) -> Layout:
+        return Layout.dense(shape, self.original.adapter.dtype(self.original.array))
+
+
+class Held(Operand):
+    """The user's array itself, so each call sees what it then holds."""
+
+    __slots__ = ()
+
+    def on(self, adapter: Adapter, x: Array, queue: Queue, derivation: Derivation | None) -> Placed:
+        assert derivation is None
+        array, own, _ = self.original
+        if (device := own.device(array)) != queue.device or own.lazy:
+            what = "a lazy array" if own.lazy else f"an array on {device}"
+            raise TypeError(f"the plan multiplies by {what}, and the input is an array on {queue.device}")
+        if own is adapter:
+            adapter.check_together(x, array, "w")
+        return Placed(own.readable(array), own)
+
+
+class Constant(Operand):
+    """A plan's own copy, shared with the plans that derive from it.
+
+    Uploads and derived arrays are made at first use.
+    """
+
+    def __init__(self, original: Placed) -> None:
+        assert original.home is not None
+        super().__init__(original)
+        self._copies: dict[Hashable, Placed] = {(original.home.space, None): original}
+
+    @classmethod
+    def of_host(cls, array: np.ndarray) -> "Constant":
+        return cls(Placed(array, adapter_of("numpy"), HOST_QUEUE))
+
+    @classmethod
+    def copy_of(
+        cls, source: Adapter, array: Array, dtype: np.dtype, adapter: Adapter, x: Array
+    ) -> "Constant":
+        """Copy ``array`` to where the work on ``x`` runs."""
+        if adapter.lazy:
+            return cls.of_host(np.array(source.to_host(array), dtype, order="C"))
+        queue = adapter.queue(x)
+        if queue.capture:
+            raise plan_first()
+        with queue.current():
+            return cls(_own_copy(adapter, brought(source, array, dtype, adapter, x), dtype, queue))
+
+    def on(self, adapter: Adapter, x: Array, queue: Queue, derivation: Derivation | None) -> Placed:
+        key = queue.space, derivation
+        if key not in self._copies:
+            if queue.capture:
+                raise plan_first()
+            values = np.array(derivation(self.on_host()) if derivation else self.on_host(), order="C")
+            with queue.current():
+                own = _own_copy(adapter, adapter.from_host(values, queue), values.dtype, queue)
+            self.arrays[derivation] = self._copies.setdefault(key, own)
+        return self._copies[key]
+
+
+def brought(source: Adapter, array: Array, dtype: np.dtype, adapter: Adapter, x: Array) -> Array:
+    """``array`` if it is like ``x`` in its library and its context, and otherwise such a copy with that
+    dtype.
+    """
+    queue = adapter.queue(x)
+    if source is adapter and source.queue(array).scope == queue.scope:
+        return array
+    if queue.capture:
+        raise plan_first()
+    with queue.current():
+        return adapter.from_host(np.array(source.to_host(array), dtype, order="C"), queue)
+
+
+def _own_copy(adapter: Adapter, array: Array, dtype: np.dtype, queue: Queue) -> Placed:
+    own = allocate(allocator_for(queue.device), adapter, tuple(array.shape), dtype, queue)
+    adapter.copy(own, array)
+    queue.synchronize()  # later calls may come on any queue
+    return Placed(own, adapter, queue)
+
+
+class Factors(NamedTuple):
+    """The arrays that one call multiplies by, in the order of its transform's sources."""
+
+    arrays: tuple[Placed, ...] = ()
+    layouts: tuple[Layout, ...] = ()
+    addresses: tuple[int, ...] = ()
+
+    @classmethod
+    def find(
+        cls, transform: Transform, operands: tuple[Operand, ...], adapter: Adapter, x: Array, queue: Queue
+    ) -> "Factors":
+        found = []
+        for source, shape in transform.sources.items():
+            placed = operands[source.operand].on(adapter, x, queue, source.derivation)
+            address = placed.adapter.address(placed.array)
+            found.append((placed, _reshaped(placed.adapter.layout(placed.array, address), shape), address))
+        return cls(*zip(*found, strict=True))
+
+    def clash(self, layout: Layout, address: int) -> bool:
+        """Whether writing that array might change one of these."""
+        return any(
+            address - at in each.clashes(layout)
+            for each, at in zip(self.layouts, self.addresses, strict=True)
+        )
+
+    def keep(self, queue: Queue) -> None:
+        """Keep the constants' memory safe for the work that ``queue`` has just been given."""
+        for array, adapter, home in self.arrays:
+            if home is not None:
+                adapter.keep(array, home, queue)
+
+
+def _reshaped(layout: Layout, shape: Shape) -> Layout:
+    """With axes of length 1 added or dropped."""
+    if [n for n in layout.shape if n != 1] != [n for n in shape if n != 1]:
+        raise ValueError(
+            f"an array that the plan multiplies by now has shape {layout.shape}, and was planned as {shape}"
+        )
+    if layout.dtype.kind not in "biufcV":
+        raise TypeError(f"an array that the plan multiplies by now has dtype {layout.dtype}")
+    strides = iter([stride for n, stride in zip(layout.shape, layout.strides, strict=True) if n != 1])
+    return Layout(shape, tuple([0 if n == 1 else next(strides) for n in shape]), *layout[2:])

@@ -1,0 +1,41 @@
+"""Allocates results, and counts the large ones."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fftgc.arrays.adapter import Adapter, Array
+from fftgc.contract import Queue
+from fftgc.layout import Shape
+from fftgc.lifetime.allocator import Allocator
+
+
+def allocate(
+    allocator: Allocator,
+    adapter: Adapter,
+    shape: Shape,
+    dtype: np.dtype,
+    queue: Queue,
+    like: Any = None,
+    order: Shape | None = None,
+) -> Array:
+    """An array that may outlive the call. It hastens collection, and the limit never refuses it.
+
+    ``order`` lists its axes from the slowest in memory to the fastest, if that is not C order.
+    """
+    if order is not None:
+        array = allocate(allocator, adapter, tuple([shape[axis] for axis in order]), dtype, queue, like)
+        return adapter.permute(array, tuple(map(order.index, range(len(order)))))
+    nbytes, budget = math.prod(shape) * dtype.itemsize, allocator.budget
+    if queue.capture:
+        return adapter.empty(shape, dtype, queue, like)
+    if nbytes < adapter.large:
+        return allocator.retry(adapter.empty, shape, dtype, queue, like)
+    if nbytes > budget.device.capacity():
+        raise budget.refusal(nbytes, "for its result alone")
+    budget.expect(nbytes)
+    array = allocator.retry(adapter.empty, shape, dtype, queue, like)
+    if (owner := adapter.owner(array)) is not None:
+        budget.arrays.add(owner, nbytes)
+    return array

@@ -1,0 +1,1 @@
+"""What is computed: chains of small steps, and their adjoints and inverses. Pure."""

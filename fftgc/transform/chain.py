@@ -1,0 +1,116 @@
+"""A transform: a chain of steps on one signal."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable, Iterator
+
+from fftgc.layout import Shape
+from fftgc.transform.maps import Conjugate, Convert, Source, Times
+from fftgc.transform.step import Signal, Step
+
+
+@dataclasses.dataclass(frozen=True)
+class Transform:
+    """Making one checks every step against its signal. The scale and the operands belong to the plan."""
+
+    input: Signal
+    steps: tuple[Step, ...]
+
+    def __post_init__(self) -> None:
+        self.signals  # noqa: B018
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Transform, (self.input, self.steps)  # without the hash, which differs between processes
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash((self.input, self.steps))
+
+    @functools.cached_property
+    def signals(self) -> tuple[Signal, ...]:
+        """What goes into each step, and last the output."""
+        signals = [self.input]
+        for step in self.steps:
+            signals.append(step.output(signals[-1]))
+        return tuple(signals)
+
+    @property
+    def output(self) -> Signal:
+        return self.signals[-1]
+
+    def __iter__(self) -> Iterator[tuple[Step, Signal]]:
+        return zip(self.steps, self.signals, strict=False)
+
+    def followed_by(self, *steps: Step) -> "Transform":
+        return Transform(self.input, self.steps + steps)
+
+    def then(self, other: "Transform") -> "Transform":
+        """This transform and then the other, which takes its output's shape."""
+        return self.followed_by(*converted(self.output, other.input), *other.steps)
+
+    def adjoint(self) -> "Transform":
+        return Transform(self.output, tuple([step.adjoint(x) for step, x in self][::-1]))
+
+    def inverse(self) -> "Transform":
+        """Undoes this transform but for the factor ``gain``. A ``TypeError`` if a step has no inverse."""
+        return Transform(self.output, tuple([step.inverse(x) for step, x in self][::-1]))
+
+    @functools.cached_property
+    def gain(self) -> float:
+        return math.prod([step.gain(x) for step, x in self])
+
+    @functools.cached_property
+    def dims(self) -> Shape:
+        """The dimensions that any step transforms, in the order given."""
+        return tuple(dict.fromkeys(axis for step in self.steps for axis in getattr(step, "dims", ())))
+
+    @functools.cached_property
+    def is_complex_linear(self) -> bool:
+        """Whether a complex factor may be applied before the transform or after it, to the same effect."""
+        return all(x.is_complex for x in self.signals) and Conjugate() not in self.steps
+
+    @functools.cached_property
+    def primitives(self) -> "Transform":
+        """The same transform in the steps that the planner knows, with each operand numbered."""
+        found: list[Step] = []
+        operand = 0
+        for step, x in self:
+            for each in _expanded([step], x):
+                if isinstance(each, Times) and isinstance(each.factors, Source):
+                    each = each.but(factors=each.factors._replace(operand=operand))
+                found.append(each)
+            operand += step.takes_operand
+        return Transform(self.input, tuple(found))
+
+    @functools.cached_property
+    def sources(self) -> dict[Source, Shape]:
+        """The arrays that a call multiplies by, in the order in which it passes them, and their shapes."""
+        products = [step for step in self.primitives.steps if isinstance(step, Times)]
+        return {step.factors: step.shape for step in products if isinstance(step.factors, Source)}
+
+    @functools.cached_property
+    def batch_axes(self) -> Shape:
+        """The axes along which the signal can be cut into slabs that are transformed one by one."""
+        touched = {axis for step, x in self for axis in step.touches(x)}
+        return tuple([axis for axis, n in enumerate(self.input.shape) if n > 1 and axis not in touched])
+
+    def on_slab(self, cuts: dict[int, int]) -> "Transform":
+        """For a signal with these lengths along some of the ``batch_axes``."""
+        shape = tuple([cuts.get(axis, n) for axis, n in enumerate(self.input.shape)])
+        return Transform(Signal(shape, self.input.dtype), tuple([step.on_slab(cuts) for step in self.steps]))
+
+
+def converted(x: Signal, wanted: Signal) -> list[Step]:
+    """The step from one dtype to the other, if they differ."""
+    return [] if x.dtype == wanted.dtype else [Convert(wanted.is_complex, wanted.double)]
+
+
+def _expanded(steps: Iterable[Step], x: Signal) -> Iterator[Step]:
+    for step in steps:
+        simpler = step.expand(x)
+        yield from (step,) if simpler is None else _expanded(simpler, x)
+        x = step.output(x)

@@ -1,0 +1,126 @@
+"""Filters, and linear convolution as a filter between padding and cropping."""
+
+from typing import NamedTuple
+
+from fftgc.factors import next_smooth
+from fftgc.layout import Shape
+from fftgc.transform.chain import Transform, converted
+from fftgc.transform.fourier import Filter, forward
+from fftgc.transform.frames import Frames
+from fftgc.transform.moving import resize
+from fftgc.transform.recipes import Recipe, stretched
+from fftgc.transform.step import Signal, Step, require
+
+MODES = ("full", "same", "valid", "causal")
+_SHORTEST_BLOCK = 512  # shorter ones cost more in their handling than they save in arithmetic
+_BLOCK_OVER_KERNEL = 4  # at least, so that at most a quarter of each block is overlap
+_FEWEST_BLOCKS = 16  # with fewer, one transform of the whole line is as fast
+
+
+def _with_every_dimension(given: Shape, shape: Shape, dims: Shape, name: str) -> Shape:
+    missing = len(shape) - len(given)
+    require(missing >= 0, f"a {name} of shape {given} has more dimensions than x, of shape {shape}")
+    require(
+        not missing or sorted(dims) == list(range(len(shape) - len(dims), len(shape))),
+        f"the {name} needs {len(shape)} dimensions, because dims {dims} are not the trailing ones; got "
+        f"shape {given}",
+    )
+    return (1,) * missing + given
+
+
+def filtering(x: Signal, dims: Shape, response: Shape) -> Recipe:
+    spectrum = forward(x, dims).output(x).shape
+    shape = _with_every_dimension(response, x.shape, dims, "response")
+    fits = all(n in (1, full) for n, full in zip(shape, spectrum, strict=True))
+    require(fits, f"a response of shape {response} does not broadcast to the spectrum's {spectrum}")
+    return Recipe(Transform(x, (Filter(dims, shape),)), 1 / x.points(dims))
+
+
+class Convolution(NamedTuple):
+    recipe: Recipe  # whose operand is the response
+    kernel: Transform  # from the kernel, with every dimension, to that response
+
+
+class _Span(NamedTuple):
+    """What is wanted along one axis."""
+
+    start: int  # the first value of the full convolution that is wanted,
+    kept: int  # and how many
+    taps: int  # of the kernel, as far as they reach those values
+
+    @classmethod
+    def of(cls, n: int, m: int, mode: str) -> "_Span":
+        require(n and m, "cannot convolve along a dimension of length 0")
+        require(
+            mode != "valid" or m <= n,
+            f'"valid" needs a kernel no longer than x; got {m} taps for {n} samples',
+        )
+        spans = {
+            "full": (0, n + m - 1),
+            "same": ((m - 1) // 2, n),
+            "valid": (m - 1, n - m + 1),
+            "causal": (0, n),
+        }
+        start, count = spans[mode]
+        return cls(start, count, min(m, start + count))
+
+    def length(self, n: int, even: bool) -> int:
+        """Of a circular convolution in which nothing wraps round into the values that are kept."""
+        least = max(n + self.taps - 1 - self.start, self.start + self.kept)
+        return 2 * next_smooth(-(-least // 2)) if even else next_smooth(least)
+
+
+def convolution(x: Signal, dims: Shape, kernel: Signal, mode: str, in_blocks: bool) -> Convolution:
+    """``in_blocks`` allows overlap-save."""
+    require(mode in MODES, f"mode must be one of {', '.join(map(repr, MODES))}; got {mode!r}")
+    require(dims, "a convolution needs at least one dimension")
+    taps = Signal(_with_every_dimension(kernel.shape, x.shape, dims, "kernel"), kernel.dtype)
+    shape = list(x.shape)
+    for axis, (n, m) in enumerate(zip(x.shape, taps.shape, strict=True)):
+        if axis not in dims:
+            fits = n == m or 1 in (n, m)
+            require(fits, f"a kernel of shape {kernel.shape} does not broadcast with x of shape {x.shape}")
+            shape[axis] = m if n == 1 else n
+    signal = Signal.of(tuple(shape), x.is_complex or kernel.is_complex, x.double)
+    spans = {axis: _Span.of(x.shape[axis], taps.shape[axis], mode) for axis in dims}
+
+    block = max(_SHORTEST_BLOCK, 1 << (_BLOCK_OVER_KERNEL * spans[dims[0]].taps - 1).bit_length())
+    in_blocks = in_blocks and len(dims) == 1 and spans[dims[0]].kept >= _FEWEST_BLOCKS * block
+    lengths = {
+        axis: block if in_blocks else span.length(x.shape[axis], not signal.is_complex and axis == dims[-1])
+        for axis, span in spans.items()
+    }
+    cuts = [step for axis in dims for step in resize(taps, axis, spans[axis].taps)]
+    padded = Transform(taps, (*converted(taps, signal), *cuts))
+    padded = padded.followed_by(
+        *(step for axis in dims for step in resize(padded.output, axis, lengths[axis]))
+    )
+    response = padded.followed_by(forward(padded.output, dims))
+
+    chain = Transform(x, (*converted(x, signal), *stretched(x, signal.shape)))
+    if in_blocks:
+        steps = _overlap_save(signal, dims[0], spans[dims[0]], block, response.output.shape)
+    else:
+        steps = [step for axis in dims for step in resize(signal, axis, lengths[axis])]
+        whole = chain.followed_by(*steps).output
+        steps.append(Filter(dims, response.output.shape))
+        steps += [
+            step for axis, span in spans.items() for step in resize(whole, axis, span.kept, -span.start)
+        ]
+    return Convolution(Recipe(chain.followed_by(*steps), 1 / padded.output.points(dims)), response)
+
+
+def _overlap_save(x: Signal, axis: int, span: _Span, block: int, response: Shape) -> list[Step]:
+    """Filters overlapping blocks, and keeps of each the values that nothing has wrapped round into."""
+    overlap = span.taps - 1
+    hop = block - overlap
+    blocks = -(-span.kept // hop)
+    samples = blocks * hop + overlap
+    return [
+        *resize(x, axis, samples, overlap - span.start),
+        Frames(axis, samples, block, hop),
+        Filter((axis + 1,), (*response[:axis], 1, *response[axis:])),
+        *resize(x.resized(axis, blocks, block), axis + 1, hop, -overlap),
+        Frames(axis, blocks * hop, hop, hop, backward=True),
+        *resize(x.resized(axis, blocks * hop), axis, span.kept),
+    ]
