@@ -13,12 +13,14 @@ import pytest
 from hypothesis import strategies as st
 
 import fftgc
+from fftgc.planner.schedule import BY_COST, plain, schedule, strategies
 from fftgc.registry import find_backend
 
 BACKENDS = ["mkl", "native", "portable", "mkl_fft", "sycl", "cufft"]
 VENDORS = ["mkl", "sycl", "cufft"]
 LENGTHS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 30, 32, 49, 64, 100, 127, 256]
 TESTS = Path(__file__).parent
+FOLDERS = sorted({str(module.parent) for module in TESTS.rglob("*.py")})
 
 
 def missing(name, reason):
@@ -107,9 +109,18 @@ def assert_close(got, wanted):
     assert error(got, double(wanted)) < (1e-6 if got.dtype.char in "fF" else 1e-14)
 
 
+def all_strategies(rules):
+    return [plain(rules), BY_COST, *strategies(rules)]
+
+
+def candidates(problem, rules):
+    """The distinct schedules that the strategies give, the plain one first."""
+    return list(dict.fromkeys(schedule(problem, rules, strategy) for strategy in all_strategies(rules)))
+
+
 def run_python(code, *args, env=None, timeout=240):
-    """Run ``code`` in a new process that can import this module; it must end quietly. Returns its output."""
-    path = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+    """Run ``code`` in a new process that can import the tests; it must end quietly. Returns its output."""
+    path = os.pathsep.join(filter(None, [*FOLDERS, os.environ.get("PYTHONPATH")]))
     done = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code), *map(str, args)],
         env={**os.environ, "PYTHONPATH": path, **(env or {})},

@@ -14,7 +14,8 @@ from support import TESTS, require, run_python
 ROOT = TESTS.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 NEEDS = {"cupy": "cufft", "dpnp": "sycl", "torch": "torch", "dask": "dask", "scipy": "scipy"}
-MODULES = ["", ".algebra", ".frequencies", ".memory", ".queues", ".transforms"]  # Plan is found in the first
+API = ["algebra", "cosine", "fourier", "frequencies", "products", "queues", "short_time"]
+MODULES = ["", ".memory", *(f".api.{name}" for name in API)]  # Plan is found in the first
 
 
 def programs():

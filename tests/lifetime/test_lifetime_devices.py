@@ -1,6 +1,7 @@
 """Several devices, short-lived queues, captured graphs and the reaper, on fake devices."""
 
 import contextlib
+import dataclasses
 import gc
 import threading
 import weakref
@@ -12,6 +13,8 @@ import fftgc
 from fake import (
     UNIT,
     Adapter,
+    Backend,
+    Program,
     Stream,
     assert_nothing_held,
     assert_transforms,
@@ -22,8 +25,7 @@ from fake import (
 )
 from fftgc import memory
 from fftgc.lifetime import allocator
-from fftgc.planner import schedule
-from fftgc.plans.operation import Operation
+from fftgc_portable.rules import RULES, Library
 from support import assert_close
 
 
@@ -184,12 +186,18 @@ def test_a_loan_on_a_new_stream_trims_what_the_pool_keeps_for_the_others(device)
 
 
 def test_a_schedule_that_fits_one_direction_gives_way_to_one_that_fits_the_other(device, monkeypatch):
-    def programs(op, problem, queue, measured=None):
-        lopsided, even = (op.backend.program(schedule.plain(problem, op.backend.rules), queue) for _ in "ab")
-        lopsided.work = (0, 200 * UNIT)
-        return [lopsided, even]
+    class Lopsided(Library):
+        name = "cheap, but needs too much on the way back"
 
-    monkeypatch.setattr(Operation, "programs", programs)
+        def trips(self, core, workload):
+            return 1.0
+
+    def needs(program, schedule):
+        [core] = schedule.cores()
+        return 200 * UNIT * (core.backward and core.solver == Lopsided.name), 0
+
+    monkeypatch.setattr(Backend, "rules", dataclasses.replace(RULES, solvers=(Library(), Lopsided())))
+    monkeypatch.setattr(Program, "needs", needs)
     x = device.signal(10)
     assert_close(np.asarray(fftgc.ifft(fftgc.fft(x))), np.asarray(x))
     assert device.stats().commits == 2

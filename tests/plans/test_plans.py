@@ -400,7 +400,7 @@ def test_importing_loads_no_vendor_library():
 def test_the_portable_backend_takes_over_without_the_compiled_module():
     assert run_python("""
         import sys
-        sys.modules["fftgc_mkl._native"] = None
+        sys.modules["fftgc_native._executor"] = None
         import numpy as np, fftgc
         plan = fftgc.plan_fft(np.ones(4))
         print(plan.backend, (plan * np.ones(4)).real)

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from test_cuda import AWKWARD, cupy, in_thread  # noqa: F401
 
 import fftgc
 from support import double, filtered, random, wait_until
-from test_cuda import AWKWARD, cupy, in_thread  # noqa: F401
 
 # ruff: noqa: F811
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import fftgc
-from fftgc.planner import schedule
-from support import double, filtered, random, run_python
+from fftgc.run import measure
+from fftgc.run.job import Job
+from support import all_strategies, double, filtered, random, run_python
 
 ROWS = [(37, n) for n in (2, 7, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 360, 1001)]
 LONG_ROWS = [(3, 1 << 15), (2, 100_000), (1, 1 << 22)]
@@ -15,17 +16,20 @@ COLUMNS = [(3, n, 21) for n in (5, 32, 256, 1000, 1024, 2048, 4096, 6000, 8192)]
 
 @pytest.fixture
 def routes(gpu, monkeypatch):
-    """Yields the result of each candidate schedule of a plan."""
+    """Yields the result of each candidate schedule of a plan. Until the next, its inverse goes the same way."""
 
     def each(plan, x):
-        problem = plan._op.problem(plan._op.c_order, plan.inplace)
-        for candidate in schedule.candidates(problem, plan._op.backend.rules):
+        job = plan._operator.dense_job()
+        rules = job.backend.rules
+        distinct = {measure.candidate(job.problem, rules, one): one for one in all_strategies(rules)}
+        for strategy in distinct.values():
             fftgc.memory.reclaim(x)
-            with monkeypatch.context() as patch:
-                patch.setattr(schedule, "by_rule", lambda *args, chosen=candidate: chosen)
-                y = plan * x.copy()
+            monkeypatch.setattr(Job, "_strategy", lambda *args, chosen=strategy: chosen)
+            y = plan * x.copy()
+            ran = job.last_part or job
             (handle,) = plan.descriptor._lease.handles
-            assert handle.program.schedule == candidate
+            assert handle is ran.routine.handle
+            assert handle.key.schedules == set(measure.candidate(ran.problem, rules, strategy))
             yield y
 
     return each

@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fftgc import BackendUnavailableError
-from fftgc_sycl import build, runtime
+from fftgc.devices import sycl_runtime
+from fftgc_sycl import build
 from support import require, run_python
 
 TRANSFORM = "assert fftgc.fft(dpnp.ones(4, dtype='c8')).asnumpy().tolist() == [4, 0, 0, 0]"
@@ -56,8 +57,8 @@ def built():
 
 def test_the_cpu_driver_is_added_once_after_the_users_own(driver):
     os.environ["OCL_ICD_FILENAMES"] = "/opt/other.so"
-    runtime.expose_cpu_device()
-    runtime.expose_cpu_device()
+    sycl_runtime.expose_cpu_device()
+    sycl_runtime.expose_cpu_device()
     assert os.environ["OCL_ICD_FILENAMES"] == f"/opt/other.so{os.pathsep}{driver}"
     assert "OCL_ICD_VENDORS" not in os.environ
 
@@ -65,7 +66,7 @@ def test_the_cpu_driver_is_added_once_after_the_users_own(driver):
 def test_nothing_is_set_without_the_cpu_driver(driver):
     driver.unlink()
     del os.environ["OCL_ICD_FILENAMES"]
-    runtime.expose_cpu_device()
+    sycl_runtime.expose_cpu_device()
     assert "OCL_ICD_FILENAMES" not in os.environ
 
 
