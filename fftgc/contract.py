@@ -179,8 +179,12 @@ class Device(ABC):
         return 0
 
     def spare(self) -> int:
-        """Bytes that the array library's pool holds unused."""
+        """Bytes that the device's pool holds unused."""
         return 0
+
+    def keeps_idle(self) -> bool:
+        """Release the spare memory that has been idle too long, and say whether more will be."""
+        return False
 
     @abstractmethod
     def trim(self) -> None:
@@ -253,7 +257,7 @@ class Program(ABC):
         """
 
     def serves(self, schedule: Schedule) -> bool:
-        """Whether the program holds all that the schedule needs, as it does for those that it was made for."""
+        """Whether the program holds all that the schedule needs."""
         return all(table in self.tables for table in schedule.tables()) and all(
             part in self.parts for core in schedule.cores() for part in self.parts_of(core)
         )

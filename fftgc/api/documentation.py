@@ -27,10 +27,13 @@ _ARGUMENTS = {
     "input.",
     "threads": "How many threads to use on the host. By default, as many as the process may use.",
     "backend": '"mkl", "native", "portable", "mkl_fft", "sycl" or "cufft". By default the array decides.',
-    "effort": '"estimate" picks a schedule by its expected cost; "measure" times the candidates once, and keeps the '
-    "choice in the cache folder.",
+    "effort": '"estimate" picks a schedule by its expected cost; "measure" times the candidates once, and '
+    "keeps the choice in the cache folder.",
 }
-_PLANNER = "A planner uses only the shape, dtype, layout and device of its first array, and never reads, writes or keeps it."
+_PLANNER = (
+    "A planner uses only the shape, dtype, layout and device of its first array, and never reads, writes or "
+    "keeps it."
+)
 
 
 def documented(function: F) -> F:

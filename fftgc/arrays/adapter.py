@@ -52,9 +52,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def ready(self, x: Array, device: str) -> Queue | None:
-        """``queue``, if it is on that device and can take a launch now: its context is current, and not
-        capturing.
-        """
+        """``queue``, if it is on that device, its context is current, and it is not being captured."""
 
     @abstractmethod
     def address(self, x: Array) -> int:
@@ -109,14 +107,14 @@ class Adapter(ABC):
 
     @abstractmethod
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
-        """A C-contiguous array, or ``MemoryError``. Large ones and bytes are aligned to 64 bytes.
+        """A C-contiguous array, or ``MemoryError``. Large ones are aligned to 64 bytes.
 
         A result takes from ``like`` whatever else the library's arrays have, such as a kind of memory.
         """
 
-    def scratch(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
-        """``empty`` for an array that the user never sees. A captured graph reuses it at each replay."""
-        return self.empty(shape, dtype, queue, like)
+    def scratch(self, nbytes: int, queue: Queue) -> Array:
+        """A work area, aligned to 64 bytes. A captured graph reuses it at each replay."""
+        return self.empty((nbytes,), np.dtype(np.uint8), queue)
 
     def result(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array) -> Array:
         """``empty`` for a small result, where every step counts."""

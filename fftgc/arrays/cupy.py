@@ -1,6 +1,5 @@
 """CuPy arrays, on the caller's current stream."""
 
-import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -58,16 +57,16 @@ class CupyAdapter(Adapter):
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
         return cupy.ndarray(shape, dtype)
 
-    def scratch(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
+    def scratch(self, nbytes: int, queue: Queue) -> Array:
         pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
         if not queue.capture or isinstance(pool, cupy.cuda.MemoryPool):
-            return self.empty(shape, dtype, queue)
+            return super().scratch(nbytes, queue)
         # A stream-ordered allocation would become part of the graph, which then could be launched only once.
         try:
-            memory = cupy.cuda.Memory(math.prod(shape) * dtype.itemsize)
+            memory = cupy.cuda.Memory(nbytes)
         except cupy.cuda.runtime.CUDARuntimeError as error:
             raise MemoryError(f"could not allocate scratch for a graph: {error}") from error
-        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
+        return cupy.ndarray(nbytes, np.uint8, cupy.cuda.MemoryPointer(memory, 0))
 
     def result(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array) -> Array:
         return cupy.ndarray(shape, dtype)

@@ -9,6 +9,7 @@ import numpy as np
 from fftgc.arrays.adapter import Adapter
 from fftgc.contract import Queue
 from fftgc.devices.host import HOST_QUEUE
+from fftgc.devices.work_areas import work_areas
 from fftgc.layout import Layout, Shape
 
 _DLPACK_HOST = (1, 3, 11)  # plain memory, and memory pinned by CUDA and by ROCm
@@ -61,10 +62,13 @@ class NumpyAdapter(Adapter):
 
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Any = None) -> np.ndarray:
         nbytes = math.prod(shape) * dtype.itemsize
-        if nbytes < self.large and dtype is not _BYTE:
+        if nbytes < self.large:
             return np.empty(shape, dtype)
         block = np.empty(nbytes + 64, _BYTE)
         return np.ndarray(shape, dtype, block, -block.ctypes.data % 64)
+
+    def scratch(self, nbytes: int, queue: Queue) -> np.ndarray:
+        return work_areas.take(nbytes)
 
     def result(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Any) -> np.ndarray:
         return np.empty(shape, dtype)

@@ -1,4 +1,4 @@
-"""What torch is doing to a tensor besides storing it: tracing it, wrapping it, or following its derivative."""
+"""Whether torch is tracing a tensor, wrapping it, or following its derivative."""
 
 from typing import Any
 

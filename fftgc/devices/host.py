@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fftgc.contract import Device, Queue
+from fftgc.devices.work_areas import work_areas
 
 HOST_QUEUE = Queue("cpu")
 
@@ -26,7 +27,15 @@ class HostDevice(Device):
     def capacity(self) -> int:
         return self._capacity
 
+    def spare(self) -> int:
+        return work_areas.spare()
+
+    def keeps_idle(self) -> bool:
+        work_areas.drop(only_idle=True)
+        return bool(work_areas)
+
     def trim(self) -> None:
+        work_areas.drop()
         if sys.platform == "linux" and (malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
             malloc_trim(0)
 

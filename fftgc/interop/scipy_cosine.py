@@ -30,9 +30,7 @@ def dctn(
     *,
     orthogonalize: bool | None = None,
 ) -> Any:
-    """The discrete cosine transform over ``axes``, by default all, which are first cut or zero-padded to
-    ``s``.
-    """
+    """The discrete cosine transform over ``axes``, which are first cut or zero-padded to ``s``."""
     return scipy_cosine("dctn", x, type, s, axes, norm, overwrite_x, workers, orthogonalize)
 
 
@@ -88,7 +86,7 @@ def dstn(
     workers: int | None = None,
     orthogonalize: bool | None = None,
 ) -> Any:
-    """The discrete sine transform over ``axes``, by default all, which are first cut or zero-padded to ``s``."""
+    """The discrete sine transform over ``axes``, which are first cut or zero-padded to ``s``."""
     return scipy_cosine("dstn", x, type, s, axes, norm, overwrite_x, workers, orthogonalize)
 
 

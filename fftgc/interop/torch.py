@@ -118,9 +118,7 @@ def _held_tensors(operator: Operator) -> list[Array]:
 
 @functools.lru_cache(maxsize=256)
 def _pieces(op: Operation, held: tuple[bool, ...]) -> list[tuple[Operation | Step, Signal]]:
-    """The products with the ``held`` operands, the square, and the operations between them, each with its
-    input.
-    """
+    """The products with ``held`` operands, the square, and the operations between, with their inputs."""
 
     def opened(step: Step, x: Signal) -> Iterator[Step]:
         for each in step.expand(x) or ():

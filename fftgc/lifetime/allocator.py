@@ -272,7 +272,8 @@ class Allocator:
     def needs_tending(self) -> bool:
         store = self.store
         expiring = store.cache.handles and self.budget.device.idle_seconds is not None
-        return bool(store.leases or store.retired or expiring or self.budget.untrimmed())
+        spare = store.backends and self.budget.device.keeps_idle()
+        return bool(spare or store.leases or store.retired or expiring or self.budget.untrimmed())
 
 
 _allocators: dict[str, Allocator] = {}

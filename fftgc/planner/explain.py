@@ -33,7 +33,8 @@ def _pass(step: Pass, scales: bool) -> str:
         if store.tile:
             parts.append(", ".join([*_maps(store, scales), *_sum(store), "store"]))
     slabs = math.prod(step.counts)
-    return f"{'; '.join(parts)} ({_place(load.view)} -> {_place(store.view)}{f', in {slabs} slabs' * (slabs > 1)})"
+    places = f"{_place(load.view)} -> {_place(store.view)}" + f", in {slabs} slabs" * (slabs > 1)
+    return f"{'; '.join(parts)} ({places})"
 
 
 def _core(core: Core, scales: bool) -> str:

@@ -81,10 +81,10 @@ class Tiling:
             yield Pass(self.load, None, self.store, threads=self.problem.threads)
             return
         whole = self._pass({}, {}, {})
-        if whole.load and whole.load.tile is None and whole.store.tile is None:
-            yield whole
-            return
-        shape, cuts = self.before.signal.shape, self._cuts()
+        has_maps = whole.store.tile or (whole.load and whole.load.tile)
+        # Slabs are for bounding the scratch, and for keeping the data in a cache from a map to the core.
+        cuts = self._cuts() if whole.tile_bytes or (has_maps and self.rules.tile_trips < 1) else {}
+        shape = self.before.signal.shape
         # Only the last axis to be cut can leave a remainder, which gets a pass of its own.
         yield self._pass(cuts, {axis: shape[axis] // n for axis, n in cuts.items()}, {}) if cuts else whole
         for axis, n in cuts.items():

@@ -98,9 +98,7 @@ class Plan:
 
     @property
     def inv(self) -> "Plan":
-        """The inverse. It shares this plan's descriptor, drops what was padded, and puts zeros for what was
-        cut.
-        """
+        """The inverse. It shares the descriptor, drops what was padded, and puts zeros for what was cut."""
         return plan_of(self._open().inverse())
 
     @property

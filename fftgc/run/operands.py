@@ -104,9 +104,7 @@ class Constant(Operand):
 
 
 def brought(source: Adapter, array: Array, dtype: np.dtype, adapter: Adapter, x: Array) -> Array:
-    """``array`` if it is like ``x`` in its library and its context, and otherwise such a copy with that
-    dtype.
-    """
+    """``array`` if it has the library and the context of ``x``; otherwise a copy there, of that dtype."""
     queue = adapter.queue(x)
     if source is adapter and source.queue(array).scope == queue.scope:
         return array

@@ -9,6 +9,7 @@ from fftgc.arrays.adapter import Adapter
 from fftgc.contract import Backend
 from fftgc.devices.host import default_threads
 from fftgc.layout import Layout, Overlap, Shape
+from fftgc.lazy import lazy
 from fftgc.lifetime.allocator import allocator_for
 from fftgc.planner.problem import Problem
 from fftgc.registry import default_backend, find_backend, kind_of
@@ -47,7 +48,7 @@ class Operation:
         self._bound: dict[tuple[Job, Adapter], Bound] = {}
         self._dense: dict[tuple[Shape | None, bool], Job] = {}
 
-    @functools.cached_property
+    @lazy
     def backend(self) -> Backend:
         """Loaded at first use, so that a pickled plan opens on a machine that lacks it."""
         name = self.spec.backend
@@ -56,19 +57,19 @@ class Operation:
     def of(self, transform: Transform) -> "Operation":
         return operation(self.spec._replace(transform=transform))
 
-    @functools.cached_property
+    @lazy
     def inverse(self) -> "Operation":
         return self.of(self.transform.inverse())
 
-    @functools.cached_property
+    @lazy
     def adjoint(self) -> "Operation":
         return self.of(self.transform.adjoint())
 
-    @functools.cached_property
+    @lazy
     def squared(self) -> "Operation":
         return operation(self.spec._replace(transform=self.transform.followed_by(Square()), keeps_half=False))
 
-    @functools.cached_property
+    @lazy
     def for_complex_scale(self) -> "Operation":
         """The cores take only a real scale."""
         return self.of(self.transform.followed_by(CallScale()))

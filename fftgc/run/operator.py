@@ -91,9 +91,7 @@ class Operator:
         return self.carefully(x, out) if result is None else result
 
     def quickly(self, x: Any, out: Any) -> Array | None:
-        """The result if a recent bound call knows these kinds of array; otherwise None, and nothing is
-        written.
-        """
+        """The result if a recent bound call knows such arrays; otherwise None, with nothing written."""
         if out is x or not self.inplace:
             for call in self.calls:
                 if (result := call(x, out, self.scale, self.lease, self.operands)) is not None:

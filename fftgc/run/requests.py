@@ -1,7 +1,5 @@
 """Which handle runs a problem, and the work area that a call lends it."""
 
-import numpy as np
-
 from fftgc.arrays.adapter import Adapter
 from fftgc.contract import Backend, Queue
 from fftgc.lifetime.allocator import Request
@@ -9,8 +7,6 @@ from fftgc.lifetime.descriptor import Lease
 from fftgc.lifetime.handle import Key, Routine, Ticket
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.schedule import schedule
-
-_BYTE = np.dtype(np.uint8)
 
 
 def request_for(
@@ -42,5 +38,5 @@ def work_area(ticket: Ticket, routine: Routine, adapter: Adapter, queue: Queue) 
         return 0
     key = adapter, routine.work
     if key not in ticket.buffers:
-        ticket.buffers[key] = adapter.scratch((routine.work,), _BYTE, queue)
+        ticket.buffers[key] = adapter.scratch(routine.work, queue)
     return adapter.address(ticket.buffers[key])

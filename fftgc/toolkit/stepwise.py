@@ -15,7 +15,7 @@ Launch = Callable[[Sequence[int], Any, int, Any], None]
 
 
 class StepwiseProgram(Program):
-    """The work area holds what lies between passes, then a pass's tiles, then the scratch of a core or box."""
+    """Its work area holds what lies between passes, then the tiles, then a core's or box's scratch."""
 
     @abstractmethod
     def core_launch(self, core: Core) -> Launch: ...

@@ -1,11 +1,11 @@
 """A transform: a chain of steps on one signal."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Iterable, Iterator
 
 from fftgc.layout import Shape
+from fftgc.lazy import lazy
 from fftgc.transform.maps import Conjugate, Convert, Source, Times
 from fftgc.transform.step import Signal, Step
 
@@ -26,11 +26,11 @@ class Transform:
     def __reduce__(self) -> tuple[object, ...]:
         return Transform, (self.input, self.steps)  # without the hash, which differs between processes
 
-    @functools.cached_property
+    @lazy
     def _hash(self) -> int:
         return hash((self.input, self.steps))
 
-    @functools.cached_property
+    @lazy
     def signals(self) -> tuple[Signal, ...]:
         """What goes into each step, and last the output."""
         signals = [self.input]
@@ -59,21 +59,21 @@ class Transform:
         """Undoes this transform but for the factor ``gain``. A ``TypeError`` if a step has no inverse."""
         return Transform(self.output, tuple([step.inverse(x) for step, x in self][::-1]))
 
-    @functools.cached_property
+    @lazy
     def gain(self) -> float:
         return math.prod([step.gain(x) for step, x in self])
 
-    @functools.cached_property
+    @lazy
     def dims(self) -> Shape:
         """The dimensions that any step transforms, in the order given."""
         return tuple(dict.fromkeys(axis for step in self.steps for axis in getattr(step, "dims", ())))
 
-    @functools.cached_property
+    @lazy
     def is_complex_linear(self) -> bool:
         """Whether a complex factor may be applied before the transform or after it, to the same effect."""
         return all(x.is_complex for x in self.signals) and Conjugate() not in self.steps
 
-    @functools.cached_property
+    @lazy
     def primitives(self) -> "Transform":
         """The same transform in the steps that the planner knows, with each operand numbered."""
         found: list[Step] = []
@@ -84,15 +84,17 @@ class Transform:
                     each = each.but(factors=each.factors._replace(operand=operand))
                 found.append(each)
             operand += step.takes_operand
-        return Transform(self.input, tuple(found))
+        return self if tuple(found) == self.steps else Transform(self.input, tuple(found))
 
-    @functools.cached_property
+    @lazy
     def sources(self) -> dict[Source, Shape]:
         """The arrays that a call multiplies by, in the order in which it passes them, and their shapes."""
+        if not any(step.takes_operand for step in self.steps):
+            return {}
         products = [step for step in self.primitives.steps if isinstance(step, Times)]
         return {step.factors: step.shape for step in products if isinstance(step.factors, Source)}
 
-    @functools.cached_property
+    @lazy
     def batch_axes(self) -> Shape:
         """The axes along which the signal can be cut into slabs that are transformed one by one."""
         touched = {axis for step, x in self for axis in step.touches(x)}

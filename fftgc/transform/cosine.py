@@ -113,9 +113,7 @@ class _Line:
         return Times(self.x.along(self.axis, length), table)
 
     def _kept(self, count: int, ends: Sequence[int], gain: float) -> list[Run]:
-        """The first ``count`` elements where they are, with ``gain`` on ``ends``: the first, or that and the
-        last.
-        """
+        """The first ``count`` elements stay, with ``gain`` on ``ends``: the first, or that and the last."""
         if gain == 1:
             return [Run(range(count), range(count))]
         middle = range(1, count + 1 - len(ends))

@@ -36,7 +36,7 @@ class Multiply(Elementwise):
 
 
 class Scale(Step):
-    """By a complex number that cannot join the plan's scale, as it does not commute with the steps around it."""
+    """By a complex number that does not commute with the steps around it, as the plan's scale must."""
 
     name: ClassVar[str] = "scale"
 

@@ -36,7 +36,8 @@ class Signal(NamedTuple):
         return math.prod(self.shape) * self.dtype.itemsize
 
     def length(self, axis: int) -> int:
-        require(0 <= axis < len(self.shape), f"shape {self.shape} has no dimension {axis}")
+        if not 0 <= axis < len(self.shape):
+            raise ValueError(f"shape {self.shape} has no dimension {axis}")
         return self.shape[axis]
 
     def resized(self, axis: int, *lengths: int) -> "Signal":
@@ -50,7 +51,8 @@ class Signal(NamedTuple):
 
     def points(self, dims: Shape) -> int:
         """How many elements one transform over ``dims`` takes."""
-        require(len(set(dims)) == len(dims), f"dims {dims} names a dimension twice")
+        if len(set(dims)) < len(dims):
+            raise ValueError(f"dims {dims} names a dimension twice")
         for axis in dims:
             if not self.length(axis):
                 raise ValueError(f"cannot transform dimension {axis} of shape {self.shape}: its length is 0")

@@ -111,9 +111,7 @@ class Through(Step):
 
 
 class Into(Step):
-    """Writes the base through a lens, which must see each element once or else be a ``Broadcast``, which
-    sums.
-    """
+    """Writes the base through a lens that sees each element once, or through a ``Broadcast``, to sum."""
 
     lens: Lens
 
