@@ -156,7 +156,7 @@ def _report(tally: Tally, lists_the_rest: bool) -> None:
     say("  Routes reached, by number of problems:")
     for name, count in sorted(tally.routes.items()):
         say(f"  {count:>6}  {name}")
-    if lists_the_rest and (missed := routes.possible(tally.device.backend) - set(tally.routes)):
+    if lists_the_rest and (missed := routes.possible(tally.device.backend.rules) - set(tally.routes)):
         say("  Routes not reached, which more --seconds would try:")
         for name in sorted(missed):
             say(f"  {'':>6}  {name}")
