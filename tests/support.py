@@ -13,7 +13,7 @@ import pytest
 from hypothesis import strategies as st
 
 import fftgc
-from fftgc.planner.schedule import BY_COST, plain, schedule, strategies
+from fftgc.planner.schedule import BY_COST, plain, strategies
 from fftgc.registry import find_backend
 
 BACKENDS = ["mkl", "native", "portable", "mkl_fft", "sycl", "cufft"]
@@ -111,11 +111,6 @@ def assert_close(got, wanted):
 
 def all_strategies(rules):
     return [plain(rules), BY_COST, *strategies(rules)]
-
-
-def candidates(problem, rules):
-    """The distinct schedules that the strategies give, the plain one first."""
-    return list(dict.fromkeys(schedule(problem, rules, strategy) for strategy in all_strategies(rules)))
 
 
 def run_python(code, *args, env=None, timeout=240):

@@ -2,16 +2,15 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 import fftgc
 from fftgc.arrays import adapt
-from fftgc.contract import Schedule
 from fftgc.cli.bench.cases import Work
 from fftgc.cli.bench.forms import Form, Job
-from fftgc.planner import schedule as planner
+from fftgc.contract import AREA_ALIGNMENT, Backend, Schedule, aligned
+from fftgc.planner.schedule import plain, schedule, strategies
 
 VENDOR_ROUTES = "best vendor route"
 
@@ -23,25 +22,29 @@ def vendor_routes(work: Work) -> Iterator[Form]:
         plan = fftgc.plan_filter(work.src, work.data.response, case.dims, threads=case.threads)
     else:
         plan = (fftgc.plan_rfft if case.real else fftgc.plan_fft)(work.src, case.dims, threads=case.threads)
-    op = plan._op
-    for schedule in planner.candidates(op.problem(op.c_order, False), op.backend.rules):
-        routes = [step.route for step in schedule.backward or schedule.forward]
-        if "kernel" not in routes:
-            yield Form(VENDOR_ROUTES, ", ".join(routes), functools.partial(_job, work, op.backend, schedule))
+    job = (plan.inv if case.task == "inverse" else plan)._operator.dense_job()
+    problem, rules = job.problem, job.backend.rules
+    kernels = {solver.name for solver in rules.solvers if solver.is_kernel}
+    for each in dict.fromkeys(schedule(problem, rules, way) for way in [plain(rules), *strategies(rules)]):
+        solvers = [step.core.solver if step.core else "maps" for step in each.passes]
+        if kernels.isdisjoint(solvers):
+            yield Form(VENDOR_ROUTES, "; ".join(solvers), functools.partial(_job, work, job.backend, each))
 
 
-def _job(work: Work, backend: Any, schedule: Schedule) -> Job:
+def _job(work: Work, backend: Backend, chosen: Schedule) -> Job:
     adapter, _ = adapt(work.src)
     queue, backward = adapter.queue(work.src), work.case.task == "inverse"
-    program = backend.program(schedule, queue)
+    program = backend.program([chosen], queue)
     work.cleanup.callback(program.destroy)
     program.commit()
-    area = adapter.empty((program.work[backward] + 1,), np.dtype(np.uint8), queue)
-    arrays = (work.mid, work.dst, area, area) if backward else (work.src, work.dst, work.data.response, area)
-    src, dst, response, scratch = map(adapter.view, arrays) if adapter.view else arrays
+    execute = program.bind(chosen)
+    area = adapter.empty((program.needs(chosen)[0] + AREA_ALIGNMENT,), np.dtype(np.uint8), queue)
+    scratch = aligned(adapter.address(area))
+    src, dst = adapter.address(work.mid if backward else work.src), adapter.address(work.dst)
+    operands = () if backward else (adapter.address(work.data.response),)
     scale = 1 / work.case.length
 
-    def run(_rooted: object = arrays) -> None:
-        program.execute(src, dst, backward, scale, response, scratch, queue)
+    def run(_rooted: object = (work, area)) -> None:
+        execute(src, dst, scale, operands, scratch, queue)
 
     return Job(run, output=work.dst)

@@ -114,7 +114,7 @@ def test_refused_calls_write_nothing(target):
         (TypeError, "out must be", lambda: plan(x, out=values.tolist())),
         (ValueError, "overlaps itself|read-only", lambda: plan(x, out=target.xp.broadcast_to(x[0], (4, 6)))),
         (TypeError, "scalar|supported type", lambda: x * plan),
-        (TypeError, "multiplied together", lambda: plan * plan),
+        (ValueError, "shape", lambda: plan * target.plan_fft(x[:3])),
         (TypeError, "real scale", lambda: 1j * target.plan_rfft(real)),
         (ValueError, "no inverse", lambda: (0 * plan).inv),
         (TypeError, "real input", lambda: target.rfft(x)),
@@ -296,7 +296,7 @@ def test_pickles_of_format_1_open():
 def test_a_pickle_from_the_future_is_refused():
     function, (state,) = fftgc.plan_fft(np.ones(4)).__reduce__()
     with pytest.raises(ValueError, match="upgrade"):
-        function({**state, "version": 2})
+        function({**state, "version": 3})
 
 
 DAMAGE = [

@@ -16,7 +16,7 @@ COLUMNS = [(3, n, 21) for n in (5, 32, 256, 1000, 1024, 2048, 4096, 6000, 8192)]
 
 @pytest.fixture
 def routes(gpu, monkeypatch):
-    """Yields the result of each candidate schedule of a plan. Until the next, its inverse goes the same way."""
+    """Yields the result of each candidate schedule of a plan, whose inverse then goes the same way."""
 
     def each(plan, x):
         job = plan._operator.dense_job()

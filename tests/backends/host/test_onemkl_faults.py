@@ -10,10 +10,12 @@ from support import require, run_python
 START = """
     import sys, numpy as np, fftgc
     from fftgc.registry import find_backend
+    from fftgc_mkl.rules import mkl_rules
     from support import Target, double, random
 
     target = Target(sys.argv[1])
-    find_backend("mkl").rules.intel = True
+    mkl = find_backend("mkl")
+    mkl.rules = mkl_rules(mkl.executor, mkl.isa, intel=True)
 """
 everywhere = pytest.mark.parametrize(
     ("backend", "kernels"), [("mkl", "1"), ("mkl", "0"), ("mkl_fft", "1"), ("sycl", "1")]

@@ -9,17 +9,16 @@ import numpy as np
 import pytest
 
 import fftgc
+from cases import Case
 from fftgc.arrays import adapter_of
-from fftgc.contract import Problem, Queue
-from fftgc.registry import find_backend
+from fftgc.contract import Queue
 from fftgc.errors import BackendError
-from fftgc.planner.schedule import by_rule, candidates, plain
+from fftgc.planner.schedule import plain
+from fftgc.registry import find_backend
 from fftgc_sycl import stages
-from fftgc_sycl.layout import Layout
-from fftgc_sycl.rules import SyclRules
-from support import require
-
-RULES = SyclRules()
+from fftgc_sycl.layout import Dft
+from fftgc_sycl.rules import RULES
+from support import assert_close, require
 
 
 @pytest.fixture
@@ -32,11 +31,11 @@ def queue():
 
 @pytest.fixture
 def commit(queue):
-    """Commits a schedule. With ``gpu`` it is lowered as for a GPU, though it runs where the queue does."""
+    """Commits schedules. With ``gpu`` they are lowered as for a GPU, but run where the queue does."""
     programs = []
 
-    def commit(schedule, gpu=False):
-        programs.append(find_backend("sycl").program(schedule, like_a_gpu(queue) if gpu else queue))
+    def commit(schedules, gpu=False):
+        programs.append(find_backend("sycl").program(schedules, like_a_gpu(queue) if gpu else queue))
         programs[-1].commit()
         return programs[-1]
 
@@ -51,54 +50,26 @@ def like_a_gpu(queue, double=True):
     return Queue("sycl:level_zero:gpu:0", queue.scope, native)
 
 
-def noise(shape, dtype):
-    values = np.random.default_rng(0).standard_normal((2, *shape))
-    return (values[0] + 1j * values[1] if np.dtype(dtype).kind == "c" else values[0]).astype(dtype)
-
-
-def run(program, queue, x, result, backward=False, scale=1.0, response=None):
-    """The program's output for ``x``, which has the shape and dtype of ``result``."""
-    adapter = adapter_of("dpnp")
+def run(case, program, queue, which=0, scale=1.0):
+    """The output of one of the program's schedules, for that input of the case."""
+    adapter, schedule = adapter_of("dpnp"), program.schedules[which]
+    x, wanted, dtype = case.calls[which]
     src = adapter.from_host(x, queue)
-    dst = src if program.schedule.problem.inplace else adapter.empty(*result, queue)
-    nbytes = program.work[backward]
+    dst = src if case.inplace else adapter.empty(wanted.shape, dtype, queue)
+    nbytes = program.needs(schedule)[0]
     # NaN in the work area shows any use of what was never written, and the tail any overrun.
     work = adapter.from_host(np.full(nbytes + 64, 255, np.uint8), queue)
-    factors = None if response is None else adapter.view(adapter.from_host(response, queue))
-    area = adapter.view(work) if nbytes else None
-    program.execute(adapter.view(src), adapter.view(dst), backward, scale, factors, area, queue)
+    operands = [adapter.from_host(each, queue) for each in case.operands]
+    addresses, area = tuple(map(adapter.address, operands)), adapter.address(work) if nbytes else 0
+    program.bind(schedule)(adapter.address(src), adapter.address(dst), scale, addresses, area, queue)
     assert (adapter.to_host(work)[nbytes:] == 255).all()
     assert dst is src or np.array_equal(adapter.to_host(src), x)
     return adapter.to_host(dst)
 
 
-def assert_close(actual, expected, double):
-    assert np.linalg.norm(actual - expected) <= (1e-14 if double else 1e-6) * np.linalg.norm(expected)
-
-
-def check(program, queue):
-    problem = program.schedule.problem
-    real = problem.halved is not None
-    spectrum = problem.spectrum, np.dtype("c16" if problem.double else "c8")
-    signal = (problem.shape, np.dtype("f8" if problem.double else "f4")) if real else spectrum
-    axes = sorted(problem.dims, key=lambda axis: axis == problem.halved)
-    lengths = [problem.shape[axis] for axis in axes]
-
-    def forward(x):
-        return np.fft.rfftn(x.astype("f8"), axes=axes) if real else np.fft.fftn(x.astype("c16"), axes=axes)
-
-    def backward(y):
-        return (np.fft.irfftn if real else np.fft.ifftn)(y.astype("c16"), lengths, axes, norm="forward")
-
-    x, y = noise(*signal), noise(*spectrum)  # ``y`` is not Hermitian
-    for scale in (1.0, -0.3):
-        if problem.varies is None:
-            assert_close(run(program, queue, x, spectrum, False, scale), scale * forward(x), problem.double)
-            assert_close(run(program, queue, y, signal, True, scale), scale * backward(y), problem.double)
-        else:
-            h = noise([n if v else 1 for n, v in zip(y.shape, problem.varies, strict=True)], y.dtype)
-            expected = scale * backward(h * forward(x))
-            assert_close(run(program, queue, x, signal, False, scale, h), expected, problem.double)
+def check(case, program, queue):
+    for scale, (which, (_, wanted, _)) in itertools.product((1.0, -0.3), enumerate(case.calls)):
+        assert_close(run(case, program, queue, which, scale), scale * wanted)
 
 
 SHAPES = [
@@ -119,16 +90,18 @@ SHAPES = [
 def test_every_candidate_matches_numpy(commit, queue, shape, dims, gpu):
     for double, halved in itertools.product((False, True), (None, *dims)):
         for inplace in (False, True) if halved is None else (False,):
-            for schedule in candidates(Problem(shape, dims, halved, double, inplace), RULES):
-                check(commit(schedule, gpu), queue)
+            case = Case(shape, dims, halved, double, inplace)
+            for schedules in case.candidates(RULES):
+                check(case, commit(schedules, gpu), queue)
 
 
 @pytest.mark.parametrize("gpu", [False, True], ids=["cpu", "as-on-a-gpu"])
 @pytest.mark.parametrize("n", [1, 2, 3, 17, 34, 127, 1009, 2018, 8192, 16384])
 def test_real_lengths_ignore_what_numpy_ignores(commit, queue, n, gpu):
     for double, (shape, axis) in itertools.product((False, True), [((n,), 0), ((5, n), 1), ((2, n, 3), 1)]):
-        for schedule in candidates(Problem(shape, (axis,), axis, double), RULES):
-            check(commit(schedule, gpu), queue)
+        case = Case(shape, (axis,), axis, double)
+        for schedules in case.candidates(RULES):
+            check(case, commit(schedules, gpu), queue)
 
 
 @pytest.mark.parametrize("shape", [(37, 6, 3), (2, 16, 37), (3, 100, 2)], ids=str)
@@ -136,28 +109,31 @@ def test_real_lengths_ignore_what_numpy_ignores(commit, queue, n, gpu):
 def test_a_pass_of_many_tiles_ends_with_a_partial_one(commit, queue, monkeypatch, shape, halved):
     monkeypatch.setattr(stages, "_TILE_BYTES", 1024)
     monkeypatch.setattr(stages, "_LARGEST_TILE_BYTES", 1024)
-    for schedule, gpu in itertools.product(candidates(Problem(shape, (1,), halved, False), RULES), (0, 1)):
-        check(commit(schedule, gpu), queue)
+    case = Case(shape, (1,), halved)
+    for schedules, gpu in itertools.product(case.candidates(RULES), (0, 1)):
+        check(case, commit(schedules, gpu), queue)
 
 
 @pytest.mark.parametrize(("dims", "halved"), [((), None), ((1, 4), None), ((4,), 4), ((1, 2), 1)], ids=str)
 def test_filters_take_any_broadcast_response(commit, queue, dims, halved):
     for i, varies in enumerate(itertools.product((False, True), repeat=5)):
-        problem = Problem((3, 4, 2, 5, 6), dims, halved, bool(i % 2), inplace=i % 3 == 0, varies=varies)
-        check(commit(by_rule(problem, RULES)), queue)
+        case = Case((3, 4, 2, 5, 6), dims, halved, bool(i % 2), inplace=i % 3 == 0, varies=varies)
+        check(case, commit(case.schedules(RULES)), queue)
 
 
 def test_threads_share_a_program(commit, queue):
-    program = commit(by_rule(Problem((20, 12, 5), (1,), 1, False), RULES))
+    case = Case((20, 12, 5), (1,), halved=1)
+    program = commit(case.schedules(RULES))
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: check(program, queue), range(40)))
+        list(pool.map(lambda _: check(case, program, queue), range(40)))
 
 
 def test_many_short_transforms_on_a_middle_axis_take_few_bounded_tiles():
-    lowered = stages.Lowered(by_rule(Problem((1_000_000, 8, 4), (1,), None, False), RULES), threads=2)
-    (stage,) = lowered.stages[0]
-    assert stage.tile_outer > 1000
-    assert max(lowered.work) <= 2 << 20
+    for schedule in Case((1_000_000, 8, 4), (1,)).schedules(RULES):
+        (core,) = schedule.cores()
+        lowered = stages.Lowered(core, threads=2)
+        assert lowered.stage.tile_outer > 1000
+        assert schedule.work_bytes + schedule.passes[0].tile_bytes + lowered.scratch <= 2 << 20
 
 
 @pytest.mark.parametrize(
@@ -181,19 +157,19 @@ def test_stated_memory_covers_what_onemkl_takes(queue, shape, dims, real):
     def taken():
         return counter(ctypes.byref(ctypes.c_int())) - before
 
-    problem = Problem(shape, dims, dims[-1] if real else None, False)
+    case = Case(shape, dims, dims[-1] if real else None)
     backend.trim()
     before = 0
     before = taken()
-    program = backend.program(plain(problem, RULES), queue)
+    program = backend.program(case.schedules(RULES, plain(RULES)), queue)
     bound = program.held
     assert taken() == 0
     program.commit()
     assert program.least <= taken() <= program.held <= bound
-    assert program.held - taken() <= len(program._bounds) * (12 << 10)
-    if len(program.schedule.forward) == 1:
-        run(program, queue, noise(shape, "f4" if real else "c8"), (problem.spectrum, np.dtype("c8")))
-        assert taken() <= program.held + max(program.transient[0], stages.UNCOUNTED_SCRATCH)
+    assert program.held - taken() <= len(program.parts) * (12 << 10)
+    if len((forward := program.schedules[0]).passes) == 1:
+        run(case, program, queue)
+        assert taken() <= program.held + max(program.needs(forward)[1], stages.UNCOUNTED_SCRATCH)
     program.destroy()
     backend.trim()
     assert taken() <= 0
@@ -201,23 +177,24 @@ def test_stated_memory_covers_what_onemkl_takes(queue, shape, dims, real):
 
 def test_an_absurd_length_has_an_absurd_lower_bound(queue):
     for n in (1 << 40, (1 << 59) + 1):
-        program = find_backend("sycl").program(by_rule(Problem((n,), (0,), None, False), RULES), queue)
+        program = find_backend("sycl").program(Case((n,), (0,)).schedules(RULES), queue)
         assert n <= program.least <= program.held
 
 
 def test_destroy_is_safe_at_any_point(queue):
-    program = find_backend("sycl").program(by_rule(Problem((8,), (0,), None, False), RULES), queue)
+    case = Case((8,), (0,))
+    program = find_backend("sycl").program(case.schedules(RULES), queue)
     program.destroy()
     program.commit()
     program.destroy()
     program.destroy()
     with pytest.raises(BackendError, match="not committed"):
-        check(program, queue)
+        check(case, program, queue)
 
 
 def test_a_vendor_exception_becomes_an_error(commit):
-    program = commit(by_rule(Problem((8,), (0,), None, False), RULES))
-    shim, impossible = find_backend("sycl").shim, Layout(False, False, False, 1, 1, (-4,))
+    program = commit(Case((8,), (0,)).schedules(RULES))
+    shim, impossible = find_backend("sycl").shim, Dft(False, False, False, 1, 1, (-4,))
     with pytest.raises(BackendError, match="dft::descriptor") as caught:
         shim.check(shim.commit(program._native, impossible.native(), ctypes.c_int64()))
     assert caught.value.status != 0
@@ -246,6 +223,6 @@ def test_a_gpus_words_for_no_memory_lead_to_a_retry(queue, monkeypatch, message)
 
 
 def test_a_device_without_double_precision_says_so(queue):
-    schedule = by_rule(Problem((8,), (0,), None, True), RULES)
+    schedules = Case((8,), (0,), double=True).schedules(RULES)
     with pytest.raises(TypeError, match="no double precision"):
-        find_backend("sycl").program(schedule, like_a_gpu(queue, double=False))
+        find_backend("sycl").program(schedules, like_a_gpu(queue, double=False))

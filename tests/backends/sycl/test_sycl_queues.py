@@ -129,15 +129,20 @@ def test_a_thousand_short_lived_queues_leave_the_registry_empty(dpctl, device, c
 
 @pytest.mark.parametrize("cache", [0, None], ids=["cache-off", "cache-on"])
 def test_every_call_runs_on_the_queue_of_its_array(dpctl, device, monkeypatch, cache):
-    from fftgc_sycl.backend import SyclProgram
+    from fftgc_sycl.program import SyclProgram
 
-    committed_to, execute = [], SyclProgram.execute
+    committed_to, bind = [], SyclProgram.bind
 
-    def recording(program, *arguments):
-        committed_to.append(program.queue.native)
-        execute(program, *arguments)
+    def recording(program, schedule):
+        execute = bind(program, schedule)
 
-    monkeypatch.setattr(SyclProgram, "execute", recording)
+        def record(*arguments):
+            committed_to.append(program.queue.native)
+            execute(*arguments)
+
+        return record
+
+    monkeypatch.setattr(SyclProgram, "bind", recording)
     fftgc.memory.set_cache_limit(cache, device)
     plan, addresses = fftgc.plan_fft(put(X, dpctl.SyclQueue()), 1), set()
     for turn in range(300):

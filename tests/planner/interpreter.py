@@ -1,0 +1,198 @@
+"""The specification of a schedule: what fftgc/contract.py says that it computes, in NumPy, on raw bytes.
+
+It also asserts whatever a backend may assume, such as that a core's data is dense and aligned. Memory that
+nothing has written holds NaN, and NumPy refuses any view that reaches outside its buffer.
+"""
+
+import itertools
+import math
+import random
+from typing import NamedTuple
+
+import numpy as np
+
+from fftgc.contract import INPUT, OPERANDS, OUTPUT, TILE, WORK, Factor
+from fftgc.transform.maps import CallScale, Conjugate, Gather, Square, Table
+
+POISON = 0xFF  # a NaN in every precision
+
+
+class Pointer(NamedTuple):
+    """A place in an array of bytes, whose start counts as aligned to anything."""
+
+    memory: np.ndarray
+    offset: int = 0
+
+
+def poisoned(nbytes):
+    return np.full(nbytes, POISON, np.uint8)
+
+
+def same_elements(a, b):
+    return (a.ctypes.data, a.shape, a.strides, a.itemsize) == (b.ctypes.data, b.shape, b.strides, b.itemsize)
+
+
+def put(array, values):
+    """A real array takes the real part."""
+    assert values.shape == array.shape
+    array[...] = values if array.dtype.kind == "c" else values.real
+
+
+def gathered(values, step):
+    lines = np.moveaxis(values, step.axis, 0)
+    result = np.zeros((step.length, *lines.shape[1:]), complex)
+    for source, target, gain in step.runs:
+        assert len(source) == len(target) and min(*source, *target) >= 0
+        result[list(target)] += gain * lines[list(source)]
+    return np.moveaxis(result, 0, step.axis)
+
+
+def hermitian(spectrum, lengths):
+    """Of an ``(outer, *bins, inner)`` half spectrum."""
+    result = spectrum.copy()
+    for edge in (0,) if lengths[-1] % 2 else (0, lengths[-1] // 2):
+        plane = mirrored = spectrum[..., edge, :]
+        for axis, n in enumerate(lengths[:-1], 1):
+            mirrored = mirrored.take(-np.arange(n) % n, axis)
+        result[..., edge, :] = (plane + mirrored.conj()) / 2
+    return result
+
+
+def transformed(core, x, response):
+    axes, lengths = tuple(range(1, len(core.lengths) + 1)), core.lengths
+    match core.op:
+        case "c2c" if core.backward:
+            return np.fft.ifftn(x, axes=axes, norm="forward")
+        case "c2c":
+            return np.fft.fftn(x, axes=axes)
+        case "r2c":
+            return np.fft.rfftn(x.real, axes=axes)
+        case "c2r":
+            return np.fft.irfftn(x, lengths, axes, norm="forward")
+        case "filter":
+            return np.fft.ifft(response * np.fft.fft(x, axis=1), axis=1, norm="forward")
+        case "rfilter":
+            return np.fft.irfft(response * np.fft.rfft(x.real, axis=1), *lengths, axis=1, norm="forward")
+        case "hermitian":
+            return hermitian(x, lengths)
+
+
+class Interpreter:
+    """One call. ``src``, ``dst`` and the operands are pointers."""
+
+    def __init__(self, rules, src, dst, scale=1.0, operands=()):
+        self.rules, self.scale = rules, scale
+        self.pointers = {INPUT: src, OUTPUT: dst, **dict(enumerate(operands, OPERANDS))}
+        self.slab = ()
+
+    def run(self, schedule):
+        self.pointers[WORK] = Pointer(poisoned(schedule.work_bytes))
+        for table in schedule.tables():
+            values = table.values()
+            assert (values.size, values.dtype) == (table.length, table.dtype)
+            self.pointers[table] = Pointer(np.frombuffer(values.tobytes(), np.uint8))
+        for step in schedule.passes:
+            slabs = list(itertools.product(*map(range, step.counts)))
+            random.Random(0).shuffle(slabs)  # threads may take them in any order
+            for self.slab in slabs:
+                self.pointers[TILE] = Pointer(poisoned(step.tile_bytes))
+                self.run_slab(step)
+
+    def run_slab(self, step):
+        load, core, store = step[:3]
+        if load is None:
+            self.array(store.view)[...] = 0
+        elif core is None:
+            assert not (load.tile or store.tile or store.maps)
+            self.move(load.view, load.maps, store.view)
+        else:
+            assert (load.tile or not load.maps) and (store.tile or not store.maps)
+            if load.tile:
+                self.move(load.view, load.maps, load.tile)
+            self.run_core(step)
+            if store.tile:
+                self.move(store.tile, store.maps, store.view)
+
+    def pointer(self, view):
+        """To the first element of the current slab."""
+        assert len(view.hops) in (0, len(self.slab))
+        memory, offset = self.pointers[view.buffer]
+        hopped = sum(i * hop for i, hop in zip(self.slab, view.hops, strict=False))
+        return Pointer(memory, offset + view.offset + hopped)
+
+    def array(self, view):
+        return np.ndarray(view.shape, view.dtype, *self.pointer(view), view.strides)
+
+    def move(self, src, maps, dst):
+        source, target = self.array(src), self.array(dst)
+        if np.shares_memory(source, target):  # a backend goes an element at a time, in any order
+            assert same_elements(source, target) and not any(isinstance(step, Gather) for step in maps)
+        values = source.astype(complex)
+        for step in maps:
+            values = self.mapped(values, step)
+        assert values.shape == dst.shape
+        summed = tuple(axis for axis, stride in enumerate(dst.strides) if not stride)
+        values = values.sum(summed, keepdims=True)
+        put(self.array(dst._replace(shape=values.shape)), values)
+
+    def mapped(self, values, step):
+        match step:
+            case Gather():
+                return gathered(values, step)
+            case Factor(view, conjugate, divide):
+                assert view.shape == values.shape and (
+                    isinstance(view.buffer, Table) or view.buffer >= OPERANDS
+                )
+                factors = self.array(view).astype(complex)
+                factors = factors.conj() if conjugate else factors
+                return values / factors if divide else values * factors
+            case Conjugate():
+                return values.conj()
+            case Square():
+                return values * values.conj()
+            case CallScale():
+                return values * self.scale
+        raise AssertionError(f"{step} is no map")
+
+    def dense(self, core, view, shape, is_complex):
+        """The array that a core sees at the start of a view."""
+        dtype = np.dtype(("D" if core.double else "F") if is_complex else "d" if core.double else "f")
+        memory, offset = self.pointer(view)
+        array = np.ndarray((core.outer, *shape, core.inner), dtype, memory, offset)
+        assert (view.dtype, math.prod(view.shape)) == (dtype, array.size)
+        assert offset % (core.itemsize if self.rules.pairs_reals else dtype.itemsize) == 0
+        return array
+
+    def run_core(self, step):
+        core, rules = step.core, self.rules
+        [solver] = [each for each in rules.solvers if each.name == core.solver]
+        assert solver.trips(core, core.size) is not None and len(core.lengths) <= rules.rank
+        full, real = (core.lengths, True), (core.lengths, False)
+        half = (*core.lengths[:-1], core.lengths[-1] // 2 + 1), True
+        before, after = {
+            "c2c": (full, full),
+            "r2c": (real, half),
+            "c2r": (half, real),
+            "filter": (full, full),
+            "rfilter": (real, real),
+            "hermitian": (half, half),
+        }[core.op]
+        source = self.dense(core, step.load.tile or step.load.view, *before)
+        target = self.dense(core, step.store.tile or step.store.view, *after)
+        assert same_elements(source, target) if core.in_place else not np.shares_memory(source, target)
+
+        response = None
+        if core.op in ("filter", "rfilter"):
+            (bins,), _ = half if core.op == "rfilter" else full
+            assert (step.response.dtype.kind, step.response.dtype.itemsize) == ("c", core.itemsize)
+            strides = [stride * core.itemsize for stride in core.response]
+            response = self.array(
+                step.response._replace(shape=(core.outer, bins, core.inner), strides=strides)
+            )
+
+        x = source.astype(complex)
+        if core.op == "c2r" and rules.fragile_c2r:
+            assert np.array_equal(x, hermitian(x, core.lengths))
+            source[...] = np.nan
+        assert not core.scaled or isinstance(self.scale, float)
+        put(target, transformed(core, x, response) * (self.scale if core.scaled else 1))
