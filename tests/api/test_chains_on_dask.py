@@ -1,0 +1,78 @@
+"""On a Dask array, every kind of plan stays lazy and is right, or says that it is not supported."""
+
+import numpy as np
+import pytest
+import scipy.fft
+import scipy.signal
+from catalog import CASES, KERNEL, WINDOW, Library, W
+
+import fftgc
+from support import assert_close, double, random, require
+
+UNSUPPORTED = [
+    "stretch",
+    "mri",
+    "complex factor between real sides",
+    "bank of kernels",
+    "stft",
+    "complex stft",
+]
+
+
+@pytest.fixture
+def lazy():
+    """Makes Dask arrays, and fails the test if anything computes one but ``check``."""
+    dask = require("dask")
+    import dask.array as da
+
+    with dask.config.set(scheduler=lambda *args, **options: pytest.fail("it was computed")):
+        yield lambda x, chunks=2: da.from_array(x, chunks)
+
+
+def check(y, wanted):
+    assert (y.shape, type(y).__module__.partition(".")[0]) == (wanted.shape, "dask")
+    result = y.compute(scheduler="synchronous")
+    assert result.dtype == y.dtype
+    assert_close(result, wanted)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_plan(lazy, name):
+    case = CASES[name]
+    plan = -2 * case.planned(Library(np.array), single=True)
+    for each in plan, plan.H, *([plan.inv] if case.inverse else []):
+        x = random(each.shape, each.dtype)
+        if name in UNSUPPORTED:
+            with pytest.raises(TypeError, match="Dask"):
+                each * lazy(x)
+            continue
+        assert (each * lazy(x)).dtype == each.output_dtype
+        check(each * lazy(x), each * x)
+        check(each.power(lazy(x)), each.power(x))
+
+
+def test_the_one_shots(lazy):
+    x = random((5, 9000), "d")
+    chunked = lazy(x, (2, 4000))
+    check(fftgc.idct(chunked, type=3, norm="ortho"), scipy.fft.idctn(x, 3, norm="ortho"))
+    check(fftgc.rfft(chunked, n=(6, 100), modes=(6, 20)), np.fft.rfft2(x, (6, 100))[:, :11])
+    check(fftgc.fft(chunked, centered=True), np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(x))))
+    check(
+        fftgc.convolve(chunked, KERNEL, 1, mode="same"),
+        scipy.signal.fftconvolve(x, double(KERNEL)[None], "same"),
+    )
+    check(fftgc.plan_convolve(chunked, W) * chunked, scipy.signal.fftconvolve(x, double(W)))
+    for refused in lambda: fftgc.stft(chunked, WINDOW, 2), lambda: fftgc.dct(chunked, out=chunked):
+        with pytest.raises(TypeError, match="Dask"):
+            refused()
+
+
+def test_a_lazy_w(lazy):
+    values = random((3, 4))
+    x, w = lazy(values), lazy(W, 3)
+    plan = fftgc.plan_fft(x) @ fftgc.plan_multiply(x, w)
+    check(plan * x, np.fft.fft2(W * values))
+    check(plan.inv * x, np.fft.ifft2(values) / W)
+    for refused in lambda: fftgc.plan_multiply(values, w), lambda: plan * values:
+        with pytest.raises(TypeError, match="lazy"):
+            refused()
