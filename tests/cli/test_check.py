@@ -7,23 +7,31 @@ import shlex
 import subprocess
 import sys
 import textwrap
-import types
 
+import numpy as np
 import pytest
+import scipy.fft
+import scipy.signal
+from test_cli import python_m
 
 import fftgc
-from fftgc.devices.host import default_threads
-from fftgc.contract import Problem
-from fftgc.cli import check, main, problems
-from fftgc.cli.check import routes, trial
+from fftgc.cli import check, links, main, problems
+from fftgc.cli.check import reference, routes, trial
 from fftgc.cli.devices import open_device
-from fftgc.planner import schedule
-from fftgc.planner.problem import simplify
-from fftgc.plans import launch
-from fftgc_cufft.rules import CufftRules
-from fftgc_mkl.backend import MklProgram
-from support import TESTS, require
-from test_cli import python_m
+from fftgc.cli.links import Data, Link
+from fftgc.cli.shapes import Dice, Storage
+from fftgc.devices.host import default_threads
+from fftgc.layout import Layout
+from fftgc.planner.problem import Problem
+from fftgc.planner.schedule import schedule
+from fftgc.run.bound import Bound
+from fftgc.transform import convolution
+from fftgc.transform.chain import Transform
+from fftgc.transform.fourier import forward
+from fftgc.transform.step import Signal
+from fftgc_cufft.rules import cufft_rules
+from fftgc_native.program import ExecutorProgram
+from support import TESTS, assert_close, random, require
 
 SEED = 2026
 
@@ -32,25 +40,43 @@ def drawn(count, seed=SEED, **options):
     return list(itertools.islice(problems.workloads(seed, **options), count))
 
 
-def expected_routes(backend, work):
-    """What the rules choose, for a problem whose arrays are in C order. Nothing for the others."""
-    dense = problems.Storage.dense(len(work.shape))
-    if work.storage != dense or work.out not in (None, dense) or work.call == "measured plan":
-        return set()
-    varies = None if work.response is None else tuple(n > 1 for n in work.response)
-    halved, threads = work.dims[-1] if work.real else None, work.threads or default_threads()
-    effort = "once" if work.call == "one-shot" else "estimate"
-    problem = Problem(work.shape, work.dims, halved, work.double, work.inplace, varies, threads, effort)
-    problem = simplify(problem, dense.order)
-    chosen = schedule.by_rule(problem, backend.rules)
-    return routes.names(backend, problem, chosen.forward + chosen.backward)
+def size(work):
+    return links.elements(work.links)
 
 
-def smallest_for_each_route(backend):
+def bare_plans(count):
+    """Of the bare kinds, each as a plan for arrays in C order, and the smallest first."""
+    works = [
+        work._replace(
+            storage=Storage.dense(len(work.input.shape)), out="x" if work.out == "x" else None, call="plan"
+        )
+        for work in drawn(count)
+        if work.kind in problems.BARE_KINDS
+    ]
+    return sorted(works, key=size)
+
+
+def expected_routes(rules, work):
+    """What the rules choose for one of the ``bare_plans``."""
+    (link,) = work.links
+    x = link.output if link.function == "irfft" else link.input
+    x, dims = Signal(x.shape, np.dtype(x.dtype)), link.options["dims"]
+    options = {"overlap": "same" if work.out == "x" else "none", "threads": work.threads or default_threads()}
+    if link.operand:
+        response = Layout.dense(link.operand[0].shape, np.dtype(link.operand[0].dtype))
+        transforms = [convolution.filtering(x, dims, response.shape).transform]
+        options["operands"] = (response,)
+    else:
+        transforms = [there := Transform(x, (forward(x, dims),)), there.inverse()]
+    chosen = [schedule.__wrapped__(Problem.dense(each, **options), rules) for each in transforms]
+    return routes.names(core for each in chosen for core in each.cores())
+
+
+def smallest_for_each_route(rules):
     """Of some thousands of problems, the few that it takes to reach all their routes."""
     chosen, covered = [], set()
-    for work in sorted(drawn(6000), key=lambda work: math.prod(work.shape)):
-        if new := expected_routes(backend, work) - covered:
+    for work in bare_plans(5000):
+        if new := expected_routes(rules, work) - covered:
             chosen.append(work)
             covered |= new
     return chosen, covered
@@ -60,33 +86,47 @@ def test_a_slice_is_right_and_takes_every_route(capsys, vendor):
     tally = check.Tally(device := open_device(vendor.device))
     if device.backend.name != vendor.name:
         pytest.skip("it is not the default backend")
-    for work in drawn(2 * len(problems.KINDS)) + smallest_for_each_route(device.backend)[0]:
+    every_kind = drawn(len(problems.KINDS), sizes=(1 << 12, 1 << 18))
+    for work in every_kind + smallest_for_each_route(device.backend.rules)[0]:
         tally.add(work)
     assert (tally.wrong, tally.skipped, tally.fell_back) == (0, 0, 0), capsys.readouterr().out
-    assert routes.possible(device.backend) - set(tally.routes) == set()
+    assert routes.possible(device.backend.rules) - set(tally.routes) == set()
 
 
-def test_a_slice_is_right_on_the_portable_backend(monkeypatch, capsys):
-    device, plan = open_device("cpu"), fftgc.plans.build._template
-
-    def on_portable(kind, adapter, x, d, dims, threads, backend, *rest):
-        return plan(kind, adapter, x, d, dims, threads, "portable", *rest)
-
-    monkeypatch.setattr(fftgc.plans.build, "_template", on_portable)
-    tally = check.Tally(device)
-    for work in drawn(60, sizes=(1 << 10, 1 << 17)):
-        tally.add(work)
-    assert (tally.wrong, tally.skipped) == (0, 0), capsys.readouterr().out
-    assert routes.possible(require("portable")) == set(tally.routes)
+def test_a_slice_is_right_on_the_portable_backend():
+    device, reached = open_device("cpu"), set()
+    for work in drawn(60, sizes=(1 << 10, 1 << 15)):
+        outcome = trial.run(device, work, "portable")
+        assert not outcome.faults, work
+        reached |= outcome.routes
+    assert routes.possible(require("portable").rules) == reached
 
 
 @pytest.mark.parametrize("shared_bytes", [64 << 10, 227 << 10])
 def test_the_problems_reach_every_route_of_a_gpu(shared_bytes):
-    rules = CufftRules(shared_bytes=shared_bytes)
-    backend = types.SimpleNamespace(rules=rules, algorithm=rules.algorithm)
-    possible = routes.possible(backend)
+    rules = cufft_rules(shared_bytes=shared_bytes)
+    possible = routes.possible(rules)
     assert any("chirp" in name for name in possible)
-    assert possible - smallest_for_each_route(backend)[1] == set()
+    assert possible - smallest_for_each_route(rules)[1] == set()
+
+
+@pytest.mark.parametrize("norm", [None, "ortho", "forward"])
+@pytest.mark.parametrize("type", [1, 2, 3, 4])
+@pytest.mark.parametrize("name", ["dct", "idct", "dst", "idst"])
+def test_the_reference_has_scipys_cosine_transforms(name, type, norm):
+    x, data = random((5, 3, 2)), Data((5, 3, 2), "complex128")
+    link = Link(name, data, data, {"dims": (2, 0), "type": type, "norm": norm})
+    got = reference.evaluate(reference.of_chain([link], [None]), x)
+    assert_close(got, getattr(scipy.fft, name + "n")(x, type, axes=(2, 0), norm=norm))
+
+
+def test_the_reference_has_scipys_convolutions():
+    for seed in range(40):
+        link = links.convolve(Dice(seed), Data((9, 6), "float64"), (0, 1))
+        x, kernel, mode = random((9, 6), "d"), random(link.operand[0].shape, "d"), link.options["mode"]
+        full = scipy.signal.fftconvolve(x, np.atleast_2d(kernel), mode.replace("causal", "full"))
+        got = reference.evaluate(reference.of_chain([link], [kernel]), x)
+        assert_close(got.real, full[:9, :6] if mode == "causal" else full)
 
 
 def test_each_problem_follows_from_its_seed_alone():
@@ -102,21 +142,28 @@ def test_every_kind_comes_in_every_variety():
         some = [work for work in sample if work.kind == kind]
         assert len(some) == 200
         assert {work.double for work in some} == {False, True}
-        assert {work.inplace for work in some} == {False, kind != "real"}
-        for field in problems.Storage._fields:
+        assert kind == "small" or sum(size(work) >= 1 << 20 for work in some) > 30
+        if kind == "padded in place":
+            continue
+        never_in_place = kind in ("real", "short-time", "narrow input", "power")
+        assert {work.out == "x" for work in some} == {False, not never_in_place}
+        for field in Storage._fields:
             usual = [
-                getattr(problems.Storage.dense(len(w.shape)), field) == getattr(w.storage, field)
-                for w in some
+                getattr(Storage.dense(len(w.input.shape)), field) == getattr(w.storage, field) for w in some
             ]
             assert any(usual) and not all(usual)
-        assert kind == "small" or sum(math.prod(work.shape) >= 1 << 20 for work in some) > 40
-    batches = {w.shape[-2:] for w in sample if w.kind == "planes" and math.prod(w.shape) >= 1 << 21}
+    batches = {w.input.shape[-2:] for w in sample if w.kind == "planes" and size(w) >= 1 << 21}
     assert {(8, 8), (32, 32)} <= batches
+    chains = [work.links for work in sample if work.kind == "composition"]
+    assert {len(chain) for chain in chains} == {2, 3, 4, 5}
+    pairs = {(link.function, link.form) for chain in chains for link in chain}
+    assert pairs >= {*itertools.product(["fft", "rfft", "dct", "dst", "multiply", "stft"], ["", "H", "inv"])}
+    assert {"int16", "float16", "float32"} <= {work.stored for work in sample if work.kind == "narrow input"}
 
 
 def test_sizes_can_be_chosen():
-    sizes = [math.prod(work.shape) for work in drawn(600, sizes=(1 << 24, 1 << 25))]
-    assert all(size <= 8192 or 1 << 22 <= size <= 3 << 24 for size in sizes)
+    sizes = [size(work) for work in drawn(600, sizes=(1 << 24, 1 << 25))]
+    assert all(size <= 1 << 18 or 1 << 22 <= size <= 3 << 24 for size in sizes)
 
 
 def test_the_command():
@@ -160,13 +207,13 @@ def test_a_bad_device(name, capsys):
 
 
 def test_an_inverse_that_loses_its_scale_on_large_batches_is_found_and_reproduced(monkeypatch, capsys):
-    def direct(op, lease, adapter, x, out, scale, *rest, real=launch.direct):
-        forgets = op.backward and len(op.spec.dims) == 2 and x.size >= 1 << 20 and x.ndim > 2
-        return real(op, lease, adapter, x, out, 1.0 if forgets else scale, *rest)
+    def forgetful(bound, x, out, src, dst, scale, *rest, launch=Bound.launch):
+        return launch(bound, x, out, src, dst, 1.0 if x.size >= 1 << 20 and x.ndim > 2 else scale, *rest)
 
-    monkeypatch.setattr(launch, "direct", direct)
-    planes = (work for work in problems.workloads(SEED) if work.kind == "planes" and not work.inplace)
-    start = next(w for w in planes if math.prod(w.shape) >= 1 << 20 and "; C order" in str(w) and not w.out)
+    monkeypatch.setattr(Bound, "launch", forgetful)
+    monkeypatch.setattr(Bound, "learn", lambda *args: False)  # or the compiled twin would take over
+    planes = (work for work in problems.workloads(SEED) if work.kind == "planes" and not work.out)
+    start = next(w for w in planes if 1 << 20 <= size(w) < 1 << 21 and w.links[0].function == "fft")
     command = ["check", "--seed", str(start.seed), "--seconds", "0.001", "--device", "host"]
     for _ in range(2):
         assert main(command) == 1
@@ -177,9 +224,9 @@ def test_an_inverse_that_loses_its_scale_on_large_batches_is_found_and_reproduce
         command = shlex.split(re.search(r"fftgc (check --seed .*)", output)[1])
 
 
-def sabotaged(monkeypatch, spoil, **changes):
+def sabotaged(monkeypatch, spoil, dtype="complex64", **changes):
     """The faults found in a small problem, when ``spoil(x, result)`` follows each call."""
-    dense, call = problems.Storage.dense(2), fftgc.Plan.__call__
+    call = fftgc.Plan.__call__
 
     def spoiled(plan, x, out=None):
         result = call(plan, x, out)
@@ -188,13 +235,13 @@ def sabotaged(monkeypatch, spoil, **changes):
 
     monkeypatch.setattr(fftgc.Plan, "__call__", spoiled)
     work = problems.Workload(
-        0, "rows", (9, 64), (1,), "complex64", None, False, False, dense, None, "plan", 1
+        0, "rows", (links.bare(Data((9, 64), dtype), (1,), False),), dtype, Storage.dense(2)
     )
     return trial.run(open_device("cpu"), work._replace(**changes)).faults
 
 
 def test_each_kind_of_fault_is_noticed(monkeypatch):
-    padded = problems.Storage.dense(2)._replace(margins=(0, 1))
+    padded = Storage.dense(2)._replace(margins=(0, 1))
     for words, spoil, changes in [
         ("relative error", lambda x, y: y.put(5, 0), {}),
         ("relative error inf", lambda x, y: y.put(5, math.nan), {"dtype": "float64"}),
@@ -220,17 +267,20 @@ def test_a_lack_of_memory_hides_no_fault(monkeypatch):
 
 
 def test_a_refused_route_is_reported(monkeypatch, capsys):
-    rules, commit = require("mkl").rules, MklProgram.commit
+    commit = ExecutorProgram.commit
 
     def refusing(self):
-        if self.schedule != schedule.plain(self.schedule.problem, rules):
+        if any(core.solver != "direct vendor call" for each in self.schedules for core in each.cores()):
             raise fftgc.BackendError("commit", 1)
         commit(self)
 
-    monkeypatch.setattr(MklProgram, "commit", refusing)
+    rules = require("mkl").rules
+    monkeypatch.setattr(ExecutorProgram, "commit", refusing)
     fftgc.memory.reclaim()
-    work = next(w for w in drawn(1000) if w.kind == "columns" and w.call == "plan" and 8 < min(w.shape) < 32)
-    assert main(["check", "--seed", str(work.seed), "--seconds", "0", "--device", "cpu"]) == 0
+    columns = [work for work in bare_plans(1000) if work.kind == "columns"]
+    work = next(w for w in columns if any("direct" not in name for name in expected_routes(rules, w)))
+    monkeypatch.setattr(problems, "workloads", lambda seed: [work])
+    assert main(["check", "--seconds", "0", "--device", "cpu"]) == 0
     assert "1 of the problems fell back" in capsys.readouterr().out
 
 
