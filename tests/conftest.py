@@ -1,4 +1,6 @@
 import collections
+import os
+import tempfile
 
 import hypothesis
 import pytest
@@ -15,6 +17,14 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Each run has a cache folder of its own, so no choice that was measured earlier affects it."""
+    if not hasattr(config, "workerinput"):  # parallel workers inherit it
+        folder = tempfile.TemporaryDirectory(prefix="fftgc-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["XDG_CACHE_HOME"] = folder.name
 
 
 def pytest_terminal_summary(terminalreporter):

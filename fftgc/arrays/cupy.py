@@ -18,7 +18,7 @@ _current_stream = cupy.cuda.get_current_stream
 
 class CupyAdapter(Adapter):
     large = 1 << 22  # the pool counts every array, so this only spaces out the checks
-    slab = 1 << 28
+    slab = 1 << 26
 
     def __init__(self) -> None:
         self._find_ready = cuda.ReadyQueues().find

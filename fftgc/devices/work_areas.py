@@ -1,7 +1,7 @@
 """Keeps the host's last work area for the next call.
 
-The C allocator gives a block of some megabytes back to the system when it is freed. In a loop, the page faults
-of getting it again then take as long as the transform does.
+The C allocator gives a block of some megabytes back to the system when it is freed. In a loop, the page
+faults of getting it again then take as long as the transform does.
 """
 
 import contextlib

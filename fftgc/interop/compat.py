@@ -30,6 +30,7 @@ REFUSALS = (TypeError, ValueError, IndexError, NotImplementedError)
 # Taken now, in case a program goes on to put our functions in their place.
 _NUMPY = {name: getattr(numpy.fft, name) for name in numpy.fft.__all__}
 _function = functools.cache(Function.named)
+_SMALL = 1 << 16  # bytes
 
 
 def numpy_transform(name: str, x: Any, lengths: Any, axes: Any, norm: Norm, out: Any) -> Any:
@@ -53,11 +54,12 @@ def numpy_transform(name: str, x: Any, lengths: Any, axes: Any, norm: Norm, out:
     else:
         if found is None:
             return x
-        if not direct:
+        given = _in_order(found, x)
+        if not direct or (type(out) is np.ndarray and out.nbytes < _SMALL and not out.flags.c_contiguous):
             with adapter.queue(x).current():
-                out[...] = found(x)
+                out[...] = found(given)
             return out
-        result = found(x, out)
+        result = found(given, out)
         # NumPy's complex-to-real transform along one axis answers half precision in kind.
         if (
             function.real_output
@@ -86,7 +88,7 @@ def scipy_transform(
         if type(x) is not np.ndarray:
             raise
     else:
-        return x if found is None else _overwriting(found, adapter, x) if overwrite_x else found(x)
+        return _scipy_result(found, adapter, x, overwrite_x)
     return in_scipy(name, x, lengths, axes, norm, overwrite_x, workers, plan=plan)
 
 
@@ -109,7 +111,7 @@ def scipy_cosine(
         if type(x) is not np.ndarray:
             raise
     else:
-        return x if found is None else _overwriting(found, adapter, x) if overwrite_x else found(x)
+        return _scipy_result(found, adapter, x, overwrite_x)
     return in_scipy(name, x, kind, lengths, axes, norm, overwrite_x, workers, orthogonalize=orthogonalize)
 
 
@@ -239,12 +241,25 @@ def _check_out(found: Operator, adapter: Adapter, x: Array, given: Any) -> bool:
     return dtype == wanted
 
 
-def _overwriting(found: Operator, adapter: Adapter, x: Array) -> Any:
-    """The result, in the memory of ``x`` if that suits it."""
+def _in_order(found: Operator, x: Array) -> Array:
+    """The libraries' results do not depend on an array's layout to the last bit, and their tests rely on it.
+
+    Ours would, since the layout decides which algorithm runs. Copying a small array costs next to nothing.
+    """
+    small = type(x) is np.ndarray and x.nbytes < _SMALL
+    return np.ascontiguousarray(x, found.op.input.dtype) if small else x
+
+
+def _scipy_result(found: Operator | None, adapter: Adapter, x: Array, overwrite: bool) -> Any:
+    """With ``overwrite``, it is in the memory of ``x`` if that suits it."""
+    if found is None:
+        return x
     if (
-        adapter.intercept is not None
-        or (x.shape, x.dtype) != found.op.output
-        or not (adapter.writable(x) and adapter.is_c_ordered(x))
+        overwrite
+        and adapter.intercept is None
+        and (x.shape, x.dtype) == found.op.output
+        and adapter.writable(x)
+        and adapter.is_c_ordered(x)
     ):
-        return found(x)
-    return found(x, x)
+        return found(x, x)
+    return found(_in_order(found, x))

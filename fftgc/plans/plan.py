@@ -1,6 +1,5 @@
 """The plan: what users call, invert, scale, compose and share."""
 
-import copy
 from types import TracebackType
 from typing import Any, Self
 
@@ -196,12 +195,7 @@ class Plan:
     def __deepcopy__(self, memo: Any) -> "Plan":
         """A held array is copied too, so that the copy of a model multiplies by its own parameter."""
         old = self._open()
-        operands = [
-            Held(each.original._replace(array=copy.deepcopy(each.original.array, memo)))
-            if isinstance(each, Held)
-            else each
-            for each in old.operands
-        ]
+        operands = [each.copied(memo) if isinstance(each, Held) else each for each in old.operands]
         return plan_of(Operator(old.op, old.scale, tuple(operands), old.inplace, old.descriptor))
 
     def __reduce__(self) -> tuple[Any, ...]:

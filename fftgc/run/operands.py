@@ -1,8 +1,9 @@
 """The arrays that a plan multiplies by: the user's own, which it holds, or constants, which it has copied."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,6 +62,13 @@ class Held(Operand):
         if own is adapter:
             adapter.check_together(x, array, "w")
         return Placed(own.readable(array), own)
+
+    def copied(self, memo: dict[int, Any]) -> "Held":
+        """For ``copy.deepcopy``, which by itself cannot copy a dpnp array."""
+        array = self.original.array
+        if not hasattr(array, "__deepcopy__"):
+            memo.setdefault(id(array), array.copy())
+        return Held(self.original._replace(array=copy.deepcopy(array, memo)))
 
 
 class Constant(Operand):
@@ -136,7 +144,10 @@ class Factors(NamedTuple):
         for source, shape in transform.sources.items():
             placed = operands[source.operand].on(adapter, x, queue, source.derivation)
             address = placed.adapter.address(placed.array)
-            found.append((placed, _reshaped(placed.adapter.layout(placed.array, address), shape), address))
+            layout = placed.adapter.layout(placed.array, address)
+            if layout.dtype.kind not in ("biufV" if source in transform.real_sources else "biufcV"):
+                raise TypeError(f"an array that the plan multiplies by now has dtype {layout.dtype}")
+            found.append((placed, _reshaped(layout, shape), address))
         return cls(*zip(*found, strict=True))
 
     def clash(self, layout: Layout, address: int) -> bool:
@@ -159,7 +170,5 @@ def _reshaped(layout: Layout, shape: Shape) -> Layout:
         raise ValueError(
             f"an array that the plan multiplies by now has shape {layout.shape}, and was planned as {shape}"
         )
-    if layout.dtype.kind not in "biufcV":
-        raise TypeError(f"an array that the plan multiplies by now has dtype {layout.dtype}")
     strides = iter([stride for n, stride in zip(layout.shape, layout.strides, strict=True) if n != 1])
     return Layout(shape, tuple([0 if n == 1 else next(strides) for n in shape]), *layout[2:])

@@ -75,11 +75,11 @@ class Operator:
 
     def then(self, other: "Operator") -> "Operator":
         """This and then the other, with a descriptor of its own."""
-        op, scale = composed(self.op, other.op), self.scale * other.scale
+        (op, factor), scale = composed(self.op, other.op), self.scale * other.scale
         if type(scale) is not float and not op.transform.is_complex_linear:
             (first, a), (second, b) = self._with_real_scale(), other._with_real_scale()
-            op, scale = composed(first, second), a * b
-        return Operator(op, scale, self.operands + other.operands, False, op.allocator.descriptor())
+            (op, factor), scale = composed(first, second), a * b
+        return Operator(op, scale * factor, self.operands + other.operands, False, op.allocator.descriptor())
 
     def _with_real_scale(self) -> tuple[Operation, complex]:
         if type(self.scale) is float:

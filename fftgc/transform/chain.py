@@ -95,6 +95,11 @@ class Transform:
         return {step.factors: step.shape for step in products if isinstance(step.factors, Source)}
 
     @lazy
+    def real_sources(self) -> set[object]:
+        """Those that multiply a real signal, and so cannot be complex."""
+        return {step.factors for step, x in self.primitives if isinstance(step, Times) and not x.is_complex}
+
+    @lazy
     def batch_axes(self) -> Shape:
         """The axes along which the signal can be cut into slabs that are transformed one by one."""
         touched = {axis for step, x in self for axis in step.touches(x)}

@@ -143,6 +143,7 @@ def short_time(x: Signal, dims: Shape, length: int, hop: int, n: int | None, pad
     require(
         samples >= length, f"the window has {length} samples, and the signal only {samples} with its padding"
     )
+    hop = min(hop, samples)  # the same one frame, which the overlap-add pads to a hop
     frames = Transform(x, (*resize(x, axis, samples, pad), WindowedFrames(axis, samples, length, hop)))
     core = Fourier((axis + 1,)) if x.is_complex else RealFourier((axis + 1,), n)
     return Recipe(frames.followed_by(*resize(frames.output, axis + 1, n), core))
