@@ -142,8 +142,9 @@ class Program(PortableProgram):
         self.stalls = self.device.stalls
 
     def needs(self, schedule):
-        """Only what the test asks for. The portable backend's own scratch is not the fake device's."""
-        return schedule.work_bytes + self.length * self.device.work, 0
+        """The schedule's own and what the test asks for, without the portable backend's scratch."""
+        tiles = max(step.tile_bytes for step in schedule.passes)
+        return schedule.work_bytes + tiles + self.length * self.device.work, 0
 
     def commit(self):
         super().commit()
@@ -213,6 +214,9 @@ class Adapter(NumpyAdapter):
         array = np.empty(shape, dtype).view(Array)
         array.stream = queue
         return array
+
+    def scratch(self, nbytes, queue):
+        return self.empty((nbytes,), np.dtype(np.uint8), queue)
 
     def result(self, shape, dtype, queue, like):
         return self.empty(shape, dtype, queue)

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import fftgc
-from fftgc.registry import BACKENDS
 from fftgc.cli import bench, demo, devices, main
 from fftgc.cli.bench import forms
 from fftgc.cli.bench.cases import case
 from fftgc.cli.bench.forms import Form, Job
 from fftgc.cli.bench.suite import Suite
+from fftgc.registry import BACKENDS
 from support import TESTS
 
 

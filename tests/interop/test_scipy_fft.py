@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from test_numpy_fft import NORMS, foreign, input_for, outcome, parameters  # noqa: F401
 
 import fftgc
 from fftgc import scipy_fft
 from fftgc.interop import compat
 from support import assert_close, random, require, run_python
-from test_numpy_fft import NORMS, foreign, input_for, outcome, parameters  # noqa: F401
 
 TRANSFORMS = [
     i + kind + "fft" + rank for i in ("", "i") for kind in ("", "r", "h") for rank in ("", "2", "n")
@@ -139,9 +139,16 @@ def test_workers_become_threads(original, monkeypatch):
 
 def test_what_is_left_to_scipy(original):
     x = random((4, 6), np.float64)
-    assert np.array_equal(scipy_fft.dct(x, 3, axis=0), original.dct(x, 3, axis=0))
-    assert np.array_equal(scipy_fft.idstn(x=x, norm="ortho"), original.idstn(x, norm="ortho"))
+    assert np.array_equal(scipy_fft.fht(x, 1, 0.5, bias=0.1), original.fht(x, 1, 0.5, bias=0.1))
     assert np.array_equal(scipy_fft.ifht(A=x, dln=1, mu=0.5), original.ifht(x, 1, 0.5))
+    with pytest.raises(TypeError):
+        scipy_fft.fht()
+
+
+def test_cosine_and_sine_transforms_take_scipys_arguments(original):
+    x = random((4, 6), np.float64)
+    assert_close(scipy_fft.dct(x, 3, axis=0), original.dct(x, 3, axis=0))
+    assert_close(scipy_fft.idstn(x=x, norm="ortho"), original.idstn(x, norm="ortho"))
     with pytest.raises(TypeError):
         scipy_fft.dct()
 
@@ -150,11 +157,12 @@ def test_nothing_is_moved_to_the_host_for_scipy(original, foreign):  # noqa: F81
     put, get = foreign
     x = random(6, np.float64)
     array = put(x)
+    assert_close(get(scipy_fft.dct(array)), original.dct(x))
     if getattr(array, "is_cpu", False):  # a torch tensor that is there already
-        assert_close(get(scipy_fft.dct(array)), original.dct(x))
+        assert_close(get(scipy_fft.fht(array, 1, 0.5)), original.fht(x, 1, 0.5))
         array.requires_grad_()
     with pytest.raises(TypeError, match="yourself"):
-        scipy_fft.dct(array)
+        scipy_fft.fht(array, 1, 0.5)
 
 
 def test_as_backend(as_backend):
@@ -190,7 +198,7 @@ def test_as_global_backend(as_backend):
 def test_as_backend_it_declines_what_is_not_its_own(original):
     strict, x = require("array_api_strict"), np.ones(4)
     with original.set_backend(scipy_fft):
-        assert scipy_fft.__ua_function__(original.dct, (x,), {}) is NotImplemented
+        assert scipy_fft.__ua_function__(original.dct, (x,), {})[0] == 8
         assert scipy_fft.__ua_function__(original.fht, (x, 1, 0), {}) is NotImplemented
         assert scipy_fft.__ua_function__(original.rfft, (), {"x": strict.ones(4)}) is NotImplemented
         assert scipy_fft.__ua_function__(original.rfft, ([1, 2],), {})[0] == 3
@@ -258,5 +266,5 @@ def test_without_scipy():
         import fftgc.scipy_fft
         assert fftgc.scipy_fft.rfft([1, 2])[0] == 3
         with pytest.raises(fftgc.BackendUnavailableError, match="install SciPy"):
-            fftgc.scipy_fft.dct([1, 2])
+            fftgc.scipy_fft.fht([1, 2], 1, 0)
     """)

@@ -5,10 +5,10 @@ import warnings
 
 import numpy as np
 import pytest
+from test_torch import PLANS, check, put, torch  # noqa: F401
 
 import fftgc
 from support import filtered, random, require, run_python
-from test_torch import PLANS, check, put, torch  # noqa: F401
 
 # ruff: noqa: F811
 
@@ -80,10 +80,10 @@ def test_what_a_trace_would_freeze_is_refused(torch, make_fx):
     require("scipy")
     x = torch.ones(4, dtype=torch.float64)
     for message, call in {
-        "cannot follow": lambda: make_fx(lambda a: fftgc.scipy_fft.dct(a))(x),
-        "NumPy, where": lambda: make_fx(lambda a: fftgc.scipy_fft.dct(a), pre_dispatch=True)(x),
+        "cannot follow": lambda: make_fx(lambda a: fftgc.scipy_fft.fht(a, 1, 0))(x),
+        "NumPy, where": lambda: make_fx(lambda a: fftgc.scipy_fft.fht(a, 1, 0), pre_dispatch=True)(x),
         "values in NumPy": lambda: make_fx(lambda a: fftgc.plan_filter(np.ones(6), a))(x),
-        "transforms cannot": lambda: torch.vmap(fftgc.scipy_fft.dct)(x[None]),
+        "transforms cannot": lambda: torch.vmap(lambda a: fftgc.scipy_fft.fht(a, 1, 0))(x[None]),
         "symbolic": lambda: make_fx(lambda a: fftgc.fft(a), tracing_mode="symbolic")(x),
         "outside": lambda: make_fx(lambda a: fftgc.plan_filter(a, np.ones(3)), tracing_mode="fake")(x),
         "plain values": lambda: make_fx(lambda a: fftgc.plan_filter(x, a[:3]), tracing_mode="fake")(x),

@@ -25,7 +25,9 @@ SUITES = {
             "fft/tests/test_basic.py",
             "fft/tests/test_helper.py",
             "fft/tests/test_multithreading.py",
+            "fft/tests/test_real_transforms.py",
             "fft/_*fft/tests/test_basic.py",
+            "fft/_*fft/tests/test_real_transforms.py",
         ],
     ),
     "scipy-backend": ("scipy", ["fft/tests/test_*.py"]),
@@ -62,6 +64,9 @@ class Substitute:
         namespaces += [item.callspec.params for item in items if hasattr(item, "callspec")]
         for namespace in namespaces:
             namespace.update({name: self.swaps.get(id(value), value) for name, value in namespace.items()})
+            # SciPy's tests of the DCT look up their tolerances by function.
+            for (function, *rest), digits in list(namespace.get("dec_map", {}).items()):
+                namespace["dec_map"][self.swaps.get(id(function), function), *rest] = digits
 
 
 class Record:

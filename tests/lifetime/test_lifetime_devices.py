@@ -146,6 +146,7 @@ def test_closing_a_sibling_leaves_a_captured_call_alone(device):
 
 
 def test_a_graph_keeps_every_array_that_fftgc_allocated_for_it(device, monkeypatch):
+    device.work = 8  # so that every call has a work area
     x, y = device.put(np.ones(8)), device.signal(5)
     plans = fftgc.plan_fft(x), fftgc.plan_rfft(x).H
     plans[0] * x, plans[1] * y
@@ -158,9 +159,9 @@ def test_a_graph_keeps_every_array_that_fftgc_allocated_for_it(device, monkeypat
 
     monkeypatch.setattr(Adapter, "empty", watched)
     with capturing(x.stream):
-        plans[0](x.astype(complex), out=(out := device.signal(8)))
-        results = plans[0] * x.astype(complex), plans[1] * y, out
-    assert len(made) == len(results) and all(alive() is not None for alive in made)
+        plans[0](x.astype(complex), out=device.signal(8))
+        results = plans[0] * x.astype(complex), plans[1] * y
+    assert len(made) > len(results) and all(alive() is not None for alive in made)
 
 
 def test_a_filter_copies_no_response_during_a_capture(device):

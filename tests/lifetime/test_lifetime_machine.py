@@ -21,6 +21,7 @@ from hypothesis.stateful import (
 import fftgc
 from fake import UNIT, Stream, assert_transforms, collector_off, fake_device, in_threads, trap
 from fftgc import memory
+from fftgc.contract import aligned
 from support import assert_close
 
 lengths = st.sampled_from([2, 5, 12, 20, 33, 48, 120])
@@ -80,7 +81,7 @@ class Lifetimes(RuleBasedStateMachine):
     @rule(n=lengths, stream=indices)
     def staged_one_shot(self, n, stream):
         x = self.signal(2 * n, stream)[::2]
-        self.attempt(n, lambda: fftgc.fft_(x), extra=x.nbytes)
+        self.attempt(n, lambda: fftgc.fft_(x), extra=aligned(x.nbytes))
 
     @rule(stream=indices)
     def replace_a_queue(self, stream):

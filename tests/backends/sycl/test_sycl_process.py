@@ -83,9 +83,9 @@ def test_devices_listed_before_fftgc_was_imported_are_explained(sycl):
         if dpctl.get_devices():
             print("system")
         else:
-            import fftgc, pytest
+            import fftgc.registry, pytest
             with pytest.raises(fftgc.BackendUnavailableError, match="import fftgc before"):
-                fftgc.backend.find_backend("sycl")
+                fftgc.registry.find_backend("sycl")
     """)
     if output:
         pytest.skip("the system has SYCL drivers of its own")
