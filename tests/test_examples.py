@@ -37,8 +37,9 @@ def test_on_each_backend(run, target, name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_wrong_answer_is_noticed(run, monkeypatch, name):
-    call = fftgc.Plan.__call__
+    call, times = fftgc.Plan.__call__, fftgc.Plan.__mul__
     monkeypatch.setattr(fftgc.Plan, "__call__", lambda p, x, out=None: call(p, 0 * x, out))
+    monkeypatch.setattr(fftgc.Plan, "__mul__", lambda p, x: times(p, 0 * x))
     with pytest.raises(SystemExit, match=r"differs|wrong"):
         run(name, "portable")
 
