@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
-LIBRARIES = {"mkl": "numpy", "portable": "numpy", "mkl_fft": "numpy", "sycl": "dpnp", "cufft": "cupy"}
+LIBRARIES = dict.fromkeys(["mkl", "native", "portable", "mkl_fft"], "numpy") | {
+    "sycl": "dpnp",
+    "cufft": "cupy",
+}
 
 
 def parse(description: str | None, output: str) -> tuple[ModuleType, str | None, str]:

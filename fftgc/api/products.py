@@ -43,7 +43,8 @@ def plan_multiply(
     """
     (adapter, x), (source, factors) = build.planning_array(x), adapt(w)
     dtype = source.dtype(factors)
-    arguments.is_double(dtype)
+    if dtype.kind not in "biufc":
+        raise TypeError(f"w must be numeric or boolean; got {dtype}")
     settings = tuple(factors.shape), dtype.kind == "c"
     op = build.template(recipes.multiply, settings, adapter, x, (), (threads, backend, effort), False).op
     if source.device(factors) != op.device or source.lazy > adapter.lazy:

@@ -49,6 +49,7 @@ def _current(operator: Operator) -> tuple[Schedule, Job | None]:
     """The schedule for the last kind of array, and the job of a slab if that is what the schedule is for."""
     job = operator.runs.last_job or operator.dense_job()
     part = job.last_part
+    part = part and (part.last_part or part)  # a slab that was refused has been cut once more
     routine = (part or job).routine
     ran = routine is not None and routine.handle in _handles(operator)
     return routine.schedule if routine and ran else (part or job).expected(), part

@@ -140,7 +140,7 @@ class Job:
             self.routine, self.fell_back, self.last_part = routine, refusal is not None, None
             action(ticket, routine)
 
-        slab = self._slab(caller.adapter)
+        slab = self._slab(self._room(caller.adapter))
         refusal: Exception | None = None
         if slab is None or not self._prefers_slabs(caller.adapter):
             try:
@@ -152,6 +152,8 @@ class Job:
                             raise
                         log.debug("a schedule was refused: %s", str(error))
                         refusal = error
+                # The portable backends need up to ten times a slab.
+                slab = slab or self._slab(self.allocator.budget.limit // 32)
                 if refusal is not None and (slab is None or isinstance(refusal, BackendError)):
                     raise refusal
             finally:
@@ -184,13 +186,13 @@ class Job:
     def _room(self, adapter: Adapter) -> int:
         return min(adapter.slab * max(1, self.problem.threads // 2), self.allocator.budget.limit // 8)
 
-    def _slab(self, adapter: Adapter) -> Shape | None:
-        """The shape of a slab of the input.
+    def _slab(self, room: int) -> Shape | None:
+        """The shape of a slab of the input, such that no signal in the chain takes more than ``room`` bytes.
 
         None if the problem cannot be cut, or is no larger than a slab.
         """
         problem, transform = self.problem, self.problem.transform
-        largest, room = max([signal.nbytes for signal in transform.signals]), self._room(adapter)
+        largest = max([signal.nbytes for signal in transform.signals])
         if largest <= room or problem.overlap == "tangled" or 0 in problem.src.shape:
             return None
         axes = [axis for axis in problem.order() if axis in transform.batch_axes]

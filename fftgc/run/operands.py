@@ -26,6 +26,13 @@ class Placed(NamedTuple):
     home: Queue | None = None  # that it was allocated for; None if it is the user's
 
 
+def _rounded(array: Array) -> Array:
+    """No backend reads long double, which only NumPy has."""
+    if isinstance(array, np.ndarray) and array.dtype.char in "gG":
+        return array.astype(complex if array.dtype.kind == "c" else float)
+    return array
+
+
 class Operand(ABC):
     __slots__ = ("arrays", "original")
 
@@ -42,7 +49,7 @@ class Operand(ABC):
     def on_host(self) -> np.ndarray:
         array, adapter, home = self.original
         with (home or adapter.queue(array)).current():
-            return adapter.to_host(array)
+            return np.asarray(_rounded(adapter.to_host(array)))
 
     def dense_layout(self, shape: Shape) -> Layout:
         return Layout.dense(shape, self.original.adapter.dtype(self.original.array))
@@ -61,7 +68,7 @@ class Held(Operand):
             raise TypeError(f"the plan multiplies by {what}, and the input is an array on {queue.device}")
         if own is adapter:
             adapter.check_together(x, array, "w")
-        return Placed(own.readable(array), own)
+        return Placed(_rounded(own.readable(array)), own)
 
     def copied(self, memo: dict[int, Any]) -> "Held":
         """For ``copy.deepcopy``, which by itself cannot copy a dpnp array."""

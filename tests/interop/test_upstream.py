@@ -39,9 +39,18 @@ DIFFERENCES = {
         "One bin of 8192 differs from NumPy's own single-precision result by 3e-8 of the largest bin, which "
         "is more than the test's absolute tolerance."
     ),
+    r"test_real_transforms.py::test_definition\[\d+-3-float32": (
+        "The largest coefficient of a DCT of type 3 is off by two units in the last place. The test allows "
+        "1e-7 of it, which is less."
+    ),
 }
 # Even those must fail by no more than rounding.
-ROUNDING = r"Max absolute difference[a-z ]*: (0\.000\d+|\S+e-0[5-9])\s"
+ROUNDING = "|".join(
+    [
+        r"Max absolute difference[a-z ]*: (0\.000\d+|\S+e-0[5-9])\s",
+        r"Max relative difference[a-z ]*: [12]\S+e-07\s",
+    ]
+)
 
 
 class Substitute:
