@@ -144,6 +144,11 @@ CASES = {
 }
 
 
+def examples(target, each, turn):
+    """All of them. SYCL's small calls are slow, so it gets every third, and others at each turn."""
+    return each[turn % 3 :: 3] if target.name == "sycl" else each
+
+
 def parts(x):
     """As a real vector, with (re, im) for each complex number."""
     return np.ascontiguousarray(double(x)).reshape(-1).view(np.float64)

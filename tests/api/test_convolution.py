@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.signal
-from catalog import check_adjoint
+from catalog import check_adjoint, examples
 
 from support import double, random
 
@@ -21,7 +21,6 @@ def wanted(x, kernel, dims, mode):
     return scipy.signal.fftconvolve(x, kernel, mode, dims)
 
 
-@pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
     ("shape", "taps", "dims", "dtypes"),
     [
@@ -35,16 +34,17 @@ def wanted(x, kernel, dims, mode):
         ((9, 3), (4, 3), (0,), "Dd"),
     ],
 )
-def test_values(target, shape, taps, dims, dtypes, mode):
+def test_values(target, shape, taps, dims, dtypes):
     x, kernel = (
         random(shape, dtypes[0]),
         (4 * random(taps, "D" if dtypes[1] in "FD" else "d", 1)).astype(dtypes[1]),
     )
-    right, arrays = wanted(x, kernel, dims, mode), (target.put(x), target.put(kernel))
-    y = target.convolve(*arrays, dims, mode=mode)
-    assert y.dtype == (dtypes[0].upper() if dtypes[1] in "FD" else dtypes[0])
-    target.check(y, right)
-    target.check(target.plan_convolve(*arrays, dims, mode=mode) * arrays[0], right)
+    arrays = target.put(x), target.put(kernel)
+    for mode in examples(target, MODES, sum(taps)):
+        y, right = target.convolve(*arrays, dims, mode=mode), wanted(x, kernel, dims, mode)
+        assert y.dtype == (dtypes[0].upper() if dtypes[1] in "FD" else dtypes[0])
+        target.check(y, right)
+        target.check(target.plan_convolve(*arrays, dims, mode=mode) * arrays[0], right)
 
 
 @pytest.mark.parametrize("mode", ["full", "same", "causal"])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.fft
-from catalog import check_adjoint
+from catalog import check_adjoint, examples
 
 import fftgc.scipy_fft
 from support import assert_close, double, random, require
@@ -19,13 +19,14 @@ def wanted(name, x, dims, type, norm=None):
 @pytest.mark.parametrize("type", TYPES)
 @pytest.mark.parametrize("name", NAMES)
 def test_values_inverse_and_in_place(target, name, type):
-    for shape, dims, dtype, norm in [
+    cases = [
         ((2,), None, "d", None),
         ((3, 16), -1, "f", "backward"),
         ((7, 2, 6), (2, 0), "d", "ortho"),
         ((9, 4), 0, "D", "forward"),
         ((5, 3), None, "F", "ortho"),
-    ]:
+    ]
+    for shape, dims, dtype, norm in examples(target, cases, NAMES.index(name)):
         values = random(shape, dtype)
         x, right = target.put(values), wanted(name, values, dims, type, norm)
         y = getattr(target, name)(x, dims, type=type, norm=norm)

@@ -135,11 +135,13 @@ def test_a_batch_runs_under_a_limit_smaller_than_itself(target, name):
     values = random((300, 1000), np.float32)
     x = target.put(values)
     y = planner(target, x) * x
-    back = target.get(planner(target, x).H * y)
+    back = planner(target, x).H * y
+    unlimited = target.get(back)
+    y[...] = back[...] = 0
     start_afresh(target, limit := 1 << 20)
     plan = planner(target, x)
-    target.check(plan * x, wanted(double(values)))
-    target.check(plan.H * y, back)
+    target.check(plan(x, out=y), wanted(double(values)))
+    target.check(plan.H(y, out=back), unlimited)
     assert plan.workspace_bytes <= limit and target.stats().peak_workspace_bytes <= limit
 
 
