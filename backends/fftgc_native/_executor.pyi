@@ -13,6 +13,7 @@ def kernels_for(core: Core, isa: str, /) -> list[str]:
 
 def bound_call(
     twin: Any,
+    with_ticket: Any,
     job: Any,
     store: Any,
     operands: Sequence[Any],

@@ -12,7 +12,7 @@ from fftgc.errors import BackendUnavailableError
 from fftgc.layout import Layout, Shape
 from fftgc.toolkit import onemkl
 from fftgc.toolkit.boxes import Box
-from fftgc.toolkit.onemkl_lengths import has_large_factor, may_be_wrong_in_1d
+from fftgc.toolkit.onemkl_lengths import has_inexact_matrix, has_large_factor, may_be_wrong_in_1d
 from fftgc.toolkit.stack import with_stack
 from fftgc.toolkit.stepwise import Launch, StepwiseProgram
 from fftgc.transform.maps import Table
@@ -55,7 +55,7 @@ class MklFftBackend(NumpyBackend):
 
     def lines(self, core: Core, src: np.ndarray, dst: np.ndarray) -> None:
         n = core.lengths[0]
-        if may_be_wrong_in_1d(n, src.shape[0] * src.shape[2], core.op == "c2r"):
+        if has_inexact_matrix(core) or may_be_wrong_in_1d(n, src.shape[0] * src.shape[2], core.op == "c2r"):
             return super().lines(core, src, dst)
         # mkl_fft returns garbage for an ``out`` that overlaps its input, and its scale cannot be trusted.
         rows = np.array(src.transpose(0, 2, 1), order="C").reshape(-1, src.shape[1])

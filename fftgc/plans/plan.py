@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from fftgc.arrays import native
 from fftgc.layout import Shape
 from fftgc.lifetime.descriptor import Descriptor
 from fftgc.plans import formats, report
@@ -58,8 +57,6 @@ class Plan:
         return self._open().carefully(x, out)
 
     def __mul__(self, x: Any) -> Any:
-        if type(x) not in native:
-            return self._times(x) if isinstance(x, _SCALARS) else self @ x
         operator = self._operator
         for call in operator.calls:
             result = call(
@@ -67,7 +64,7 @@ class Plan:
             )
             if result is not None:
                 return result
-        return self._open().carefully(x, None)
+        return self._times(x) if isinstance(x, _SCALARS) else self @ x
 
     def __matmul__(self, x: Any) -> Any:
         return plan_of(x._open().then(self._open())) if isinstance(x, Plan) else self(x)

@@ -12,6 +12,7 @@ from typing import Any
 from fftgc.arrays import adapter_of, native
 from fftgc.arrays.adapter import Adapter, Array
 from fftgc.contract import Queue
+from fftgc.devices.host import HOST_QUEUE
 from fftgc.layout import Layout, Shape
 from fftgc.lifetime.descriptor import Lease
 from fftgc.run.job import Caller, Job
@@ -62,9 +63,22 @@ class Bound:
         sources = zip(job.problem.transform.sources, job.problem.operands, strict=True)
         operands = [(source.operand, source.derivation, layout) for source, layout in sources]
         twin: Call = make(
-            self.__call__, job, self.store, operands, self.same_start, self.allocates, self.counts
+            self.__call__,
+            self.with_ticket,
+            job,
+            self.store,
+            operands,
+            self.same_start,
+            self.allocates,
+            self.counts,
         )
         return twin
+
+    def with_ticket(self, src: int, dst: int, scale: Any, lease: Lease | None, factors: list[int]) -> None:
+        """For a call that the twin has checked, and that needs a loan or a commit."""
+        self.job.run(
+            Caller(self.adapter, HOST_QUEUE, lease), src, dst, scale, Factors((), (), tuple(factors))
+        )
 
     def learn(self, x: Array, out: Array | None) -> bool:
         """Recognise arrays like these from now on. False if such arrays always need a closer look."""

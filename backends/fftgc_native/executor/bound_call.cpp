@@ -47,10 +47,11 @@ public:
         return at + low_ < other_at + other.high_ && other_at + other.low_ < at + high_;
     }
 
+    // Null, with Python's error set, if there is no memory.
     nb::object allocate() const {
         Py_INCREF(descr());  // which the array takes over
-        return checked(PyArray_NewFromDescr(&PyArray_Type, descr(), int(shape_.size()), shape_.data(),
-                                            strides_.data(), nullptr, 0, nullptr));
+        return nb::steal(PyArray_NewFromDescr(&PyArray_Type, descr(), int(shape_.size()), shape_.data(),
+                                              strides_.data(), nullptr, 0, nullptr));
     }
 
 private:
@@ -110,10 +111,11 @@ private:
     nb::object pins_, thread_;
 };
 
-// (x, out, scale, lease, operands), bound to the tuple (BoundCall, twin, its job, the store).
+// (x, out, scale, lease, operands), bound to the tuple (BoundCall, twin, job, store, with_ticket).
 nb::object call(PyObject* self, PyObject* const* args) {
     const BoundCall& bound = *nb::inst_ptr<BoundCall>(PyTuple_GET_ITEM(self, 0));
     PyObject *const twin = PyTuple_GET_ITEM(self, 1), *const job = PyTuple_GET_ITEM(self, 2);
+    const nb::handle with_ticket = PyTuple_GET_ITEM(self, 4);
     PyObject *const given_out = args[1], *const lease = args[3];
     auto ask_twin = [&] { return checked(PyObject_Vectorcall(twin, args, 5, nullptr)); };
 
@@ -143,15 +145,20 @@ nb::object call(PyObject* self, PyObject* const* args) {
     }
 
     nb::object out = nb::borrow(given_out);
+    if (!dst) {
+        if (!(out = bound.dst.allocate())) return PyErr_Clear(), ask_twin();  // which first makes room
+        dst = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(out.ptr()));
+    }
+    const nb::object routine = names->routine.of(job);
+    const nb::object handle = routine.is_none() ? routine : names->handle.of(routine);
+    if (routine.is_none() || PyObject_IsTrue(names->loan.of(routine).ptr()) ||
+        (lease != Py_None && PySet_Contains(names->owners.of(handle).ptr(), lease) != 1)) {
+        nb::list addresses;
+        for (size_t k = 0; k < kept.size(); ++k) addresses.append(uintptr_t(operands[k]));
+        with_ticket(uintptr_t(src), uintptr_t(dst), nb::handle(args[2]), nb::handle(lease), addresses);
+        return out;
+    }
     try {
-        const nb::object routine = names->routine.of(job);
-        if (routine.is_none() || PyObject_IsTrue(names->loan.of(routine).ptr())) return ask_twin();
-        const nb::object handle = names->handle.of(routine);
-        if (lease != Py_None && PySet_Contains(names->owners.of(handle).ptr(), lease) != 1) return ask_twin();
-        if (!dst) {
-            out = bound.dst.allocate();
-            dst = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(out.ptr()));
-        }
         const Pin pin(handle);
         const nb::object execute = names->execute.of(routine);
         const BoundRoutine* const compiled = routine_of(execute.ptr());
@@ -160,9 +167,6 @@ nb::object call(PyObject* self, PyObject* const* args) {
         compiled->run({src, dst, nullptr, operands, as_scale(args[2])});
     } catch (const std::bad_alloc&) {
         return names->out_of_memory.of(job)(nb::handle(PyExc_MemoryError)());
-    } catch (const nb::python_error& error) {
-        if (!error.matches(PyExc_MemoryError)) throw;
-        return nb::none();
     }
     if (lease == Py_None) {
         const nb::handle store = PyTuple_GET_ITEM(self, 3);
@@ -173,15 +177,15 @@ nb::object call(PyObject* self, PyObject* const* args) {
 
 PyMethodDef call_method = method("call", fastcall<call, 5>);
 
-nb::object bound_call(nb::handle twin, nb::handle job, nb::handle store, nb::iterable operands,
-                      bool same_start, bool allocates, bool counts) {
+nb::object bound_call(nb::handle twin, nb::handle with_ticket, nb::handle job, nb::handle store,
+                      nb::iterable operands, bool same_start, bool allocates, bool counts) {
     if (nb::len(operands) > kMostOperands) return nb::borrow(twin);
     const nb::object problem = job.attr("problem");
     BoundCall bound{
         Expected(problem.attr("src")), Expected(problem.attr("dst")), {}, same_start, allocates, counts};
     for (nb::handle operand : operands)
         bound.operands.push_back({nb::cast<size_t>(operand[0]), operand[1], Expected(operand[2])});
-    const nb::tuple self = nb::make_tuple(nb::cast(std::move(bound)), twin, job, store);
+    const nb::tuple self = nb::make_tuple(nb::cast(std::move(bound)), twin, job, store, with_ticket);
     return checked(PyCFunction_New(&call_method, self.ptr()));
 }
 
