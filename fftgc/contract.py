@@ -155,6 +155,7 @@ class Rules:
     launch_bytes: int  # starting a core or a map takes as long as this many bytes take to go through memory
     tile_trips: float = 1.0  # of a map to or from a tile; less than 1 if the tile stays in a cache
     pairs_reals: bool = False  # real data must be aligned as complex data is
+    maps_scale_freely: bool = True  # otherwise a core applies the scale, as that is cheaper
     # True if "c2r" overwrites its input or needs it exactly Hermitian. A "hermitian" core then comes first.
     # Otherwise "c2r" must leave its input alone, and ignore the imaginary parts that NumPy ignores.
     fragile_c2r: bool = False

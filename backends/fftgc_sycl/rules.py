@@ -39,4 +39,11 @@ class Transposed(Solver):
         return 3.0 if core.op in _TRANSFORMS and len(core.lengths) == 1 and core.inner > 1 else None
 
 
-RULES = Rules((Direct(), Transposed()), rank=3, tile_bytes=8 << 20, launch_bytes=1 << 20, pairs_reals=True)
+RULES = Rules(
+    (Direct(), Transposed()),
+    rank=3,
+    tile_bytes=8 << 20,
+    launch_bytes=1 << 20,
+    pairs_reals=True,
+    maps_scale_freely=False,
+)

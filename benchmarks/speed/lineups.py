@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from benchmarks.speed.routes import vendor_routes
 from benchmarks.speed.vendors import bare
+from fftgc.api.documentation import Effort
 from fftgc.cli.bench import forms
 from fftgc.cli.bench.cases import Work
 from fftgc.cli.bench.forms import ONE_SHOT, PLAN, PRODUCT, Form, Lineup, Peer
-from fftgc.api.documentation import Effort
 
 ONE_THREAD = "one thread"
 

@@ -7,11 +7,11 @@ from benchmarks.speed import goals
 from benchmarks.speed.goals import Goal, extra_microseconds, slowdown, speedup
 from benchmarks.speed.lineups import LINEUPS, ONE_THREAD
 from benchmarks.speed.vendors import BARE
-from fftgc.devices.host import default_threads
 from fftgc.cli.bench.cases import Case, Task, case
 from fftgc.cli.bench.forms import ONE_SHOT, PLAN, PRODUCT, column
 from fftgc.cli.bench.host_peers import NEW_ARRAY
 from fftgc.cli.bench.suite import Suite
+from fftgc.devices.host import default_threads
 
 LOOP = case("in place", (8, 32000, 64), 1)
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from fftgc.arrays.adapter import Array
 from fftgc.arrays.torch import NO_MEMORY, TO_TORCH, TorchAdapter
 from fftgc.interop.torch_steps import in_torch_operations, multiplied, squared
 from fftgc.run import arguments
-from fftgc.run.operands import Held
+from fftgc.run.operands import Held, Operand
 from fftgc.run.operation import Operation, operation
 from fftgc.run.operator import Operator
 from fftgc.transform.chain import Transform
@@ -66,10 +66,13 @@ class AutogradAdapter(TorchAdapter):
     def _recorded(self, operator: Operator, x: Array, out: Any) -> Array:
         """Writing goes through ``copy_``, so that autograd applies its own rules for in-place changes."""
         operator.check(self, x, x, out)
+        # torch notices if a tensor changes before the backward pass, but not if another kind of array does.
+        operands = [each.copied({}) if _is_foreign(each) else each for each in operator.operands]
+        operator = Operator(operator.op, operator.scale, tuple(operands), False, operator.descriptor)
         if _held_tensors(operator) or operator.op.transform.steps[-1:] == (Square(),):
             result = self._piecewise(operator, x)
         else:
-            result = _Linear.apply(x, operator.out_of_place(), self)
+            result = _Linear.apply(x, operator, self)
         return result if out is None else out.copy_(result)
 
     def _piecewise(self, operator: Operator, x: Array) -> Array:
@@ -109,6 +112,10 @@ class AutogradAdapter(TorchAdapter):
         operator.run(self, source, source if target is x else target.detach())
         torch.autograd.graph.increment_version(target)
         return target
+
+
+def _is_foreign(operand: Operand) -> TypeGuard[Held]:
+    return isinstance(operand, Held) and not isinstance(operand.original.array, torch.Tensor)
 
 
 def _held_tensors(operator: Operator) -> list[Array]:

@@ -57,6 +57,8 @@ def _apply(operator: Operator, x: Any) -> Any:
 
 def multiplied(x: Any, factors: Any, step: Times) -> Any:
     """In the precision of ``x``."""
+    if factors.is_complex() and not x.is_complex():
+        raise TypeError(f"an array that the plan multiplies by now has dtype {factors.dtype}")
     factors = factors.reshape(step.shape).to(x.dtype if factors.is_complex() else x.dtype.to_real())
     factors = factors.conj() if step.conjugate else factors
     return x / factors if step.divide else x * factors

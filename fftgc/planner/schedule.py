@@ -80,13 +80,19 @@ class _Plan:
         def is_free(group: list[Pass]) -> bool:
             core = group[0].core
             if core is None or group[0].store.tile or (group[0].load and group[0].load.tile):
-                return True
+                return self.rules.maps_scale_freely
             if core.op == "hermitian":
                 return not core.in_place  # in place it touches only two planes
             return self._solver(core, group)[1].scales_freely
 
-        chosen = next(filter(is_free, reversed(groups)), groups[-1])
-        chosen[:] = map(_scaled, chosen)
+        chosen = next(filter(is_free, reversed(groups)), None)
+        if chosen is None and (cores := [group for group in groups if group[0].core]):
+            cores[-1][:] = [
+                each._replace(core=each.core and each.core._replace(scaled=True)) for each in cores[-1]
+            ]
+        else:
+            chosen = chosen or groups[-1]
+            chosen[:] = map(_scaled, chosen)
 
     def _solved(self, step: Pass, group: list[Pass]) -> Pass:
         rules, slabs = self.rules, math.prod(step.counts)

@@ -34,10 +34,10 @@ def _rounded(array: Array) -> Array:
 
 
 class Operand(ABC):
-    __slots__ = ("arrays", "original")
+    __slots__ = ("arrays", "original", "shape")
 
     def __init__(self, original: Placed) -> None:
-        self.original = original
+        self.original, self.shape = original, original.array.shape
         self.arrays: dict[Derivation | None, Placed] = {
             None: original
         }  # the latest of each, for the compiled call
@@ -45,6 +45,13 @@ class Operand(ABC):
     @abstractmethod
     def on(self, adapter: Adapter, x: Array, queue: Queue, derivation: Derivation | None) -> Placed:
         """The array for a call on ``x``."""
+
+    def check(self) -> None:
+        if (now := self.original.array.shape) != self.shape:
+            raise ValueError(
+                f"an array that the plan multiplies by now has shape {tuple(now)}, and was planned as "
+                f"{tuple(self.shape)}"
+            )
 
     def on_host(self) -> np.ndarray:
         array, adapter, home = self.original
@@ -62,6 +69,7 @@ class Held(Operand):
 
     def on(self, adapter: Adapter, x: Array, queue: Queue, derivation: Derivation | None) -> Placed:
         assert derivation is None
+        self.check()
         array, own, _ = self.original
         if (device := own.device(array)) != queue.device or own.lazy:
             what = "a lazy array" if own.lazy else f"an array on {device}"
@@ -71,7 +79,8 @@ class Held(Operand):
         return Placed(_rounded(own.readable(array)), own)
 
     def copied(self, memo: dict[int, Any]) -> "Held":
-        """For ``copy.deepcopy``, which by itself cannot copy a dpnp array."""
+        """Like ``copy.deepcopy``, which by itself cannot copy a dpnp array."""
+        self.check()
         array = self.original.array
         if not hasattr(array, "__deepcopy__"):
             memo.setdefault(id(array), array.copy())
@@ -173,9 +182,5 @@ class Factors(NamedTuple):
 
 def _reshaped(layout: Layout, shape: Shape) -> Layout:
     """With axes of length 1 added or dropped."""
-    if [n for n in layout.shape if n != 1] != [n for n in shape if n != 1]:
-        raise ValueError(
-            f"an array that the plan multiplies by now has shape {layout.shape}, and was planned as {shape}"
-        )
     strides = iter([stride for n, stride in zip(layout.shape, layout.strides, strict=True) if n != 1])
     return Layout(shape, tuple([0 if n == 1 else next(strides) for n in shape]), *layout[2:])

@@ -17,7 +17,6 @@ from fftgc.run.arguments import usable_threads
 from fftgc.run.bound import Bound, Call
 from fftgc.run.job import Job
 from fftgc.transform.chain import Transform
-from fftgc.transform.headroom import with_headroom
 from fftgc.transform.maps import CallScale, Square
 
 Effort = Literal[
@@ -114,8 +113,8 @@ def operation(spec: Spec) -> Operation:
 
 
 @functools.lru_cache(maxsize=2048)
-def composed(first: Operation, second: Operation) -> tuple[Operation, float]:
-    """One after the other, and a factor for its scale. Of two different options, the second's holds."""
+def composed(first: Operation, second: Operation) -> Operation:
+    """One after the other. Of two different options, the second's holds."""
     if first.device != second.device:
         raise TypeError(f"a plan on {second.device} cannot follow one on {first.device}")
     if first.output.shape != second.input.shape:
@@ -130,7 +129,6 @@ def composed(first: Operation, second: Operation) -> tuple[Operation, float]:
         )
     a, b = first.spec, second.spec
     effort: Effort = "measure" if "measure" in (a.effort, b.effort) else "estimate"
-    transform, factor = with_headroom(a.transform.then(b.transform))
     return operation(
-        Spec(transform, a.device, b.backend or a.backend, b.threads or a.threads, effort)
-    ), factor
+        Spec(a.transform.then(b.transform), a.device, b.backend or a.backend, b.threads or a.threads, effort)
+    )

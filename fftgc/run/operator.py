@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fftgc.arrays import adapt
 from fftgc.arrays.adapter import Adapter, Array
 from fftgc.errors import FFTError
@@ -11,11 +13,12 @@ from fftgc.planner.schedule import BY_COST
 from fftgc.run import arguments
 from fftgc.run.bound import result_order
 from fftgc.run.job import Caller, Job
-from fftgc.run.operands import Factors, Operand
+from fftgc.run.operands import Constant, Factors, Operand
 from fftgc.run.operation import Operation, composed
 from fftgc.run.requests import request_for
 from fftgc.run.results import allocate
-from fftgc.transform.products import Scale
+from fftgc.transform import headroom
+from fftgc.transform.products import Multiply
 
 
 class Operator:
@@ -67,7 +70,7 @@ class Operator:
         if type(factor) is complex and not (op.input.is_complex and op.output.is_complex):
             raise TypeError("a plan with a real side takes only a real scale")
         if type(factor) is complex and not op.transform.is_complex_linear:
-            op, scale = op.of(op.transform.followed_by(Scale(factor))), self.scale
+            return self._with_product(factor, self.scale)
         return Operator(op, scale, self.operands, self.inplace, self.descriptor)
 
     def squared(self) -> "Operator":
@@ -75,16 +78,26 @@ class Operator:
 
     def then(self, other: "Operator") -> "Operator":
         """This and then the other, with a descriptor of its own."""
-        (op, factor), scale = composed(self.op, other.op), self.scale * other.scale
+        first, op, scale = self, composed(self.op, other.op), self.scale * other.scale
         if type(scale) is not float and not op.transform.is_complex_linear:
-            (first, a), (second, b) = self._with_real_scale(), other._with_real_scale()
-            (op, factor), scale = composed(first, second), a * b
-        return Operator(op, scale * factor, self.operands + other.operands, False, op.allocator.descriptor())
+            first, other = (
+                each if type(each.scale) is float else each._with_product(each.scale, 1.0)
+                for each in (self, other)
+            )
+            op, scale = composed(first.op, other.op), first.scale * other.scale
+        if (step := headroom.needed(op.transform, scale)) is not None:
+            op = composed(first.op.of(first.op.transform.followed_by(step)), other.op)
+            scale *= 2.0**-step.bits
+        return Operator(op, scale, first.operands + other.operands, False, op.allocator.descriptor())
 
-    def _with_real_scale(self) -> tuple[Operation, complex]:
-        if type(self.scale) is float:
-            return self.op, self.scale
-        return self.op.of(self.op.transform.followed_by(Scale(self.scale))), 1.0
+    def _with_product(self, factor: complex, scale: complex) -> "Operator":
+        """For a complex factor, which does not commute with a real side as the scale must."""
+        op, y = self.op, self.op.output
+        if not factor:
+            return Operator(op, 0.0, self.operands, self.inplace, self.descriptor)
+        op = op.of(op.transform.followed_by(Multiply((1,) * len(y.shape))))
+        number = Constant.of_host(np.full((1,) * len(y.shape), factor, y.dtype))
+        return Operator(op, scale, (*self.operands, number), self.inplace, self.descriptor)
 
     def __call__(self, x: Any, out: Any = None) -> Any:
         result = self.quickly(x, x if self.inplace and out is None else out)
@@ -116,6 +129,8 @@ class Operator:
         if self.inplace:
             arguments.check_overwritable(op.input, adapter, given, x)
         arguments.check_input(op.input, op.device, adapter, x)
+        for each in self.operands:
+            each.check()
         if self.inplace or given_out is None:
             return x if self.inplace else None
         out = arguments.checked_out(adapter, x, given_out, *op.output, "out")

@@ -51,7 +51,10 @@ class ArrayBoxes(ABC):
 
     def run(self, box: Box, addresses: Sequence[int], scale: complex, scratch: int) -> None:
         gain = box.gain * scale
-        slab = box.shape if _works_in_result(box) and len(box.arrays) == 1 else self._slab(box)
+        # Slabs keep the data in a cache between operations. Zeroing, or one product in place, needs none.
+        is_one_product = len(box.arrays) == 3 and addresses[0] == addresses[1] and gain == 1
+        is_whole = _works_in_result(box) and (len(box.arrays) == 1 or is_one_product)
+        slab = box.shape if is_whole else self._slab(box)
         for corner, shape in slabs(box.shape, slab):
             places = [
                 (

@@ -69,6 +69,10 @@ class Transform:
         return tuple(dict.fromkeys(axis for step in self.steps for axis in getattr(step, "dims", ())))
 
     @lazy
+    def is_double(self) -> bool:
+        return all(x.double for x in self.signals)
+
+    @lazy
     def is_complex_linear(self) -> bool:
         """Whether a complex factor may be applied before the transform or after it, to the same effect."""
         return all(x.is_complex for x in self.signals) and Conjugate() not in self.steps

@@ -148,9 +148,6 @@ class Filter(Step):
     def inverse(self, x: Signal) -> Step:
         raise TypeError("a filter or a convolution has no inverse; plan a filter with 1 / response")
 
-    def growth(self, x: Signal) -> float:
-        return x.points(self.dims)
-
     def touches(self, x: Signal) -> Iterable[int]:
         return self.dims
 

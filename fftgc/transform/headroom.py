@@ -1,8 +1,8 @@
-"""Keeps a long chain from overflowing.
+"""Keeps a long composition within the range of its dtype.
 
-No step normalises, so the values grow with each transform until the plan's scale is applied. Six round trips
-on 256 x 256 x 256 points would exceed single precision. So part of the scale is applied on the way, in powers
-of two, which change no digit of the result.
+No step normalises, and the scales of all the composed plans are applied together. Six round trips on
+256 x 256 x 256 points would overflow single precision before that. So a scale that has grown too far from 1
+is moved into the chain, as a power of two, which changes no digit of the result.
 """
 
 import dataclasses
@@ -15,7 +15,8 @@ from fftgc.transform.chain import Transform
 from fftgc.transform.maps import Elementwise, Table, Times
 from fftgc.transform.step import Signal, Step, require
 
-_MOST_BITS = {False: 32, True: 256}  # of growth, in single and in double precision
+_MOST_BITS = {False: 32, True: 128}  # by which a scale may differ from 1, in single and in double precision
+_GRAIN = 8  # exponents are multiples of this, so that a scale that varies seldom needs another handle
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,38 +27,36 @@ class _Number(Table):
         return np.full(self.length, self.value, self.dtype)
 
 
-class Attenuate(Elementwise):
-    """Divides by ``2 ** bits``. So does its inverse, since the values also grow on the way back."""
+class Rescale(Elementwise):
+    """Multiplies by ``2 ** bits``. The inverse chain has a scale of its own, and so its own exponent."""
 
     bits: int
+    inverse_bits: int
 
     def expand(self, x: Signal) -> Sequence[Step]:
-        require(0 < self.bits < 2 * _MOST_BITS[x.double], "an attenuation is out of range")
-        return [Times((1,) * len(x.shape), _Number(1, x.dtype, 2.0**-self.bits))]
+        most = 3 * _MOST_BITS[x.double]
+        require(max(abs(self.bits), abs(self.inverse_bits)) <= most, "an exponent is out of range")
+        return [Times((1,) * len(x.shape), _Number(1, x.dtype, 2.0**self.bits))] if self.bits else []
 
     def adjoint(self, x: Signal) -> Step:
         return self
 
+    def inverse(self, x: Signal) -> Step:
+        return Rescale(self.inverse_bits, self.bits)
+
     def gain(self, x: Signal) -> float:
-        return 4.0**-self.bits
+        return 2.0 ** (self.bits + self.inverse_bits)
 
     def divisor(self, x: Signal) -> float:
-        return 2.0**-self.bits
+        return 2.0**self.bits
 
 
-def with_headroom(chain: Transform) -> tuple[Transform, float]:
-    """The chain with its attenuations placed anew, and the factor for its scale that makes up for them."""
-    most = _MOST_BITS[all(x.double for x in chain.signals)]
-    steps: list[Step] = []
-    grown, added = 0.0, 0
-    for step, x in chain:
-        if isinstance(step, Attenuate):
-            added -= step.bits
-            continue
-        growth = math.log2(step.growth(x))
-        if growth and grown + growth > most and (bits := int(grown)):
-            steps.append(Attenuate(bits))
-            grown, added = grown - bits, added + bits
-        steps.append(step)
-        grown += growth
-    return chain if tuple(steps) == chain.steps else Transform(chain.input, tuple(steps)), 2.0**added
+def needed(chain: Transform, scale: complex) -> Rescale | None:
+    """The step that takes over a chain's scale and its inverse's, if either is too far from 1."""
+    if not 0 < abs(scale) * chain.gain < math.inf:
+        return None
+    there, most = math.log2(abs(scale)), _MOST_BITS[chain.is_double]
+    back = -there - math.log2(chain.gain)
+    if abs(there) <= most >= abs(back):
+        return None
+    return Rescale(*(_GRAIN * round(max(-3 * most, min(bits, 3 * most)) / _GRAIN) for bits in (there, back)))

@@ -1,11 +1,11 @@
-"""The steps that multiply by an array or a number, and those that broadcast and sum."""
+"""The steps that multiply by an array, and those that broadcast and sum."""
 
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 from fftgc.layout import Shape
 from fftgc.transform.fourier import cut
-from fftgc.transform.maps import Elementwise, Run, Times, gather
+from fftgc.transform.maps import Elementwise, Times
 from fftgc.transform.step import Signal, Step, require
 from fftgc.transform.views import Broadcast, Into, Through
 
@@ -33,28 +33,6 @@ class Multiply(Elementwise):
 
     def label(self, normalised: bool) -> str:
         return "divide" if self.divide else "multiply"
-
-
-class Scale(Step):
-    """By a complex number that does not commute with the steps around it, as the plan's scale must."""
-
-    name: ClassVar[str] = "scale"
-
-    factor: complex
-
-    def expand(self, x: Signal) -> Sequence[Step]:
-        require(x.is_complex, "a complex factor needs a complex signal")
-        row = x._replace(shape=x.shape or (1,))
-        whole, lens = range(row.shape[0]), Broadcast(x, row.shape)
-        scale = gather(0, len(whole), Run(whole, whole, self.factor))
-        return [scale] if x.shape else [Through(lens), scale, Into(lens)]
-
-    def adjoint(self, x: Signal) -> Step:
-        return Scale(self.factor.conjugate())
-
-    def inverse(self, x: Signal) -> Step:
-        require(self.factor, "a plan scaled by 0 has no inverse")
-        return Scale(1 / self.factor)
 
 
 class _ChangesShape(Step):

@@ -106,10 +106,6 @@ class Step:
         """What the step and then its ``inverse`` multiply by."""
         return 1
 
-    def growth(self, x: Signal) -> float:
-        """About how many times larger the values come out, apart from what an operand does to them."""
-        return math.sqrt(self.gain(x))
-
     def touches(self, x: Signal) -> Iterable[int]:
         """The axes along which elements move or mix, or which get another number."""
         return range(len(x.shape))

@@ -12,7 +12,6 @@ from support import assert_close, double, random, require
 UNSUPPORTED = [
     "stretch",
     "mri",
-    "complex factor between real sides",
     "bank of kernels",
     "stft",
     "complex stft",

@@ -16,6 +16,7 @@ from fftgc.cli.links import Data, Link, any_factor
 from fftgc.cli.problems import Workload
 from fftgc.cli.shapes import Storage
 from fftgc.cli.terminal import reason
+from fftgc.contract import Core
 from fftgc.lifetime.allocator import allocator_for
 
 
@@ -43,7 +44,7 @@ def run(device: Device, work: Workload, backend: str | None = None) -> Outcome:
         for call in _calls(device, work, backend):
             name, start = call.name, time.monotonic()
             error, fault = _try(device, work, call)
-            reached |= _routes_since(start, device)
+            reached |= routes.names(cores_since(start, device.name))
             fell_back |= _fell_back(call.function)
             if fault:
                 faults.append(f"{name}: {fault}")
@@ -92,10 +93,10 @@ def _error(got: np.ndarray, call: _Call) -> float:
     return residual / norm if norm else np.inf if residual else 0.0
 
 
-def _routes_since(start: float, device: Device) -> set[str]:
+def cores_since(start: float, device: str) -> list[Core]:
     """Read from the handles that were used, since a commit may have fallen back to another schedule."""
-    used = [handle for handle in allocator_for(device.name).store.handles() if handle.used >= start]
-    return routes.names(core for handle in used for ran in list(handle.routines) for core in ran.cores())
+    used = [handle for handle in allocator_for(device).store.handles() if handle.used >= start]
+    return [core for handle in used for ran in list(handle.routines) for core in ran.cores()]
 
 
 def _fell_back(function: Callable[..., Any]) -> bool:
