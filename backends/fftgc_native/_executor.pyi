@@ -12,8 +12,7 @@ def kernels_for(core: Core, isa: str, /) -> list[str]:
     """The names of the kernels that can run a core over one length, the expected fastest first."""
 
 def bound_call(
-    twin: Any,
-    with_ticket: Any,
+    owner: Any,
     job: Any,
     store: Any,
     operands: Sequence[Any],

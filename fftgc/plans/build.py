@@ -20,6 +20,7 @@ Options = tuple[Any, Any, Any]  # threads, backend and effort
 # Operators without descriptor or operands, by their arguments. They hold no handle, only the pure part of
 # planning.
 _templates: dict[Hashable, Operator] = {}
+_latest: dict[Hashable, tuple[Operator, Any]] = {}
 _MAX_TEMPLATES = 2048
 
 
@@ -67,15 +68,28 @@ def template(
 
 def once(builder: Builder, settings: tuple[Any, ...], x: Any, dims: Any, out: Any, options: Options) -> Any:
     """Transform once, on a handle borrowed from the cache."""
+    # A bound call checks the array itself, so the operator that these arguments last led to can be tried
+    # unseen. Only the dtype must be the same, since a plan may have taught that call to widen others.
+    key = builder, settings, dims, type(dims), options, type(options[0])
+    try:
+        last, dtype = _latest[key]
+        is_alike = x.dtype is dtype
+    except (KeyError, TypeError, AttributeError):
+        is_alike = False
+    if is_alike:
+        for call in last.calls:  # ``last.quickly``, without the cost of calling it
+            if (result := call(x, x if last.inplace else out, last.scale, None, ())) is not None:
+                return result
     adapter, array = native.get(type(x)), x
     if adapter is None:
         adapter, array = adapt(x)
     operator = template(builder, settings, adapter, array, dims, options, True)
+    if (dims is None or type(dims) is int) and (options[0] is None or type(options[0]) is int):
+        if len(_latest) >= _MAX_TEMPLATES:
+            _latest.clear()
+        _latest[key] = operator, array.dtype
     if operator.inplace:
         out = x
-    for call in operator.calls:  # ``operator.quickly``, without the cost of calling it
-        if (result := call(x, out, operator.scale, None, ())) is not None:
-            return result
     return operator(x if out is x else array, out)
 
 

@@ -62,17 +62,12 @@ class Bound:
             return None
         sources = zip(job.problem.transform.sources, job.problem.operands, strict=True)
         operands = [(source.operand, source.derivation, layout) for source, layout in sources]
-        twin: Call = make(
-            self.__call__,
-            self.with_ticket,
-            job,
-            self.store,
-            operands,
-            self.same_start,
-            self.allocates,
-            self.counts,
-        )
+        twin: Call = make(self, job, self.store, operands, self.same_start, self.allocates, self.counts)
         return twin
+
+    def new_result(self, x: Array, queue: Queue = HOST_QUEUE) -> Array:
+        """Counts a large one, and makes room if memory is short."""
+        return allocate(self.job.allocator, self.adapter, self.shape, self.dtype, queue, x, self.order)
 
     def with_ticket(self, src: int, dst: int, scale: Any, lease: Lease | None, factors: list[int]) -> None:
         """For a call that the twin has checked, and that needs a loan or a commit."""
@@ -154,7 +149,7 @@ class Bound:
             except MemoryError:
                 out = None
             if out is None:
-                out = allocate(job.allocator, adapter, self.shape, self.dtype, queue, x, self.order)
+                out = self.new_result(x, queue)
             dst = adapter.address(out)
         routine, done = job.routine, False
         if routine is not None and not routine.loan and not queue.capture:

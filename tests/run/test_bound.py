@@ -7,6 +7,7 @@ import pytest
 
 import fftgc
 from fftgc.devices import work_areas
+from fftgc.run.job import Job
 from fftgc.run.operator import Operator
 from support import assert_close, filtered, random, require, wait_until
 
@@ -96,3 +97,28 @@ def test_the_hosts_work_area_goes_when_idle(monkeypatch):
     assert work_areas.work_areas
     monkeypatch.setattr(work_areas, "IDLE_SECONDS", 0.01)
     wait_until(lambda: not work_areas.work_areas)
+
+
+def test_a_one_shot_keeps_the_precision_that_a_plan_would_widen(target):
+    wide, narrow = (target.put(random(24, dtype)) for dtype in "DF")
+    plan = target.plan_fft(wide, effort="measure")
+    for _ in range(3):
+        assert (plan * narrow).dtype == target.fft(wide, effort="measure").dtype == "D"
+        assert target.fft(narrow, effort="measure").dtype == "F"
+
+
+def test_a_refusal_after_a_partial_transform_is_not_tried_again(monkeypatch):
+    """The compiled call must pass the error on: another try would transform the spoiled array."""
+    x, tries = random(1 << 16), []
+    plan = fftgc.plan_fft_(x, threads=1)
+    plan * x
+
+    def refuse(*arguments):
+        tries.append(arguments)
+        raise fftgc.OutOfMemoryError("the array may be partly transformed")
+
+    monkeypatch.setattr(Job, "run", refuse)
+    plan._operator.op.last_job.routine = None
+    with pytest.raises(fftgc.OutOfMemoryError):
+        plan * x
+    assert len(tries) == 1

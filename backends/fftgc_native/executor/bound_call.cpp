@@ -73,7 +73,7 @@ struct BoundCall {
     std::vector<Operand> operands;
     bool same_start;  // the result begins where the input does; otherwise they do not overlap
     bool allocates;   // it may be called without `out`
-    bool counts;      // a new result is so large that the twin must count it
+    bool counts;      // a new result is so large that it must be counted
 };
 
 struct Name {
@@ -88,7 +88,7 @@ struct Name {
 struct Names {
     Name routine{"routine"}, execute{"execute"}, loan{"loan"}, handle{"handle"}, pins{"pins"},
         owners{"owners"}, live{"live"}, used{"used"}, cache_hits{"cache_hits"}, arrays{"arrays"},
-        out_of_memory{"out_of_memory"};
+        out_of_memory{"out_of_memory"}, new_result{"new_result"}, with_ticket{"with_ticket"};
     PyObject* monotonic = nb::object(nb::module_::import_("time").attr("monotonic")).release().ptr();
 };
 const Names* names;
@@ -103,7 +103,9 @@ public:
     Pin(const Pin&) = delete;
     // Removes an equal number, as the twin does: its calls on this thread may have removed this very one.
     ~Pin() {
-        const Py_ssize_t index = PySequence_Index(pins_.ptr(), thread_.ptr());
+        Py_ssize_t index = PyList_GET_SIZE(pins_.ptr()) - 1;
+        if (index < 0 || PyList_GET_ITEM(pins_.ptr(), index) != thread_.ptr())
+            index = PySequence_Index(pins_.ptr(), thread_.ptr());
         if (index < 0 || PyList_SetSlice(pins_.ptr(), index, index + 1, nullptr) != 0) PyErr_Clear();
     }
 
@@ -111,13 +113,12 @@ private:
     nb::object pins_, thread_;
 };
 
-// (x, out, scale, lease, operands), bound to the tuple (BoundCall, twin, job, store, with_ticket).
+// (x, out, scale, lease, operands), bound to the tuple (BoundCall, its Bound, the job, the store).
 nb::object call(PyObject* self, PyObject* const* args) {
     const BoundCall& bound = *nb::inst_ptr<BoundCall>(PyTuple_GET_ITEM(self, 0));
-    PyObject *const twin = PyTuple_GET_ITEM(self, 1), *const job = PyTuple_GET_ITEM(self, 2);
-    const nb::handle with_ticket = PyTuple_GET_ITEM(self, 4);
+    PyObject *const owner = PyTuple_GET_ITEM(self, 1), *const job = PyTuple_GET_ITEM(self, 2);
     PyObject *const given_out = args[1], *const lease = args[3];
-    auto ask_twin = [&] { return checked(PyObject_Vectorcall(twin, args, 5, nullptr)); };
+    auto ask_twin = [&] { return checked(PyObject_Vectorcall(owner, args, 5, nullptr)); };
 
     char* const src = bound.src.find(args[0]);
     if (!src) return nb::none();
@@ -128,8 +129,6 @@ nb::object call(PyObject* self, PyObject* const* args) {
         if (bound.same_start ? dst != src : bound.src.overlaps(src, bound.dst, dst)) return nb::none();
     } else if (!bound.allocates) {
         return nb::none();
-    } else if (bound.counts) {
-        return ask_twin();
     }
 
     char* operands[kMostOperands];
@@ -146,7 +145,10 @@ nb::object call(PyObject* self, PyObject* const* args) {
 
     nb::object out = nb::borrow(given_out);
     if (!dst) {
-        if (!(out = bound.dst.allocate())) return PyErr_Clear(), ask_twin();  // which first makes room
+        if (bound.counts || !(out = bound.dst.allocate())) {
+            PyErr_Clear();
+            out = names->new_result.of(owner)(nb::handle(args[0]));
+        }
         dst = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(out.ptr()));
     }
     const nb::object routine = names->routine.of(job);
@@ -155,7 +157,8 @@ nb::object call(PyObject* self, PyObject* const* args) {
         (lease != Py_None && PySet_Contains(names->owners.of(handle).ptr(), lease) != 1)) {
         nb::list addresses;
         for (size_t k = 0; k < kept.size(); ++k) addresses.append(uintptr_t(operands[k]));
-        with_ticket(uintptr_t(src), uintptr_t(dst), nb::handle(args[2]), nb::handle(lease), addresses);
+        names->with_ticket.of(owner)(uintptr_t(src), uintptr_t(dst), nb::handle(args[2]), nb::handle(lease),
+                                     addresses);
         return out;
     }
     try {
@@ -177,15 +180,15 @@ nb::object call(PyObject* self, PyObject* const* args) {
 
 PyMethodDef call_method = method("call", fastcall<call, 5>);
 
-nb::object bound_call(nb::handle twin, nb::handle with_ticket, nb::handle job, nb::handle store,
-                      nb::iterable operands, bool same_start, bool allocates, bool counts) {
-    if (nb::len(operands) > kMostOperands) return nb::borrow(twin);
+nb::object bound_call(nb::handle owner, nb::handle job, nb::handle store, nb::iterable operands,
+                      bool same_start, bool allocates, bool counts) {
+    if (nb::len(operands) > kMostOperands) return nb::borrow(owner);
     const nb::object problem = job.attr("problem");
     BoundCall bound{
         Expected(problem.attr("src")), Expected(problem.attr("dst")), {}, same_start, allocates, counts};
     for (nb::handle operand : operands)
         bound.operands.push_back({nb::cast<size_t>(operand[0]), operand[1], Expected(operand[2])});
-    const nb::tuple self = nb::make_tuple(nb::cast(std::move(bound)), twin, job, store, with_ticket);
+    const nb::tuple self = nb::make_tuple(nb::cast(std::move(bound)), owner, job, store);
     return checked(PyCFunction_New(&call_method, self.ptr()));
 }
 
