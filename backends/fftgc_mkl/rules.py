@@ -21,6 +21,7 @@ class Direct(Solver):
     """The names are those of solvers/module.cpp."""
 
     name = "direct vendor call"
+    scales_freely = False
 
     def __init__(self, isa: str | None, intel: bool) -> None:
         self._isa, self._intel = isa, intel

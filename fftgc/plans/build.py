@@ -20,7 +20,7 @@ Options = tuple[Any, Any, Any]  # threads, backend and effort
 # Operators without descriptor or operands, by their arguments. They hold no handle, only the pure part of
 # planning.
 _templates: dict[Hashable, Operator] = {}
-_latest: dict[Hashable, tuple[Operator, Any]] = {}
+_latest: dict[tuple[Any, ...], tuple[Operator, Any]] = {}
 _MAX_TEMPLATES = 2048
 
 
