@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fftgc.layout import BFLOAT16, offset_of
+from fftgc.layout import BFLOAT16, Shape, offset_of
 from fftgc.toolkit.boxes import Box
 from fftgc.toolkit.stepwise import Launch
 from fftgc_cufft import launches
 
-_MAX_AXES, _ARRAYS = 12, 4
+_MAX_AXES, _PLAIN_AXES, _ARRAYS = 12, 4, 4
 _FORMATS = [
     *map(np.dtype, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2"]),
     BFLOAT16,
@@ -26,6 +26,10 @@ _FEW_SUMS, _LONG_SUM = 1 << 14, 256  # so few sums that long are each shared by 
 
 def _padded(values: Sequence[int], length: int) -> list[int]:
     return [*values, *[0] * (length - len(values))]
+
+
+def _reach(shape: Shape, strides: Shape) -> int:
+    return sum([(n - 1) * abs(stride) for n, stride in zip(shape, strides, strict=True)])
 
 
 def box_launch(box: Box) -> Launch:
@@ -46,6 +50,10 @@ def box_launch(box: Box) -> Launch:
     fixed += _padded(
         [stride for strides in columns[::-1] for stride in _padded(strides, _ARRAYS)], _MAX_AXES * _ARRAYS
     )
+    fastest = box.shape[::-1][:_PLAIN_AXES]
+    shifts = [31 + (n - 1).bit_length() for n in fastest]
+    fixed += _padded([(1 << shift) // n + 1 for n, shift in zip(fastest, shifts, strict=True)], _PLAIN_AXES)
+    fixed += _padded(shifts, _PLAIN_AXES)
     rest, gain, unused = struct.pack(f"{len(fixed)}q", *fixed), box.gain, (0,) * (_ARRAYS - len(dtypes))
 
     kind = "product" if len(dtypes) > 2 else "copy"
@@ -58,6 +66,8 @@ def box_launch(box: Box) -> Launch:
         len(dtypes) in (2, 3)
         and set(dtypes) == {np.dtype(f"c{itemsize}")}
         and not any(s % itemsize for s in itertools.chain(*columns))
+        and len(box.shape) <= _PLAIN_AXES
+        and max(count, *(_reach(box.shape, array.view.strides) // itemsize for array in box.arrays)) < 1 << 31
     )
     if is_plain and not (summed or box.square or box.add or box.arrays[-1].divide):
         plain = launches.box_function(itemsize, f"plain_{kind}")

@@ -119,12 +119,14 @@ class CufftProgram(StepwiseProgram):
             ]
             stages.append((stage, *places, core.scaled))
         scratch_at, direction = schedule.work_bytes, recipe.direction
-        alone = len(stages) == 1 and recipe.one_call and stages[0][1:5] == (INPUT, 0, OUTPUT, 0)
-        only = self._resources[recipe.parts[0]].execute if alone else None
+        alone = len(stages) == 1 and stages[0][1:] == (INPUT, 0, OUTPUT, 0, OUTPUT, 0, True) and stages[0][0]
+        only = self._resources[recipe.parts[0]].execute if alone and recipe.one_call else None
 
-        def execute(src: int, dst: int, scale: Any, operands: tuple[int, ...], work: int, queue: Any) -> None:
+        def execute(src: int, dst: int, scale: Any, operands: tuple[int, ...], work: int, queue: Any) -> Any:
             if only and scale == 1:
                 return only(src, dst, direction, work, queue.stream)
+            if alone:
+                return alone(src, dst, scale, 0, work + scratch_at, queue.stream)
             bases: Any = src, dst, work, 0, *operands
             for stage, a, a_at, b, b_at, c, c_at, scaled in stages:
                 stage(

@@ -46,7 +46,7 @@ def plan_multiply(
     if dtype.kind not in "biufc":
         raise TypeError(f"w must be numeric or boolean; got {dtype}")
     settings = tuple(factors.shape), dtype.kind == "c"
-    op = build.template(recipes.multiply, settings, adapter, x, (), (threads, backend, effort), False).op
+    op = build.template(recipes.multiply, settings, adapter, x, None, (threads, backend, effort), False).op
     if source.device(factors) != op.device or source.lazy > adapter.lazy:
         where = "is lazy" if source.lazy else f"is on {source.device(factors)}"
         raise TypeError(

@@ -13,7 +13,7 @@ from fftgc.devices.handover import handovers
 from fftgc.layout import Shape
 
 _STREAMS = cupy.cuda.Stream, getattr(cupy.cuda, "ExternalStream", cupy.cuda.Stream)
-_current_stream = cupy.cuda.get_current_stream
+_current_stream, _context = cupy.cuda.get_current_stream, cupy.cuda.driver.ctxGetCurrent
 
 
 class CupyAdapter(Adapter):
@@ -22,6 +22,7 @@ class CupyAdapter(Adapter):
 
     def __init__(self) -> None:
         self._find_ready = cuda.ReadyQueues().find
+        self._last: tuple[Any, ...] = (None, None, None, None)
 
     def coerce(self, x: Any) -> Array:
         if not isinstance(x, cupy.ndarray):
@@ -48,11 +49,25 @@ class CupyAdapter(Adapter):
         return (x.shape, x.dtype, x._c_contiguous or x.strides, data.device_id), data.ptr
 
     def ready(self, x: Array, device: str) -> Queue | None:
-        stream = _current_stream(x.data.device_id)
-        return self._find_ready(stream.ptr, device, stream)
+        """The usual call, on the default stream of the primary context, has a quicker test of its own.
+
+        That context is never freed, so its address identifies it.
+        """
+        queue, last_device, index, context = self._last
+        if (
+            device == last_device
+            and not (cuda.inherited or _current_stream(index).ptr)
+            and _context() == context
+        ):
+            return queue
+        stream = _current_stream(index := x.data.device_id)
+        queue = self._find_ready(stream.ptr, device, stream)
+        if queue is not None and not stream.ptr and queue.context is cuda.primary_context(index):
+            self._last = queue, device, index, int(queue.context.handle)
+        return queue
 
     def address(self, x: Array) -> int:
-        return int(x.data.ptr)
+        return x.data.ptr
 
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
         return cupy.ndarray(shape, dtype)

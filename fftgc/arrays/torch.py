@@ -137,6 +137,8 @@ class TorchAdapter(Adapter):
 
     def result(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array) -> Array:
         try:
+            if like.shape == shape and like.dtype is TO_TORCH[dtype] and like.is_contiguous():
+                return torch.empty_like(like)  # which is quicker
             return like.new_empty(shape, dtype=TO_TORCH[dtype])
         except RuntimeError:
             return self.empty(shape, dtype, queue)

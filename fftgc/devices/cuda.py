@@ -19,7 +19,7 @@ _exchange_mode = driver.cuThreadExchangeStreamCaptureMode
 context_id, is_capturing = driver.cuCtxGetId, driver.cuStreamIsCapturing
 # Handles of the default streams. The second names the calling thread's, so another one on each thread.
 LEGACY, PER_THREAD = 1, 2
-_inherited = False  # CUDA was in use in the process that this one was forked from
+inherited = False  # CUDA was in use in the process that this one was forked from
 
 
 def call(name: str, *args: Any) -> Any:
@@ -68,7 +68,7 @@ _contexts: dict[int, Context] = {}
 
 
 def refuse_after_fork() -> None:
-    if _inherited:
+    if inherited:
         raise BackendUnavailableError(
             'CUDA cannot be used in a forked child of a process that used it; use the "spawn" start method'
         )
@@ -76,7 +76,7 @@ def refuse_after_fork() -> None:
 
 def current_context(index: int) -> Context | None:
     """The caller's context, if it has one on that device."""
-    if _inherited:
+    if inherited:
         refuse_after_fork()
     status, found = context_id(None)
     if status:
@@ -151,7 +151,7 @@ class ReadyQueues:
             stream == last_stream
             and device == last_device
             and context_id(None)[1] == context
-            and not _inherited
+            and not inherited
         ):
             return None if stream and any(is_capturing(stream)) else queue
         current = current_context(int(device.partition(":")[2]))
@@ -210,7 +210,7 @@ class Fence:
 
 
 def _destroy_event(event: Any) -> None:
-    if not _inherited:
+    if not inherited:
         driver.cuEventDestroy(event)
 
 
@@ -243,7 +243,7 @@ class CudaDevice(Device):
     def _ask_pool(self, method: str) -> int:
         """CuPy's pool answers for the current device, which the question must not change."""
         cupy = sys.modules.get("cupy")
-        if cupy is None or _inherited:
+        if cupy is None or inherited:
             return 0
         ask = getattr(cupy.get_default_memory_pool(), method)
         if current_context(self.index) is not None:
@@ -261,7 +261,7 @@ class CudaDevice(Device):
         return self._ask_pool("free_bytes")
 
     def trim(self) -> None:
-        if _inherited:
+        if inherited:
             return
         with Entered(current_context(self.index) or primary_context(self.index)):
             if (handover := sys.modules.get("fftgc.devices.handover")) is not None:
@@ -272,8 +272,8 @@ class CudaDevice(Device):
 
 
 def _after_fork() -> None:
-    global _inherited
-    _inherited = _inherited or bool(_contexts)
+    global inherited
+    inherited = inherited or bool(_contexts)
 
 
 if hasattr(os, "register_at_fork"):

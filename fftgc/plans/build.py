@@ -105,6 +105,8 @@ def committed(found: Operator, operands: tuple[Operand, ...], adapter: Adapter, 
 
 
 def planning_array(x: Any) -> tuple[Adapter, Array]:
+    if (adapter := native.get(type(x))) is not None:
+        return adapter, x
     if isinstance(x, tuple | list):
         raise TypeError(
             f"a planner takes an array, not a {type(x).__name__}. To plan for a shape without any data, "

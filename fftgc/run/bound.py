@@ -53,6 +53,7 @@ class Bound:
             self.shape, self.dtype, self.order
         )
         self.counts = problem.transform.output.nbytes >= adapter.large  # a new result must be counted
+        self.result, self.is_simple = adapter.result, not (self.counts or self.order)
         self.entry = self.compiled() or self.__call__
 
     def compiled(self) -> Call | None:
@@ -126,8 +127,34 @@ class Bound:
             factors = Factors.find(problem.transform, operands, self.adapter, x, queue)
             if factors.layouts != problem.operands or (out is not None and factors.clash(problem.dst, dst)):
                 return None
-        if out is not None and self.claim is not None and not self.claim(x, out):
+        if out is None:
+            try:
+                out = self.result(self.shape, self.dtype, queue, x) if self.is_simple else None
+            except MemoryError:
+                out = None
+            if out is None:
+                out = self.new_result(x, queue)
+            dst = self.adapter.address(out)
+        elif self.claim is not None and not self.claim(x, out):
             return None
+        routine = self.job.routine
+        if routine is not None and not routine.loan:
+            handle = routine.handle
+            pins, me = handle.pins, get_ident()
+            try:
+                pins.append(me)
+                if handle.live and handle.scope == queue.scope and (lease is None or lease in handle.owners):
+                    handle.used = monotonic()
+                    routine.execute(src, dst, scale, factors.addresses, 0, queue)
+                    if operands:
+                        factors.keep(queue)
+                    if lease is None:
+                        self.store.cache_hits += 1
+                    return out
+            except MemoryError as error:
+                self.job.out_of_memory(error)
+            finally:
+                pins.remove(me)
         return self.launch(x, out, src, dst, scale, lease, factors, queue)
 
     def launch(
@@ -141,34 +168,10 @@ class Bound:
         factors: Factors,
         queue: Queue,
     ) -> Array:
-        """For arrays that are known to be of this kind. The queue's context is current."""
-        job, adapter = self.job, self.adapter
+        """With a ticket, for arrays that are known to be of this kind. The queue's context is current."""
         if out is None:
-            try:
-                out = None if self.counts or self.order else adapter.result(self.shape, self.dtype, queue, x)
-            except MemoryError:
-                out = None
-            if out is None:
-                out = self.new_result(x, queue)
-            dst = adapter.address(out)
-        routine, done = job.routine, False
-        if routine is not None and not routine.loan and not queue.capture:
-            handle = routine.handle
-            pins, me = handle.pins, get_ident()
-            try:
-                pins.append(me)
-                if handle.live and handle.scope == queue.scope and (lease is None or lease in handle.owners):
-                    handle.used = monotonic()
-                    routine.execute(src, dst, scale, factors.addresses, 0, queue)
-                    done = True
-            except MemoryError as error:
-                job.out_of_memory(error)
-            finally:
-                pins.remove(me)
-        if not done:
-            job.run(Caller(adapter, queue, lease), src, dst, scale, factors)
-        elif lease is None:
-            self.store.cache_hits += 1
-        if factors.arrays:
-            factors.keep(queue)
+            out = self.new_result(x, queue)
+            dst = self.adapter.address(out)
+        self.job.run(Caller(self.adapter, queue, lease), src, dst, scale, factors)
+        factors.keep(queue)
         return out

@@ -38,9 +38,8 @@ class Operand(ABC):
 
     def __init__(self, original: Placed) -> None:
         self.original, self.shape = original, original.array.shape
-        self.arrays: dict[Derivation | None, Placed] = {
-            None: original
-        }  # the latest of each, for the compiled call
+        # The latest of each, for the compiled call.
+        self.arrays: dict[Derivation | None, Placed] = {None: original}
 
     @abstractmethod
     def on(self, adapter: Adapter, x: Array, queue: Queue, derivation: Derivation | None) -> Placed:

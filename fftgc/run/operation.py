@@ -16,6 +16,7 @@ from fftgc.registry import default_backend, find_backend, kind_of
 from fftgc.run.arguments import usable_threads
 from fftgc.run.bound import Bound, Call
 from fftgc.run.job import Job
+from fftgc.transform import headroom
 from fftgc.transform.chain import Transform
 from fftgc.transform.maps import CallScale, Square
 
@@ -64,6 +65,10 @@ class Operation:
     @lazy
     def adjoint(self) -> "Operation":
         return self.of(self.transform.adjoint())
+
+    @lazy
+    def safe_scales(self) -> tuple[float, float]:
+        return headroom.safe_scales(self.transform)
 
     @lazy
     def squared(self) -> "Operation":

@@ -1,5 +1,6 @@
 """A linear operator: an operation with its scale, its operands and its descriptor. A ``Plan`` wraps one."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,9 @@ class Operator:
                 for each in (self, other)
             )
             op, scale = composed(first.op, other.op), first.scale * other.scale
-        if (step := headroom.needed(op.transform, scale)) is not None:
+        least, most = op.safe_scales
+        if not least <= abs(scale) <= most and 0 < abs(scale) < math.inf:
+            step = headroom.taking_over(op.transform, scale)
             op = composed(first.op.of(first.op.transform.followed_by(step)), other.op)
             scale *= 2.0**-step.bits
         return Operator(op, scale, first.operands + other.operands, False, op.allocator.descriptor())

@@ -51,12 +51,14 @@ class Rescale(Elementwise):
         return 2.0**self.bits
 
 
-def needed(chain: Transform, scale: complex) -> Rescale | None:
-    """The step that takes over a chain's scale and its inverse's, if either is too far from 1."""
-    if not 0 < abs(scale) * chain.gain < math.inf:
-        return None
+def safe_scales(chain: Transform) -> tuple[float, float]:
+    """The sizes between which neither a scale nor that of the inverse is too far from 1."""
+    most = 2.0 ** _MOST_BITS[chain.is_double]
+    return max(1, 1 / chain.gain) / most, min(1, 1 / chain.gain) * most
+
+
+def taking_over(chain: Transform, scale: complex) -> Rescale:
+    """The step that brings a chain's scale, and that of its inverse, back to about 1."""
     there, most = math.log2(abs(scale)), _MOST_BITS[chain.is_double]
     back = -there - math.log2(chain.gain)
-    if abs(there) <= most >= abs(back):
-        return None
     return Rescale(*(_GRAIN * round(max(-3 * most, min(bits, 3 * most)) / _GRAIN) for bits in (there, back)))

@@ -1,7 +1,7 @@
 // Runs a box of fftgc/toolkit/boxes.py. The formats and the strides are arguments, so one compilation for each
 // precision serves every box; all threads take the same branches.
 
-constexpr int BLOCK = 256, EACH = 4, MAX_AXES = 12, ARRAYS = 4;
+constexpr int BLOCK = 256, EACH = 4, MAX_AXES = 12, PLAIN_AXES = 4, ARRAYS = 4;
 
 enum Format { BOOLEAN, INT8, UINT8, INT16, UINT16, INT32, UINT32, INT64, UINT64, HALF, BRAIN, FLOAT, DOUBLE };
 
@@ -12,9 +12,11 @@ struct Box {
     Index arrays, kept, summed, square, add;
     Index format[ARRAYS], is_complex[ARRAYS], conjugate[ARRAYS], divide[ARRAYS];
     Index lengths[MAX_AXES], strides[MAX_AXES][ARRAYS];  // the kept axes and then the summed, the fastest first
+    Index reciprocals[PLAIN_AXES], shifts[PLAIN_AXES];  // i / length is i * reciprocal >> shift, for i under 2^31
 };
 
-// What a kernel is compiled to assume. PLAIN: every array is of aligned Complex numbers.
+// What a kernel is compiled to assume. PLAIN: the box has at most PLAIN_AXES axes, and every array is of aligned
+// Complex numbers that are under 2^31 apart. Only with such cheap indexing does it run at the speed of memory.
 template <bool PLAIN, int COUNT>
 struct Walker {
     const Box& box;
@@ -30,6 +32,21 @@ struct Walker {
 #pragma unroll
             for (int k = 0; k < COUNT; ++k) offsets[k] += index * box.strides[axis][k];
         }
+    }
+
+    INLINE void move_plainly(unsigned i) {
+        int elements[COUNT] = {};
+#pragma unroll
+        for (int axis = 0; axis < PLAIN_AXES; ++axis) {
+            if (axis == box.kept) break;
+            const unsigned slower = (unsigned long long)i * unsigned(box.reciprocals[axis]) >> int(box.shifts[axis]);
+            const int index = i - slower * unsigned(box.lengths[axis]);
+            i = slower;
+#pragma unroll
+            for (int k = 0; k < COUNT; ++k) elements[k] += index * int(box.strides[axis][k] >> (sizeof(Real) == 8 ? 4 : 3));
+        }
+#pragma unroll
+        for (int k = 0; k < COUNT; ++k) offsets[k] = Index(elements[k]) * Index(sizeof(Complex));
     }
 
     INLINE Complex load(int k) const {
@@ -100,7 +117,8 @@ INLINE void elementwise(const Box& box) {
     for (int e = 0; e < EACH; ++e) {
         if (first + e * BLOCK >= box.count) break;
         Walker<PLAIN, COUNT> walker{box};
-        walker.move(first + e * BLOCK, 0, box.kept);
+        if constexpr (PLAIN) walker.move_plainly(first + e * BLOCK);
+        else walker.move(first + e * BLOCK, 0, box.kept);
         values[e] = walker.value(), places[e] = walker.offsets[0];
     }
 #pragma unroll
