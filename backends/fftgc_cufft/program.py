@@ -123,7 +123,7 @@ class CufftProgram(StepwiseProgram):
         only = self._resources[recipe.parts[0]].execute if alone and recipe.one_call else None
 
         def execute(src: int, dst: int, scale: Any, operands: tuple[int, ...], work: int, queue: Any) -> Any:
-            if only and scale == 1:
+            if only and scale == 1.0:
                 return only(src, dst, direction, work, queue.stream)
             if alone:
                 return alone(src, dst, scale, 0, work + scratch_at, queue.stream)

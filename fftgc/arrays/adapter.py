@@ -3,7 +3,7 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,22 @@ from fftgc.contract import Queue
 from fftgc.layout import Layout, Shape
 
 Array = Any
+# (x, out). Their addresses and the queue, or None unless a pattern fits them. ``out`` may be None.
+Match = Callable[[Any, Any], tuple[int, int, Queue] | None]
+
+
+class Pattern(NamedTuple):
+    """The arrays that a bound call takes. A kind is what ``Adapter.locate`` says of an array."""
+
+    device: str
+    kind: Any
+    out_kind: Any  # None until a call has come with an ``out``
+    alignment: int
+    out_alignment: int
+    allocates: bool  # there need be no ``out``
+    in_place: bool  # ``out`` may be ``x``
+    same_start: bool  # ``out`` must begin where ``x`` does
+    clashes: range  # or else must not be at these distances from it
 
 
 class Adapter(ABC):
@@ -53,6 +69,10 @@ class Adapter(ABC):
     @abstractmethod
     def ready(self, x: Array, device: str) -> Queue | None:
         """``queue``, if it is on that device, its context is current, and it is not being captured."""
+
+    def matcher(self, pattern: Pattern) -> Match | None:
+        """A quicker test than ``locate`` and ``ready`` make, if the library has one for this pattern."""
+        return None
 
     @abstractmethod
     def address(self, x: Array) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from fftgc.arrays.adapter import Adapter, Array
+from fftgc.arrays.adapter import Adapter, Array, Match, Pattern
 from fftgc.contract import Queue
 from fftgc.devices import cuda
 from fftgc.devices.handover import handovers
@@ -22,7 +22,6 @@ class CupyAdapter(Adapter):
 
     def __init__(self) -> None:
         self._find_ready = cuda.ReadyQueues().find
-        self._last: tuple[Any, ...] = (None, None, None, None)
 
     def coerce(self, x: Any) -> Array:
         if not isinstance(x, cupy.ndarray):
@@ -49,22 +48,48 @@ class CupyAdapter(Adapter):
         return (x.shape, x.dtype, x._c_contiguous or x.strides, data.device_id), data.ptr
 
     def ready(self, x: Array, device: str) -> Queue | None:
-        """The usual call, on the default stream of the primary context, has a quicker test of its own.
+        stream = _current_stream(x.data.device_id)
+        return self._find_ready(stream.ptr, device, stream)
 
-        That context is never freed, so its address identifies it.
-        """
-        queue, last_device, index, context = self._last
-        if (
-            device == last_device
-            and not (cuda.inherited or _current_stream(index).ptr)
-            and _context() == context
-        ):
-            return queue
-        stream = _current_stream(index := x.data.device_id)
-        queue = self._find_ready(stream.ptr, device, stream)
-        if queue is not None and not stream.ptr and queue.context is cuda.primary_context(index):
-            self._last = queue, device, index, int(queue.context.handle)
-        return queue
+    def matcher(self, pattern: Pattern) -> Match | None:
+        """For C-ordered arrays. A small transform takes less time than the calls that this saves."""
+        device, kind, out_kind, alignment, out_alignment, allocates, in_place, same_start, clashes = pattern
+        shape, dtype, is_dense, index = kind
+        out_shape, out_dtype, out_is_dense, _ = out_kind or (None, None, True, None)
+        if is_dense is not True or out_is_dense is not True:
+            return None
+        # The primary context is never freed, so its address identifies it.
+        usual = cuda.CudaQueue(cuda.primary_context(index), None, 0)
+        context, ndarray, low, high = int(usual.context.handle), cupy.ndarray, clashes.start, clashes.stop
+
+        def match(x: Any, out: Any) -> tuple[int, int, Queue] | None:
+            if type(x) is not ndarray or x.shape != shape or not x._c_contiguous:
+                return None
+            data = x.data
+            src = dst = data.ptr
+            if (x.dtype is not dtype and x.dtype != dtype) or data.device_id != index or src % alignment:
+                return None
+            if out is None or out is x:
+                if not (allocates if out is None else in_place):
+                    return None
+            else:
+                if type(out) is not ndarray or out.shape != out_shape or not out._c_contiguous:
+                    return None
+                data = out.data
+                dst = data.ptr
+                if (
+                    (out.dtype is not out_dtype and out.dtype != out_dtype)
+                    or data.device_id != index
+                    or dst % out_alignment
+                    or (dst != src if same_start else low <= dst - src < high)
+                ):
+                    return None
+            if not (cuda.inherited or _current_stream(index).ptr) and _context() == context:
+                return src, dst, usual
+            queue = self.ready(x, device)
+            return None if queue is None else (src, dst, queue)
+
+        return match
 
     def address(self, x: Array) -> int:
         return x.data.ptr

@@ -4,13 +4,13 @@ It is made once for an operation and a kind of array. A small transform takes le
 calls, so this is written out flat, and the host's executor has a compiled twin of it for NumPy arrays.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from threading import get_ident
 from time import monotonic
 from typing import Any
 
 from fftgc.arrays import adapter_of, native
-from fftgc.arrays.adapter import Adapter, Array
+from fftgc.arrays.adapter import Adapter, Array, Match, Pattern
 from fftgc.contract import Queue
 from fftgc.devices.host import HOST_QUEUE
 from fftgc.layout import Layout, Shape
@@ -23,7 +23,6 @@ from fftgc.run.results import allocate
 # array.
 Call = Callable[[Any, Any, Any, Lease | None, tuple[Operand, ...]], Array | None]
 _NO_FACTORS = Factors()
-_UNSEEN = object()
 
 
 def result_order(src: Layout, shape: Shape) -> Shape | None:
@@ -34,24 +33,55 @@ def result_order(src: Layout, shape: Shape) -> Shape | None:
     return None if Layout.dense(shape, src.dtype, order) == Layout.dense(shape, src.dtype) else order
 
 
+def _matcher(adapter: Adapter, pattern: Pattern) -> Match:
+    device, kind, out_kind, alignment, out_alignment, allocates, in_place, same_start, clashes = pattern
+    locate, ready, low, high = adapter.locate, adapter.ready, clashes.start, clashes.stop
+
+    def match(x: Any, out: Any) -> tuple[int, int, Queue] | None:
+        if native.get(type(x)) is not adapter:
+            return None
+        found, src = locate(x)
+        if found != kind or src % alignment:
+            return None
+        dst = src
+        if out is None or out is x:
+            if not (allocates if out is None else in_place):
+                return None
+        else:
+            if out_kind is None or native.get(type(out)) is not adapter:
+                return None
+            found, dst = locate(out)
+            if (
+                found != out_kind
+                or dst % out_alignment
+                or (dst != src if same_start else low <= dst - src < high)
+            ):
+                return None
+        queue = ready(x, device)
+        return None if queue is None else (src, dst, queue)
+
+    return match
+
+
 class Bound:
     def __init__(self, job: Job, adapter: Adapter, device: str) -> None:
         problem = job.problem
-        self.job, self.adapter, self.device, self.store = job, adapter, device, job.allocator.store
-        self.locate, self.ready, self.claim = adapter.locate, adapter.ready, adapter.claim
-        self.kind: Hashable = _UNSEEN  # what ``locate`` says of the input,
-        self.out_kind: Hashable = _UNSEEN  # and of ``out``
-        self.alignment, self.out_alignment = (
-            adapter.alignment(problem.src.dtype),
-            adapter.alignment(problem.dst.dtype),
-        )
-        self.same_start, self.in_place = problem.overlap != "none", problem.overlap == "same"
-        self.clashes = problem.src.clashes(problem.dst)
+        self.job, self.adapter, self.claim, self.store = job, adapter, adapter.claim, job.allocator.store
         self.shape, self.dtype = problem.transform.output
         self.order = result_order(problem.src, self.shape)
-        self.allocates = not self.same_start and problem.dst == Layout.dense(
-            self.shape, self.dtype, self.order
+        same_start = problem.overlap != "none"
+        self.pattern = Pattern(
+            device,
+            None,
+            None,
+            adapter.alignment(problem.src.dtype),
+            adapter.alignment(problem.dst.dtype),
+            not same_start and problem.dst == Layout.dense(self.shape, self.dtype, self.order),
+            problem.overlap == "same",
+            same_start,
+            problem.src.clashes(problem.dst),
         )
+        self.match: Match = lambda x, out: None
         self.counts = problem.transform.output.nbytes >= adapter.large  # a new result must be counted
         self.result, self.is_simple = adapter.result, not (self.counts or self.order)
         self.entry = self.compiled() or self.__call__
@@ -63,7 +93,8 @@ class Bound:
             return None
         sources = zip(job.problem.transform.sources, job.problem.operands, strict=True)
         operands = [(source.operand, source.derivation, layout) for source, layout in sources]
-        twin: Call = make(self, job, self.store, operands, self.same_start, self.allocates, self.counts)
+        pattern = self.pattern
+        twin: Call = make(self, job, self.store, operands, pattern.same_start, pattern.allocates, self.counts)
         return twin
 
     def new_result(self, x: Array, queue: Queue = HOST_QUEUE) -> Array:
@@ -86,36 +117,19 @@ class Bound:
             or not problem.dst.dtype.isnative
         ):
             return False
-        self.kind = self.locate(x)[0] or self.kind
-        if out is not None:
-            self.out_kind = self.locate(out)[0] or self.out_kind
+        old, locate = self.pattern, self.adapter.locate
+        kind, out_kind = locate(x)[0] or old.kind, (out is not None and locate(out)[0]) or old.out_kind
+        if kind is not None and (kind, out_kind) != (old.kind, old.out_kind):
+            pattern = self.pattern = old._replace(kind=kind, out_kind=out_kind)
+            self.match = self.adapter.matcher(pattern) or _matcher(self.adapter, pattern)
         return True
 
     def __call__(
         self, x: Any, out: Any, scale: Any, lease: Lease | None, operands: tuple[Operand, ...]
     ) -> Array | None:
-        if native.get(type(x)) is not self.adapter:
+        if (found := self.match(x, out)) is None:
             return None
-        kind, src = self.locate(x)
-        if kind != self.kind or src % self.alignment:
-            return None
-        dst = src
-        if out is None or out is x:
-            if not (self.allocates if out is None else self.in_place):
-                return None
-        else:
-            if native.get(type(out)) is not self.adapter:
-                return None
-            kind, dst = self.locate(out)
-            if (
-                kind != self.out_kind
-                or dst % self.out_alignment
-                or (dst != src if self.same_start else dst - src in self.clashes)
-            ):
-                return None
-        queue = self.ready(x, self.device)
-        if queue is None:
-            return None
+        src, dst, queue = found
         factors = _NO_FACTORS
         if operands:
             if any(
