@@ -101,11 +101,11 @@ class Bound:
         """Counts a large one, and makes room if memory is short."""
         return allocate(self.job.allocator, self.adapter, self.shape, self.dtype, queue, x, self.order)
 
-    def with_ticket(self, src: int, dst: int, scale: Any, lease: Lease | None, factors: list[int]) -> None:
+    def with_ticket(
+        self, src: int, dst: int, scale: Any, lease: Lease | None, factors: tuple[int, ...]
+    ) -> None:
         """For a call that the twin has checked, and that needs a loan or a commit."""
-        self.job.run(
-            Caller(self.adapter, HOST_QUEUE, lease), src, dst, scale, Factors((), (), tuple(factors))
-        )
+        self.job.run(Caller(self.adapter, HOST_QUEUE, lease), src, dst, scale, Factors((), (), factors))
 
     def learn(self, x: Array, out: Array | None) -> bool:
         """Recognise arrays like these from now on. False if such arrays always need a closer look."""

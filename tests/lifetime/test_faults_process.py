@@ -353,3 +353,27 @@ def test_every_import_order(order):
         check(dpnp.asnumpy(dpnp.fft.fftn(dpnp.array(x))))
     """
     run_python(code, *order)
+
+
+def test_exit_while_the_compiled_call_is_in_python_code():
+    """Python ends a daemon thread by unwinding it, which must not reach the executor's frames."""
+    code = """
+        from fftgc.run.job import Job
+
+        def linger(*arguments):
+            inside.set()
+            while True:
+                time.sleep(0.001)
+
+        class Slow:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+
+        inside = threading.Event()
+        plan * x
+        Job.run, plan._operator.op.last_job.routine = linger, None
+        threading.Thread(target=plan, args=(x,), daemon=True).start()
+        inside.wait()
+        sys.modules["slow"] = Slow()
+    """
+    assert run(code, "mkl") == ""

@@ -1,6 +1,7 @@
 // The bound call for NumPy arrays: checks them, pins the handle and runs its routine, in no Python frame.
 // fftgc/run/bound.py has its twin, to which this passes whatever takes more than that.
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include "python.h"
 
@@ -93,6 +94,18 @@ struct Names {
 };
 const Names* names;
 
+// Python code may let go of the GIL. If Python is exiting by then, it ends this daemon thread by unwinding
+// it. That would run destructors without the GIL, or abort, so the thread sleeps instead.
+nb::object call_python(nb::handle function, std::initializer_list<PyObject*> args) {
+    PyObject* result;
+    try {
+        result = PyObject_Vectorcall(function.ptr(), args.begin(), args.size(), nullptr);
+    } catch (...) {
+        for (;;) pause();
+    }
+    return checked(result);
+}
+
 class Pin {
 public:
     explicit Pin(nb::handle handle)
@@ -118,7 +131,7 @@ nb::object call(PyObject* self, PyObject* const* args) {
     const BoundCall& bound = *nb::inst_ptr<BoundCall>(PyTuple_GET_ITEM(self, 0));
     PyObject *const owner = PyTuple_GET_ITEM(self, 1), *const job = PyTuple_GET_ITEM(self, 2);
     PyObject *const given_out = args[1], *const lease = args[3];
-    auto ask_twin = [&] { return checked(PyObject_Vectorcall(owner, args, 5, nullptr)); };
+    auto ask_twin = [&] { return call_python(owner, {args[0], args[1], args[2], args[3], args[4]}); };
 
     char* const src = bound.src.find(args[0]);
     if (!src) return nb::none();
@@ -147,7 +160,7 @@ nb::object call(PyObject* self, PyObject* const* args) {
     if (!dst) {
         if (bound.counts || !(out = bound.dst.allocate())) {
             PyErr_Clear();
-            out = names->new_result.of(owner)(nb::handle(args[0]));
+            out = call_python(names->new_result.of(owner), {args[0]});
         }
         dst = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(out.ptr()));
     }
@@ -155,10 +168,11 @@ nb::object call(PyObject* self, PyObject* const* args) {
     const nb::object handle = routine.is_none() ? routine : names->handle.of(routine);
     if (routine.is_none() || PyObject_IsTrue(names->loan.of(routine).ptr()) ||
         (lease != Py_None && PySet_Contains(names->owners.of(handle).ptr(), lease) != 1)) {
-        nb::list addresses;
-        for (size_t k = 0; k < kept.size(); ++k) addresses.append(uintptr_t(operands[k]));
-        names->with_ticket.of(owner)(uintptr_t(src), uintptr_t(dst), nb::handle(args[2]), nb::handle(lease),
-                                     addresses);
+        const nb::object factors = checked(PyTuple_New(Py_ssize_t(kept.size())));
+        for (size_t k = 0; k < kept.size(); ++k)
+            PyTuple_SET_ITEM(factors.ptr(), k, checked(PyLong_FromVoidPtr(operands[k])).release().ptr());
+        const nb::object from = checked(PyLong_FromVoidPtr(src)), to = checked(PyLong_FromVoidPtr(dst));
+        call_python(names->with_ticket.of(owner), {from.ptr(), to.ptr(), args[2], lease, factors.ptr()});
         return out;
     }
     try {
@@ -169,7 +183,7 @@ nb::object call(PyObject* self, PyObject* const* args) {
         names->used.set(handle, checked(PyObject_CallNoArgs(names->monotonic)));
         compiled->run({src, dst, nullptr, operands, as_scale(args[2])});
     } catch (const std::bad_alloc&) {
-        return names->out_of_memory.of(job)(nb::handle(PyExc_MemoryError)());
+        return call_python(names->out_of_memory.of(job), {nb::handle(PyExc_MemoryError)().ptr()});
     }
     if (lease == Py_None) {
         const nb::handle store = PyTuple_GET_ITEM(self, 3);
