@@ -353,7 +353,7 @@ def test_every_plan_that_can_be_made_can_be_unpickled():
 
 def test_a_call_with_out_allocates_nothing_the_size_of_the_array(target):
     x = target.put(random((512, 2048), np.complex64))
-    y, plan = target.xp.empty_like(x), target.plan_fft(x, 1)
+    y, plan = target.xp.empty_like(x), target.plan_fft(x, 1, threads=2)  # each thread has a tile
     plan(x, out=y)
     assert plan.workspace_bytes < x.nbytes / 2
     tracemalloc.start()
