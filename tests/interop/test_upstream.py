@@ -91,6 +91,7 @@ class Record:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self):
+        np.random.seed(0)  # some tests draw unseeded noise, and allow only a few units in the last place
         before = handles_used()
         try:
             return (yield)
