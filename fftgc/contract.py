@@ -53,6 +53,7 @@ class Core(NamedTuple):
     scaled: bool = False  # it applies the call's scale, which is then real
     response: Shape = ()  # of a filter: its strides in elements, for (outer, bin, inner)
     solver: str = ""
+    ragged: bool = False  # a call may take fewer than ``outer``; see ``Piece``
 
     @property
     def size(self) -> int:
@@ -62,6 +63,14 @@ class Core(NamedTuple):
     def itemsize(self) -> int:
         """Bytes in one complex element."""
         return 16 if self.double else 8
+
+    def undirected(self) -> "Core":
+        """Equal for a core and the one that undoes it."""
+        op, outer, lengths, inner, double, _, in_place, threads, _, response, solver, ragged = self
+        op = "r2c" if op == "c2r" else op
+        return Core(
+            op, outer, lengths, inner, double, False, in_place, threads, False, response, solver, ragged
+        )
 
 
 class View(NamedTuple):
@@ -96,6 +105,7 @@ class Side(NamedTuple):
     view: View
     maps: tuple[Map, ...] = ()
     tile: View | None = None  # the dense array that the core works on; None if that is ``view`` itself
+    adds: bool = False  # to what the view holds; only the store of a pass without a core or maps does
 
 
 class Pass(NamedTuple):
@@ -113,11 +123,20 @@ class Pass(NamedTuple):
     tile_bytes: int = 0
 
 
+class Piece(NamedTuple):
+    """What the passes of a ragged schedule take at a time. See fftgc/planner/ragged.py."""
+
+    rows: int
+    src_bytes: int
+    dst_bytes: int
+
+
 class Schedule(NamedTuple):
     """All that a call runs, as plain data."""
 
     passes: tuple[Pass, ...]
     work_bytes: int = 0  # of the buffer WORK, which starts the call's work area
+    piece: Piece | None = None  # only ever for a backend that has ``compile_call``
 
     def cores(self) -> list[Core]:
         return [each.core for each in self.passes if each.core]
@@ -159,6 +178,10 @@ class Rules:
     # True if "c2r" overwrites its input or needs it exactly Hermitian. A "hermitian" core then comes first.
     # Otherwise "c2r" must leave its input alone, and ignore the imaginary parts that NumPy ignores.
     fragile_c2r: bool = False
+    # A core and the one that undoes it always get the same solver and the same parts. Or, at the other
+    # extreme, a real core and its inverse share nothing, so that a one-shot should not commit both.
+    two_way: bool = False
+    separate_reals: bool = False
 
 
 class Device(ABC):
@@ -167,6 +190,9 @@ class Device(ABC):
     idle_seconds: float | None = 30.0  # how long a cached handle stays unused; None for ever
     survives_fork = False
     keeps_freed = True  # what a destroyed handle held goes back to the system only at ``trim``
+    slab_bytes = (
+        8 << 20
+    )  # a batch whose passes would need more scratch is taken in slabs of at most this size
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -174,6 +200,10 @@ class Device(ABC):
     @abstractmethod
     def capacity(self) -> int:
         """The bytes that this process may use. Called often."""
+
+    def queue(self) -> "Queue":
+        """One on which to ask what a commit would take."""
+        return Queue(self.name)
 
     def pooled(self) -> int:
         """Bytes in use in the array library's pool."""
@@ -226,8 +256,12 @@ class Queue:
 
 
 # (src, dst, scale, operands, work, queue). All but the scale and the queue are addresses, and ``work`` is
-# aligned to 64 bytes. Several threads may call it at once, each with its own work area.
-Execute = Callable[[int, int, complex, tuple[int, ...], int, Any], None]
+# aligned to 64 bytes. Several threads may call it at once, each with its own work area. That of a ragged
+# schedule takes the number of rows last.
+Execute = Callable[..., None]
+
+# The objects that describe a handle and are remembered for as long as it lives, with a plan and its inverse.
+_HANDLE_BYTES, _PASS_BYTES = 10 << 10, 6 << 10
 
 
 class Program(ABC):
@@ -240,15 +274,22 @@ class Program(ABC):
 
     least = 0  # ``commit`` will hold at least this many bytes,
     held = 0  # and at most this many. ``commit`` replaces the bound with what it measured.
+    passing = 0  # what it takes besides, only while it runs
     stalls = False  # ``destroy`` waits for the whole device, so only the reaper calls it without need
 
     def __init__(self, schedules: Iterable[Schedule], queue: Queue) -> None:
         self.schedules = tuple(schedules)
         self.queue = queue
-        self.tables = dict.fromkeys(table for schedule in self.schedules for table in schedule.tables())
-        self.parts = dict.fromkeys(
-            part for schedule in self.schedules for core in schedule.cores() for part in self.parts_of(core)
-        )
+        self.tables: dict[Table, Any] = {}
+        self.parts: dict[Any, Any] = {}
+        self.objects = _HANDLE_BYTES  # which ``least`` and ``held`` must include
+        for schedule in self.schedules:
+            self.objects += _PASS_BYTES * len(schedule.passes)
+            for table in schedule.tables():
+                self.tables[table] = None
+            for core in schedule.cores():
+                for part in self.parts_of(core):
+                    self.parts[part] = None
 
     @abstractmethod
     def parts_of(self, core: Core) -> Iterable[Hashable]:
@@ -265,14 +306,18 @@ class Program(ABC):
 
     @abstractmethod
     def needs(self, schedule: Schedule) -> tuple[int, int]:
-        """The bytes of a call's work area, and those that the vendor takes by itself.
+        """The bytes of a call's work area, and those that the call takes by itself.
 
         ``commit`` may correct them.
         """
 
     def estimate(self, schedule: Schedule) -> int:
-        """The bytes that a call would need in all, found without keeping any."""
-        return self.held + sum(self.needs(schedule))
+        """An upper bound on the bytes that the commit and a call would take, found without keeping any."""
+        return self.held + self.passing + sum(self.needs(schedule))
+
+    def lowest_limit(self, schedule: Schedule) -> int:
+        """Likewise, the lowest memory limit under which a call is sure to run."""
+        return self.estimate(schedule) - self.passing
 
     @abstractmethod
     def commit(self) -> None:

@@ -26,3 +26,5 @@ class BackendError(FFTError, RuntimeError):
 
 class OutOfMemoryError(FFTError, MemoryError):
     """A transform does not fit. The message gives the bytes needed, the limit and what holds the rest."""
+
+    _needed = 0  # bytes, if the limit is the cause, so that the same request would be refused again

@@ -1,11 +1,16 @@
 """The prime factors of a length, by which every vendor chooses its algorithm."""
 
+import functools
+import math
+
+_factorial = functools.cache(math.factorial)
+
 
 def rough_part(n: int, largest: int) -> int:
     """What is left of ``n`` without its prime factors up to ``largest``."""
-    for factor in range(2, largest + 1):
-        while n % factor == 0:
-            n //= factor
+    common = _factorial(largest)
+    while (common := math.gcd(n, common)) > 1:
+        n //= common
     return n
 
 

@@ -1,9 +1,11 @@
 """How an array lies in memory: is it dense, does it overlap, and how can it be cut into slabs. Pure."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from types import SimpleNamespace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,8 @@ BFLOAT16 = np.dtype([("bfloat16", np.uint16)])  # stands for torch's type, which
 # How the result of a call lies relative to its input. "same": element upon element. "padded": each real line
 # at the start of its complex line, as in FFTW's in-place real transform. "tangled": in any other way.
 Overlap = Literal["none", "same", "padded", "tangled"]
+_ANYWHERE = 1 << 60  # an address with room on both sides
+_EFFORT: Any = 1000  # steps of NumPy's search for a shared element, after which it assumes one
 
 
 def dense_strides(shape: Shape, order: Shape, itemsize: int) -> Shape:
@@ -23,6 +27,11 @@ def dense_strides(shape: Shape, order: Shape, itemsize: int) -> Shape:
             strides[axis] = itemsize
             itemsize *= shape[axis]
     return tuple(strides)
+
+
+@functools.lru_cache(maxsize=16)  # a first call asks several times about its two arrays
+def c_strides(shape: Shape, itemsize: int) -> Shape:
+    return dense_strides(shape, tuple(range(len(shape))), itemsize)
 
 
 class Layout(NamedTuple):
@@ -40,10 +49,15 @@ class Layout(NamedTuple):
 
     @classmethod
     def dense(cls, shape: Shape, dtype: np.dtype, order: Shape | None = None) -> "Layout":
-        return cls(shape, dense_strides(shape, order or tuple(range(len(shape))), dtype.itemsize), dtype)
+        itemsize = dtype.itemsize
+        return cls(
+            shape, dense_strides(shape, order, itemsize) if order else c_strides(shape, itemsize), dtype
+        )
 
     def order(self) -> Shape:
         """The axes, from the slowest in memory to the fastest. Broadcast axes keep their place."""
+        if len(self.shape) == 1:
+            return (0,)
         placed = [axis for axis, stride in enumerate(self.strides) if stride]
         ranked = iter(sorted(placed, key=lambda axis: -abs(self.strides[axis])))
         return tuple([next(ranked) if stride else axis for axis, stride in enumerate(self.strides)])
@@ -70,7 +84,35 @@ class Layout(NamedTuple):
             return "none"
         if distance == 0 and self[:3] == other[:3]:
             return "same"
-        return "padded" if distance == 0 and self.padded_axis(other) is not None else "tangled"
+        if distance == 0 and self.padded_axis(other) is not None:
+            return "padded"
+        # They may interleave without touching, as the left and the right half of a matrix do.
+        touch = np.may_share_memory(self._placed(_ANYWHERE), other._placed(_ANYWHERE + distance), _EFFORT)
+        return "tangled" if touch else "none"
+
+    def _placed(self, address: int) -> np.ndarray:
+        """An array with this layout, whose elements must not be read."""
+        interface = {"shape": self.shape, "strides": self.strides, "typestr": f"|V{self.dtype.itemsize}"}
+        return np.asarray(
+            SimpleNamespace(__array_interface__={**interface, "data": (address, True), "version": 3})
+        )
+
+    def axes_apart(self, other: "Layout", distance: int) -> Shape:
+        """The slowest axes, for as long as the two arrays overlap only at equal indices along them."""
+        found: list[int] = []
+        a, b = self, other
+        for axis in self.order() if len(a.shape) == len(b.shape) else ():
+            n, stride = a.shape[axis], a.strides[axis]
+            if n == 1:
+                continue
+            if (n, stride) != (b.shape[axis], b.strides[axis]):
+                break
+            a, b = (each._replace(shape=(*each.shape[:axis], 1, *each.shape[axis + 1 :])) for each in (a, b))
+            (low, high), (other_low, other_high) = a.bounds(), b.bounds()
+            if max(high, distance + other_high) - min(low, distance + other_low) > abs(stride):
+                break
+            found.append(axis)
+        return tuple(found)
 
     def padded_axis(self, other: "Layout") -> int | None:
         """The axis of the lines, if at one address each real line would lie within its complex line."""

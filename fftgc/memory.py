@@ -14,9 +14,9 @@ from fftgc.arrays import adapt
 from fftgc.lifetime import sizes
 from fftgc.lifetime.allocator import Allocator, all_allocators, allocator_for
 from fftgc.plans import build
+from fftgc.plans import estimate as estimates
 from fftgc.plans.plan import Plan
 from fftgc.registry import find_device, kind_of
-from fftgc.transform import recipes
 
 __all__ = ["Stats", "drain", "estimate", "limit", "reclaim", "set_cache_limit", "set_limit", "stats"]
 
@@ -27,7 +27,7 @@ class Stats:
 
     limit: int
     allocated_bytes: int  # what the thresholds see: workspace plus arrays
-    workspace_bytes: int  # held by handles, or on loan to running calls
+    workspace_bytes: int  # held by handles, or reserved by running calls
     peak_workspace_bytes: int  # starts again when the limit is set below it
     cached_bytes: int  # the part of the workspace that no plan owns
     descriptors: int  # alive
@@ -79,7 +79,7 @@ def stats(device: Any = None) -> Stats:
             workspace_bytes=workspace,
             peak_workspace_bytes=budget.peak,
             cached_bytes=store.cache.nbytes,
-            descriptors=max(0, len(store.leases) - pending),
+            descriptors=max(0, len(store.owners) - pending),
             pending=pending,
             handles=commits - destroyed,
             commits=commits,
@@ -133,7 +133,7 @@ def set_cache_limit(limit: sizes.Size, device: Any = None) -> None:
     """
     allocator = _allocator(device)
     allocator.store.cache.limit = None if limit is None else sizes.parse(limit, "the cache limit", zero=True)
-    allocator.finish()
+    allocator.drain_fully()
 
 
 def drain() -> None:
@@ -144,7 +144,7 @@ def drain() -> None:
     0
     """
     for allocator in all_allocators():
-        allocator.finish()
+        allocator.drain_fully()
 
 
 def reclaim(device: Any = None) -> int:
@@ -161,13 +161,20 @@ def reclaim(device: Any = None) -> int:
 
 
 def estimate(x: Any, dims: Dims = None, *, real: bool = False) -> int:
-    """The workspace bytes that ``plan_fft``, or with ``real`` ``plan_rfft``, would need. Keeps none.
+    """An upper bound on the workspace bytes of a transform. With the limit set to it, the call runs.
+
+    For an array it covers ``fft`` and ``plan_fft``, or with ``real`` ``rfft`` and ``plan_rfft``, on that very
+    dtype and layout. For a plan it covers a call on an array like the one that the plan was made for. No
+    memory is kept.
 
     >>> fftgc.memory.estimate(np.broadcast_to(np.complex64(0), (1_000_003,))) > 8_000_000
     True
+    >>> p = fftgc.plan_dct(np.empty((64, 1000)), 1)
+    >>> fftgc.memory.estimate(p) >= p.workspace_bytes
+    True
     """
-    adapter, x = build.planning_array(x)
-    found = build.template(
-        recipes.fourier, (recipes.Variant(real),), adapter, x, dims, (None, None, "estimate"), False
-    )
-    return found.estimate(adapter, x)
+    if not isinstance(x, Plan):
+        return estimates.of_array(*build.planning_array(x), dims, real)
+    if dims is not None or real:
+        raise TypeError("a plan has its own dims and kind, so estimate takes neither dims nor real with one")
+    return estimates.of_plan(x._open())

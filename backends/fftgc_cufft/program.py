@@ -33,7 +33,7 @@ class CufftProgram(StepwiseProgram):
         self._recipe = functools.cache(functools.partial(Recipe, shared_bytes=shared_bytes))
         super().__init__(schedules, queue)
         self._resources: dict[Any, Any] = {
-            part: DeviceTable(part, queue.stream) if isinstance(part, Table) else VendorPlan(part)  # type: ignore[arg-type]
+            part: DeviceTable(part, queue.stream) if isinstance(part, Table) else VendorPlan(part)
             for part in [*self.parts, *self.tables]
         }
         self.stalls = bool(self._resources)
@@ -41,8 +41,8 @@ class CufftProgram(StepwiseProgram):
             sum(bool(self._recipe(core).geometries) for core in each.cores()) for each in self.schedules
         )
         bounds = [resource.bounds() for resource in self._resources.values()]
-        self.least = 1024 + KERNEL_BYTES * kernels + sum(least for least, _ in bounds)
-        self.held = 1024 + KERNEL_BYTES * kernels + sum(most for _, most in bounds)
+        self.least = self.objects + KERNEL_BYTES * kernels + sum(least for least, _ in bounds)
+        self.held = self.objects + KERNEL_BYTES * kernels + sum(most for _, most in bounds)
 
     def parts_of(self, core: Core) -> list[Any]:
         return self._recipe(core).parts

@@ -133,4 +133,5 @@ def cufft_rules(kernels: bool = True, shared_bytes: int = geometry.SHARED_BYTES)
         launch_bytes=8 << 20,
         pairs_reals=True,
         fragile_c2r=True,
+        separate_reals=True,
     )

@@ -12,13 +12,17 @@ def kernels_for(core: Core, isa: str, /) -> list[str]:
     """The names of the kernels that can run a core over one length, the expected fastest first."""
 
 def bound_call(
-    owner: Any,
+    twin: Any,
     job: Any,
     store: Any,
+    src: Any,
+    dst: Any,
     operands: Sequence[Any],
     same_start: bool,
     allocates: bool,
-    counts: bool,
+    large: int,
+    fewest_rows: int,
+    most_rows: int,
     /,
 ) -> Callable[..., Any]:
     """See ``Bound.compiled`` in fftgc/run/bound.py."""
@@ -27,8 +31,8 @@ class Program:
     """A stage for each core, made by the solver that the core names."""
 
     def __init__(self, cores: Iterable[Core], isa: str, /) -> None: ...
-    def bounds(self) -> tuple[int, int]:
-        """The least and the most bytes that the commit will hold."""
+    def bounds(self) -> tuple[int, int, int]:
+        """The least and the most bytes that the commit will hold, and what it takes besides while it runs."""
 
     def stage_needs(self, stage: int, backward: bool, /) -> tuple[int, int]:
         """The scratch to lend a call of that stage, and what the vendor takes by itself."""
@@ -36,7 +40,9 @@ class Program:
     def commit(self) -> int:
         """Commit the descriptors and fill the tables. Returns the bytes held."""
 
-    def routine(self, passes: Iterable[Any], between: int, own: int, data: int, /) -> Execute:
+    def routine(
+        self, passes: Iterable[Any], between: int, own: int, data: int, piece: tuple[int, ...], /
+    ) -> Execute:
         """The sizes are in bytes, and are those of ``Routine`` in executor/routine.h."""
 
     def destroy(self) -> None: ...

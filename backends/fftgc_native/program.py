@@ -11,24 +11,33 @@ from fftgc.transform.maps import Table
 
 # No machine addresses this many bytes, and the executor's 64-bit arithmetic is safe below it.
 _ADDRESSABLE = 1 << 52
-# Borrowing a work area runs enough Python to slow a transform that fits the caches by a tenth. So a call
-# takes a small one by itself: from the stack, or up to a limit from the heap, which is then counted as held.
+# Bringing a work area runs enough Python to slow a transform that fits the caches by a tenth. So a call
+# takes a small one by itself: from the stack, which is not counted, or up to a limit from the heap.
+# As little of the vendor's scratch is not counted either.
 _STACK_BYTES, _OWN_BYTES = 128 << 10, 1 << 20
-_SMALL_TRANSIENT = 64 << 10  # less scratch of the vendor's is likewise counted as held
+_MOST_TRIED = 16 << 20  # a program of up to this size may be committed only to see what it holds
 _THREAD_SHARE = 384 << 10  # as in executor/stage.h
 _TABLE = -1  # as in executor/routine.h
 
 
 class _Pass(NamedTuple):
-    """As in executor/routine.h."""
+    """As in executor/routine.h, without the moves."""
 
     counts: Shape
     workers: int
     threads: int
     tile_bytes: int
     worker_bytes: int
-    transient: int
-    moves: list[tuple[Any, ...]]
+
+
+class _Run(NamedTuple):
+    """How a schedule is shared out among threads, and the bytes that a call then takes."""
+
+    schedule: Schedule
+    passes: list[_Pass]
+    area: int
+    transient: int  # the vendor's own scratch
+    data: int  # that the largest pass goes through
 
 
 def _bytes(view: View) -> int:
@@ -36,62 +45,73 @@ def _bytes(view: View) -> int:
 
 
 def _data_bytes(step: Pass) -> int:
-    return math.prod(step.counts) * max(
-        _bytes(side.tile or side.view) for side in (step.load, step.store) if side
-    )
+    load, store = step.load or step.store, step.store
+    return math.prod(step.counts) * max(_bytes(load.tile or load.view), _bytes(store.tile or store.view))
 
 
 class ExecutorProgram(Program):
-    parts: dict[Any, Any]  # each with the number of its stage
+    """Its ``parts`` are cores, each with the number of its stage."""
 
     def __init__(self, schedules: Iterable[Schedule], queue: Queue, executor: Any, isa: str) -> None:
         super().__init__(schedules, queue)
         self.parts = {core: stage for stage, core in enumerate(self.parts)}
         self._stages: Any = None
-        largest = max([_data_bytes(step) for schedule in self.schedules for step in schedule.passes])
+        self._last: _Run | None = None
+        largest = max([core.size * core.itemsize for core in self.parts], default=0)
         if largest > _ADDRESSABLE:
             self.least = self.held = largest
             return
         self._stages = executor.Program(self.parts, isa)
-        areas, transients = zip(*map(self._totals, self.schedules), strict=True)
-        self._own = max([0, *(area for area in areas if _STACK_BYTES < area <= _OWN_BYTES)])
-        kept_by_vendor = max([0, *(each for each in transients if each < _SMALL_TRANSIENT)])
-        self._beside_stages = self._own + kept_by_vendor + sum(table.nbytes for table in self.tables)
-        self.least, self.held = (bound + self._beside_stages for bound in self._stages.bounds())
+        self._beside_stages = self.objects + sum([table.nbytes for table in self.tables])
+        least, most, self.passing = self._stages.bounds()
+        self.least, self.held = least + self._beside_stages, most + self._beside_stages
 
     def parts_of(self, core: Core) -> list[Core]:
-        return [core._replace(op="r2c" if core.op == "c2r" else core.op, backward=False, scaled=False)]
+        return [core.undirected()]
 
-    def _stage(self, core: Core) -> Any:
-        return self.parts[self.parts_of(core)[0]]
-
-    def _shared_out(self, step: Pass) -> _Pass:
-        """Among threads, each with its own tile and scratch."""
-        core, workers = step.core, 1
-        if core and core.threads == 1 and step.counts:
-            workers = max(1, min(step.threads, math.prod(step.counts), _data_bytes(step) // _THREAD_SHARE))
-        scratch, transient = self._stages.stage_needs(self._stage(core), core.backward) if core else (0, 0)
-        threads = step.threads if workers == 1 else 1
-        return _Pass(
-            step.counts, workers, threads, step.tile_bytes, step.tile_bytes + scratch, workers * transient, []
-        )
-
-    def _totals(self, schedule: Schedule) -> tuple[int, int]:
-        """The vendor keeps one pass's scratch during the next."""
-        passes = [self._shared_out(step) for step in schedule.passes]
-        area = aligned(schedule.work_bytes) + max([step.workers * step.worker_bytes for step in passes])
-        return area, sum([step.transient for step in passes])
+    def _shared_out(self, schedule: Schedule) -> _Run:
+        """Each thread has its own tile and scratch. The vendor keeps one pass's scratch during the next."""
+        if (last := self._last) is not None and last.schedule is schedule:
+            return last
+        passes, area, transient, data = [], 0, 0, 0
+        for step in schedule.passes:
+            core, workers, nbytes = step.core, 1, _data_bytes(step)
+            if core and core.threads == 1 and step.counts:
+                workers = max(1, min(step.threads, math.prod(step.counts), nbytes // _THREAD_SHARE))
+            scratch, taken = (
+                self._stages.stage_needs(self.parts[core.undirected()], core.backward) if core else (0, 0)
+            )
+            each = step.tile_bytes + scratch
+            passes.append(
+                _Pass(step.counts, workers, step.threads if workers == 1 else 1, step.tile_bytes, each)
+            )
+            area, transient, data = max(area, workers * each), transient + workers * taken, max(data, nbytes)
+        run = self._last = _Run(schedule, passes, aligned(schedule.work_bytes) + area, transient, data)
+        return run
 
     def needs(self, schedule: Schedule) -> tuple[int, int]:
         if self._stages is None:
             return 0, 0
-        area, transient = self._totals(schedule)
-        return area * (area > max(_STACK_BYTES, self._own)), transient * (transient >= _SMALL_TRANSIENT)
+        _, _, area, transient, _ = self._shared_out(schedule)
+        if area > _OWN_BYTES:
+            return area, transient
+        return 0, area * (area > _STACK_BYTES) + transient * (transient > _STACK_BYTES)
+
+    def lowest_limit(self, schedule: Schedule) -> int:
+        """oneMKL has no query for what a descriptor holds, and the bound on that is loose."""
+        if not self.least < self.held <= _MOST_TRIED:
+            return super().lowest_limit(schedule)
+        try:
+            self.commit()
+            return super().lowest_limit(schedule)
+        finally:
+            self.destroy()
 
     def commit(self) -> None:
         if self._stages is None:
             raise MemoryError(f"no array can have {self.least} bytes")
-        self.tables = {table: table.values() for table in self.tables}
+        if self.tables:
+            self.tables = {table: table.values() for table in self.tables}
         self.held = self._stages.commit() + self._beside_stages
 
     def _place(self, view: View) -> tuple[int, int, Shape]:
@@ -104,19 +124,21 @@ class ExecutorProgram(Program):
         def moved(box: Box) -> tuple[Any, ...]:
             return [self._place(array.view) for array in box.arrays], box
 
-        passes = [self._shared_out(step) for step in schedule.passes]
-        for step, shared in zip(schedule.passes, passes, strict=True):
+        _, shares, area, _, data = self._shared_out(schedule)
+        self._last = None
+        passes = []
+        for step, share in zip(schedule.passes, shares, strict=True):
             before, after = boxes_of(step)
-            shared.moves.extend(map(moved, before))
+            moves = list(map(moved, before))
             if (core := step.core) and step.load:
                 views = [step.store.tile or step.store.view, step.load.tile or step.load.view, step.response]
                 places = [self._place(view) for view in views if view]
-                shared.moves.append((places, self._stage(core), core.backward, core.scaled))
-            shared.moves.extend(map(moved, after))
-        area = self._totals(schedule)[0]
-        own = area * (area <= max(_STACK_BYTES, self._own))
-        data = max(map(_data_bytes, schedule.passes))
-        execute: Execute = self._stages.routine(passes, aligned(schedule.work_bytes), own, data)
+                moves.append((places, self.parts[core.undirected()], core.outer, core.backward, core.scaled))
+            passes.append(([*moves, *map(moved, after)], *share))
+        own = area * (area <= _OWN_BYTES)
+        execute: Execute = self._stages.routine(
+            passes, aligned(schedule.work_bytes), own, data, tuple(schedule.piece or ())
+        )
         return execute
 
     def destroy(self) -> None:

@@ -47,4 +47,6 @@ def kernels(executor: Any, isa: str, trips: Callable[[Core], float] = lambda cor
 
 def host_rules(solvers: list[Solver], rank: int) -> Rules:
     """A tile, the lines that it is loaded from and a core's tables fit the L2 cache together."""
-    return Rules(tuple(solvers), rank, tile_bytes=256 << 10, launch_bytes=2 << 10, tile_trips=0.4)
+    return Rules(
+        tuple(solvers), rank, tile_bytes=256 << 10, launch_bytes=2 << 10, tile_trips=0.4, two_way=True
+    )

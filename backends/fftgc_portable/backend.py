@@ -20,7 +20,7 @@ from fftgc_portable.boxes import NumpyBoxes, array_at
 from fftgc_portable.rules import RULES
 
 SLAB = 1 << 15  # elements. The library's temporaries are a few times the slab, and stay in the cache.
-SMALL = 1 << 16  # bytes of temporaries that count as held, so that small calls borrow nothing
+SMALL = 1 << 16  # bytes of temporaries that are not counted, so that small calls reserve nothing
 
 
 class NumpyBackend(Backend):
@@ -68,14 +68,10 @@ class MklFftBackend(NumpyBackend):
 class PortableProgram(StepwiseProgram):
     """Holds only tables between calls; what the library takes during one is bounded and counted."""
 
-    tables: dict[Table, Any]
-
     def __init__(self, schedules: Iterable[Schedule], queue: Queue, backend: NumpyBackend) -> None:
         super().__init__(schedules, queue)
         self.lines, self.stack_bytes = backend.lines, backend.stack_bytes
-        temporaries = [_temporaries(core) for schedule in self.schedules for core in schedule.cores()]
-        small = max([0, *(nbytes for nbytes in temporaries if nbytes <= SMALL)])
-        self.least = self.held = 1024 + small + sum(table.nbytes for table in self.tables)
+        self.least = self.held = self.objects + sum(table.nbytes for table in self.tables)
 
     def parts_of(self, core: Core) -> list[Shape]:
         """These libraries make their tables in each call, but a program is for its own lengths."""

@@ -26,9 +26,6 @@ _LONGEST_ESTIMATED = 1 << 48  # the vendor's estimate overflows on absurd length
 class SyclProgram(StepwiseProgram):
     """The descriptors and their lock live in the shim, so no Python code ever runs with that lock held."""
 
-    parts: dict[Any, Any]
-    tables: dict[Table, Any]
-
     def __init__(self, schedules: Iterable[Schedule], queue: Queue, shim: Shim) -> None:
         device = queue.native.sycl_device
         self._cpu = device.is_cpu
@@ -41,7 +38,7 @@ class SyclProgram(StepwiseProgram):
         self._shim = shim
         self._native = ctypes.c_void_p()  # the shim fills and clears this itself
         self.parts = {dft: self._bound(dft) for dft in self.parts}
-        self._beside = 1024 + sum(table.nbytes for table in self.tables)
+        self._beside = self.objects + sum(table.nbytes for table in self.tables)
         self.least = self._beside + sum(dft.least() for dft in self.parts)
         self.held = self._beside + sum(bound + _WRAPPER_BYTES for bound in self.parts.values())
 

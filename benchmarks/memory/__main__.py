@@ -93,9 +93,16 @@ def main() -> int:
     if only - {*libraries, *scenarios}:
         parser.error(f"--only takes any of {', '.join(libraries + scenarios)}")
     scenarios = [name for name in scenarios if name in only] or scenarios
-    for_peers = [name for name in scenarios if name in SCENARIOS and SCENARIOS[name].peers]
+
+    def suited(library: str) -> list[str]:
+        return [
+            name
+            for name in scenarios
+            if (SCENARIOS[name].suits(device, library) if name in SCENARIOS else library == OURS)
+        ]
+
     chosen = [name for name in libraries if name in only] or libraries
-    jobs = {library: names for library in chosen if (names := scenarios if library == OURS else for_peers)}
+    jobs = {library: names for library in chosen if (names := suited(library))}
 
     results: list[Result] = []
     versions: dict[str, str] = {}
@@ -107,7 +114,7 @@ def main() -> int:
         print(progress, "" if repeated else run.error[-1500:], file=sys.stderr, flush=True)
         results.append(run)
 
-    verdicts = goals.check([run for run in results if run.library == OURS])
+    verdicts = goals.check(device, results)
     text = report.tables(results, verdicts)
     record = {
         "device": device,

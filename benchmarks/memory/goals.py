@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from benchmarks.memory.libraries import OURS, UNCOUNTED
 from benchmarks.memory.scenarios import LIMIT, PLANS, SCENARIOS, MiB
 from benchmarks.memory.worker import Result
 
 LEVEL = LIMIT // 16  # two peaks this close are the same: it is about three plans, or two results
+RESULT_BYTES = 16 * 112_000  # of the longest awkward length
 
 
 class Goal(NamedTuple):
@@ -15,13 +17,13 @@ class Goal(NamedTuple):
     measured: str
 
 
-def check(results: list[Result]) -> list[Goal]:
-    """``results`` are those of fftgc. A goal whose scenarios were not run is left out."""
-    ran = [result for result in results if result.outcome != "skipped"]
+def check(device: str, results: list[Result]) -> list[Goal]:
+    """A goal whose scenarios were not run is left out."""
+    ran = [result for result in results if result.library == OURS and result.outcome != "skipped"]
     unfinished = [f"{result.scenario} ({result.outcome})" for result in ran if result.outcome != "done"]
     measured = {result.scenario: result for result in ran if result.outcome != "failed"}
     finished = [Goal("Every scenario finishes", not unfinished, ", ".join(unfinished) or f"all {len(ran)}")]
-    return [*finished, *_of_all(measured), *_of_one(measured)] if ran else []
+    return [*finished, *_of_all(measured), *_of_one(measured), *_beside_peers(device, results)] if ran else []
 
 
 def _at_most(text: str, most: float, form: str, values: dict[str, float]) -> Iterator[Goal]:
@@ -62,6 +64,16 @@ def _of_all(results: dict[str, Result]) -> Iterator[Goal]:
     )
 
 
+def _beside_peers(device: str, results: list[Result]) -> Iterator[Goal]:
+    runs = [run for run in results if run.scenario == "crowded" and run.system and run.library != UNCOUNTED]
+    ours, peers = [run for run in runs if run.library == OURS], [run for run in runs if run.library != OURS]
+    if device == "cuda" and ours and peers:
+        median = ours[0].median_seconds / min(run.median_seconds for run in peers)
+        mean = ours[0].mean_seconds / min(run.mean_seconds for run in peers)
+        text = "With live plans and results in old cycles, an iteration takes under 3 times a peer's"
+        yield Goal(text, median < 3, f"{median:.1f} times at the median, {mean:.1f} at the mean")
+
+
 def _of_one(results: dict[str, Result]) -> Iterator[Goal]:
     if run := results.get("idle"):
         left = run.figures["handles_left"]
@@ -70,6 +82,10 @@ def _of_one(results: dict[str, Result]) -> Iterator[Goal]:
     if run := results.get("live"):
         times = PLANS * run.figures["mean_plan_bytes"] / LIMIT
         yield Goal("The live plans add up to 20 times the limit", times >= 20, f"{times:.0f} times")
+    if run := results.get("waiters"):
+        times = (run.peak - SCENARIOS["waiters"].threads * RESULT_BYTES) / LIMIT
+        text = "With 32 threads, real memory grows by at most 1.25 times the limit and their results"
+        yield Goal(text, times <= 1.25, f"{times:.2f} times")
     if run := results.get("heap"):
         share = run.figures["collection_seconds"] / run.seconds
         text = "With 5 million objects, collections take at most 5% of the time"

@@ -34,6 +34,18 @@ class Library:
     def fft(self, x: Array, axis: int) -> Array:
         raise NotImplementedError
 
+    def rfft(self, x: Array) -> Array:
+        """Along the last axis."""
+        raise NotImplementedError
+
+    def stft(self, x: Array, window: Array, hop: int) -> Array:
+        """As audio libraries do it on top of an FFT."""
+        return self.rfft(np.lib.stride_tricks.sliding_window_view(x, len(window))[::hop] * window)
+
+    def tensor_fft(self) -> Any:
+        """A namespace with ``rfft(x, n)`` and ``irfft(y, n)`` that take tensors and pass gradients."""
+        raise NotImplementedError
+
     def round_trip(self, x: Array, axis: int) -> None:
         """Forward and back, in place where the library can, keeping no plan."""
         raise NotImplementedError
@@ -73,6 +85,12 @@ class Fftgc(Library):
     def fft(self, x: Array, axis: int) -> Array:
         return fftgc.fft(x, axis)
 
+    def stft(self, x: Array, window: Array, hop: int) -> Array:
+        return fftgc.stft(x, window, hop)
+
+    def tensor_fft(self) -> Any:
+        return importlib.import_module("fftgc.numpy_fft")
+
     def round_trip(self, x: Array, axis: int) -> None:
         fftgc.plan_fft_(x, axis) * x
         fftgc.plan_ifft_(x, axis) * x
@@ -96,11 +114,15 @@ class Fftgc(Library):
 
 
 class Uncounted(Fftgc):
-    """No limit, collections, evictions or trims: only finalizers, and a cache that is bounded in count."""
+    """No limit, collections, evictions or trims: only finalizers, and a cache of 256 MiB."""
 
     def __init__(self, device: str) -> None:
         super().__init__(device)
-        allocator_for(self.name).budget.enforced = False
+        allocator_for(self.name).budget.switch_off()
+
+    def use_cache(self, wanted: bool) -> bool:
+        fftgc.memory.set_cache_limit("256MiB" if wanted else 0, self.name)
+        return True
 
 
 class Scipy(Library):
@@ -112,6 +134,9 @@ class Scipy(Library):
 
     def fft(self, x: Array, axis: int) -> Array:
         return self.module.fft(x, axis=axis, workers=THREADS)
+
+    def rfft(self, x: Array) -> Array:
+        return self.module.rfft(x, workers=THREADS)
 
     def round_trip(self, x: Array, axis: int) -> None:
         y = self.module.fft(x, axis=axis, overwrite_x=True, workers=THREADS)
@@ -128,6 +153,9 @@ class MklFft(Library):
     def fft(self, x: Array, axis: int) -> Array:
         return self.module.fft(x, axis=axis)
 
+    def rfft(self, x: Array) -> Array:
+        return self.module.rfft(x)
+
     def round_trip(self, x: Array, axis: int) -> None:
         self.module.ifft(self.module.fft(x, axis=axis, out=x), axis=axis, out=x)
 
@@ -142,6 +170,9 @@ class Pyfftw(Library):
 
     def fft(self, x: Array, axis: int) -> Array:
         return self.module.interfaces.numpy_fft.fft(x, axis=axis)
+
+    def rfft(self, x: Array) -> Array:
+        return self.module.interfaces.numpy_fft.rfft(x)
 
     def round_trip(self, x: Array, axis: int) -> None:
         for direction in ("FFTW_FORWARD", "FFTW_BACKWARD"):
@@ -209,6 +240,9 @@ class Torch(Library):
 
     def fft(self, x: Array, axis: int) -> Array:
         return self.torch.fft.fft(x, dim=axis)
+
+    def tensor_fft(self) -> Any:
+        return self.torch.fft
 
     def round_trip(self, x: Array, axis: int) -> None:
         self.torch.fft.ifft(self.torch.fft.fft(x, dim=axis), dim=axis)

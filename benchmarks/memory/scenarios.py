@@ -1,13 +1,16 @@
 """The workloads. Each allocates its inputs and returns the function that does iteration ``i``."""
 
 import gc
+import importlib
 import itertools
 import math
 import random
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from benchmarks.memory.libraries import Array, Library
+import numpy as np
+
+from benchmarks.memory.libraries import OURS, UNCOUNTED, Array, Library
 
 MiB = 1 << 20
 LIMIT = 256 * MiB
@@ -26,8 +29,13 @@ class Scenario(NamedTuple):
     collector: bool = True  # Python's own
     threads: int = 1
     heap: int = 0  # objects that are alive throughout
-    peers: bool = True
+    only: tuple[str, ...] = ()  # the libraries that take part, if not all do
+    devices: tuple[str, ...] = ("host", "sycl", "cuda")
+    patience: float = 1  # it gets this many times the usual allowance of time
     steady: bool = True  # the first tenth of the iterations is like the rest
+
+    def suits(self, device: str, library: str) -> bool:
+        return device in self.devices and (library in self.only or not self.only)
 
 
 def awkward(library: Library) -> list[Array]:
@@ -127,6 +135,28 @@ def rotation(library: Library) -> Step:
     return step
 
 
+def clips(library: Library) -> Step:
+    """One to thirty seconds of sound at 22050 Hz, as a data loader brings it."""
+    dice, window = random.Random(0), np.hanning(1024).astype(np.float32)
+    sound = np.random.default_rng(0).standard_normal(30 * 22050, np.float32)
+    return lambda i: library.stft(sound[: dice.randrange(22050, len(sound))], window, 256)
+
+
+def sequences(library: Library) -> Step:
+    """Training steps of a long-convolution layer, on batches that are as long as their longest sequence."""
+    torch, fft, dice = importlib.import_module("torch"), library.tensor_fft(), random.Random(0)
+    data = torch.randn(4, 64, 4096, device="cuda")
+    kernel = torch.randn(64, 4096, device="cuda", requires_grad=True)
+
+    def step(i: int) -> None:
+        n = dice.randrange(512, 4096)
+        spectrum = fft.rfft(data[..., :n], 2 * n) * fft.rfft(kernel[:, :n], 2 * n)
+        kernel.grad = None
+        fft.irfft(spectrum, 2 * n)[..., :n].square().mean().backward()
+
+    return step
+
+
 def in_old_cycles(prepare: Callable[[Library, bool], Step]) -> Callable[[Library], Step]:
     return lambda library: prepare(library, True)
 
@@ -146,6 +176,22 @@ SCENARIOS = {
     "live": Scenario("1000 live plans, used in turn", live_plans, 2 * PLANS, 2 * PLANS),
     "crowded": Scenario("Live plans, and results in old cycles", crowded, 200, 150, steady=False),
     "threads": Scenario("8 threads, a limit that fits two", everything, 600, 300, threads=8, steady=False),
+    "waiters": Scenario(
+        "32 threads, a new length at each call", lengths, 1000, 300, threads=32, steady=False
+    ),
+    "clips": Scenario(
+        "Clips of random lengths through an STFT", clips, 3000, 0, devices=("host",), steady=False
+    ),
+    "sequences": Scenario(
+        "A torch loop with a new sequence length at each step",
+        sequences,
+        0,
+        150,
+        only=(OURS, UNCOUNTED, "torch"),
+        devices=("cuda",),
+        patience=30,
+        steady=False,
+    ),
     "rotation": Scenario("40 shapes in rotation", rotation, 100, 100),
     "heap": Scenario(
         "Plans in old cycles, 5 million objects",
@@ -153,7 +199,7 @@ SCENARIOS = {
         2000,
         400,
         heap=HEAP,
-        peers=False,
+        only=(OURS,),
     ),
     "heap-results": Scenario(
         "Results in old cycles, 5 million objects",
@@ -161,7 +207,7 @@ SCENARIOS = {
         300,
         100,
         heap=HEAP,
-        peers=False,
+        only=(OURS,),
         steady=False,
     ),
 }

@@ -43,7 +43,9 @@ class Result:
     peak: int = 0  # on the host, also within iterations
     left: int = 0  # after collecting, and asking the library to release what it can
     median_seconds: float = 0.0
+    mean_seconds: float = 0.0
     seconds: float = 0.0
+    processor_seconds: float = 0.0
     figures: dict[str, float] = dataclasses.field(default_factory=dict)  # fftgc's own
 
 
@@ -82,7 +84,7 @@ def timing_collections(result: Result) -> Iterator[None]:
 
 def iterate(library: Library, scenario: Scenario, step: Step, result: Result, base: int, most: float) -> None:
     turns = iter(range(scenario.gpu_iterations if library.device == "cuda" else scenario.iterations))
-    times, begun = [], time.perf_counter()
+    times, begun, spent = [], time.perf_counter(), time.process_time()
 
     def work() -> None:
         try:
@@ -111,10 +113,14 @@ def iterate(library: Library, scenario: Scenario, step: Step, result: Result, ba
     for thread in others:
         thread.join()
     result.seconds, result.median_seconds = time.perf_counter() - begun, statistics.median(times or [0.0])
+    result.mean_seconds, result.processor_seconds = (
+        statistics.mean(times or [0.0]),
+        time.process_time() - spent,
+    )
 
 
 def limit_for(library: Fftgc, scenario: Scenario) -> int:
-    if scenario.threads == 1:
+    if scenario is not SCENARIOS["threads"]:
         return LIMIT
     return 2 * fftgc.memory.estimate(max(awkward(library), key=len))
 
@@ -137,7 +143,7 @@ def run(library: Library, scenario: Scenario, result: Result, most: float) -> No
         gc.enable()
     base, mark = system_bytes(library), high_water_mark()
     with timing_collections(result):
-        iterate(library, scenario, step, result, base, most)
+        iterate(library, scenario, step, result, base, most * scenario.patience)
     result.peak = max(result.system, default=0)
     if library.device != "cuda" and high_water_mark() > mark:
         result.peak = max(result.peak, high_water_mark() - base)

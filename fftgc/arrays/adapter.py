@@ -32,8 +32,8 @@ class Pattern(NamedTuple):
 class Adapter(ABC):
     """One array library. Its arrays must also have ``shape`` and basic slicing that gives views."""
 
-    large = 1 << 17  # allocations of this many bytes are counted, and may start a collection
-    slab = 1 << 23  # a batch whose passes would need more scratch is taken in slabs of about this size
+    # Results of this many bytes are counted. A check for garbage comes after each ``check_every`` of them.
+    large = check_every = 1 << 17
     lazy = False  # its arrays are recipes, so planning for one commits nothing
     # ``intercept(operator, x, out)`` takes over a whole call, to record it or to defer it.
     intercept: Callable[[Any, Array, Array], Array] | None = None
@@ -84,6 +84,9 @@ class Adapter(ABC):
 
     def is_c_ordered(self, x: Array) -> bool:
         return bool(x.flags.c_contiguous)
+
+    def is_aligned(self, x: Array) -> bool:
+        return not self.address(x) % self.alignment(self.stored_dtype(x))
 
     def stored_dtype(self, x: Array) -> np.dtype:
         return self.dtype(x)

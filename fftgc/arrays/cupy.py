@@ -14,11 +14,12 @@ from fftgc.layout import Shape
 
 _STREAMS = cupy.cuda.Stream, getattr(cupy.cuda, "ExternalStream", cupy.cuda.Stream)
 _current_stream, _context = cupy.cuda.get_current_stream, cupy.cuda.driver.ctxGetCurrent
+_allocator, _default_pool = cupy.cuda.get_allocator, cupy.get_default_memory_pool
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 
 class CupyAdapter(Adapter):
-    large = 1 << 22  # the pool counts every array, so this only spaces out the checks
-    slab = 1 << 26
+    check_every = 1 << 22  # asking the pool takes as long as a small transform
 
     def __init__(self) -> None:
         self._find_ready = cuda.ReadyQueues().find
@@ -95,10 +96,21 @@ class CupyAdapter(Adapter):
         return x.data.ptr
 
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
-        return cupy.ndarray(shape, dtype)
+        try:
+            return cupy.ndarray(shape, dtype)
+        except cupy.cuda.runtime.CUDARuntimeError as error:  # only CuPy's pools raise a MemoryError
+            if error.status != _OUT_OF_MEMORY:
+                raise
+            raise MemoryError(str(error)) from None
+
+    result = empty
+
+    def owner(self, x: Array) -> object | None:
+        """The default pool counts its arrays itself. Any other is watched, and its views keep it alive."""
+        return None if getattr(_allocator(), "__self__", None) is _default_pool() else x
 
     def scratch(self, nbytes: int, queue: Queue) -> Array:
-        pool = getattr(cupy.cuda.get_allocator(), "__self__", None)
+        pool = getattr(_allocator(), "__self__", None)
         if not queue.capture or isinstance(pool, cupy.cuda.MemoryPool):
             return super().scratch(nbytes, queue)
         # A stream-ordered allocation would become part of the graph, which then could be launched only once.
@@ -108,9 +120,6 @@ class CupyAdapter(Adapter):
             raise MemoryError(f"could not allocate scratch for a graph: {error}") from error
         return cupy.ndarray(nbytes, np.uint8, cupy.cuda.MemoryPointer(memory, 0))
 
-    def result(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array) -> Array:
-        return cupy.ndarray(shape, dtype)
-
     def to_host(self, x: Array) -> np.ndarray:
         queue = self.queue(x)
         queue.synchronize()  # CuPy copies in the primary context, which does not wait for another
@@ -118,7 +127,7 @@ class CupyAdapter(Adapter):
             return np.asarray(x.get())
 
     def from_host(self, x: np.ndarray, queue: Queue) -> Array:
-        array = cupy.ndarray(x.shape, x.dtype)
+        array = self.empty(x.shape, x.dtype, queue)
         array.data.copy_from_host_async(x.ctypes.data, x.nbytes)  # cupy.array would switch the context
         queue.synchronize()
         return array

@@ -54,6 +54,9 @@ class NumpyAdapter(Adapter):
     def layout(self, x: np.ndarray, address: int) -> Layout:
         return Layout.of(x.shape, x.strides, x.dtype, x.flags.aligned)
 
+    def is_aligned(self, x: np.ndarray) -> bool:
+        return x.flags.aligned
+
     def alignment(self, dtype: np.dtype) -> int:
         return dtype.alignment
 

@@ -37,8 +37,6 @@ def _find_ready() -> Any:
 
 
 class TorchAdapter(Adapter):
-    slab = 1 << 26
-
     def coerce(self, x: Any) -> Array:
         if not isinstance(x, torch.Tensor):
             raise TypeError(f"cannot transform a {type(x).__name__}; it is not a tensor")
@@ -182,7 +180,10 @@ class TorchAdapter(Adapter):
         return np.asarray((x.float() if x.dtype is torch.bfloat16 else x).numpy(force=True))
 
     def from_host(self, x: np.ndarray, queue: Queue) -> Array:
-        return torch.from_numpy(x).to(queue.device)
+        try:
+            return torch.from_numpy(x).to(queue.device)
+        except torch.OutOfMemoryError:
+            raise MemoryError(f"torch could not allocate {x.nbytes} bytes") from None
 
     def keep(self, x: Array, home: Any, queue: Any) -> None:
         if x.is_cuda and queue.stream != home.stream and not queue.capture:

@@ -225,6 +225,7 @@ def order_after(source: CudaQueue, stream: int) -> None:
 class CudaDevice(Device):
     idle_seconds = None  # a destroy stalls the whole device, so handles go only when they must
     keeps_freed = False
+    slab_bytes = 64 << 20
 
     def __init__(self, name: str) -> None:
         refuse_after_fork()
@@ -240,16 +241,26 @@ class CudaDevice(Device):
         super().__init__(device_name(self.index))
         self._total = call("cuDeviceTotalMem", call("cuDeviceGet", self.index))
 
-    def _ask_pool(self, method: str) -> int:
-        """CuPy's pool answers for the current device, which the question must not change."""
+    def queue(self) -> CudaQueue:
+        return CudaQueue(current_context(self.index) or primary_context(self.index), None, 0)
+
+    def _ask_pool(self, method: str, others: bool = False) -> int:
+        """Ask CuPy's default pool, and with ``others`` also the pool that this thread allocates from.
+
+        A pool answers for the current device, which the question must not change.
+        """
         cupy = sys.modules.get("cupy")
         if cupy is None or inherited:
             return 0
-        ask = getattr(cupy.get_default_memory_pool(), method)
-        if current_context(self.index) is not None:
-            return int(ask() or 0)
-        with Entered(primary_context(self.index)):
-            return int(ask() or 0)
+        if current_context(self.index) is None:
+            with Entered(primary_context(self.index)):
+                return self._ask_pool(method, others)
+        default = cupy.get_default_memory_pool()
+        answer = int(getattr(default, method)() or 0)
+        pool = getattr(cupy.cuda.get_allocator(), "__self__", None) if others else default
+        if pool is not default and isinstance(pool, cupy.cuda.MemoryPool | cupy.cuda.MemoryAsyncPool):
+            answer += int(getattr(pool, method)() or 0)
+        return answer
 
     def capacity(self) -> int:
         return min(self._total, self._ask_pool("get_limit") or self._total)
@@ -258,7 +269,7 @@ class CudaDevice(Device):
         return self._ask_pool("used_bytes")
 
     def spare(self) -> int:
-        return self._ask_pool("free_bytes")
+        return self._ask_pool("free_bytes", others=True)
 
     def trim(self) -> None:
         if inherited:
@@ -266,7 +277,7 @@ class CudaDevice(Device):
         with Entered(current_context(self.index) or primary_context(self.index)):
             if (handover := sys.modules.get("fftgc.devices.handover")) is not None:
                 handover.handovers.tend()
-            self._ask_pool("free_all_blocks")
+            self._ask_pool("free_all_blocks", others=True)
             if (torch := sys.modules.get("torch")) is not None and torch.cuda.is_initialized():
                 torch.cuda.empty_cache()
 

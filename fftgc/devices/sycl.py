@@ -37,11 +37,15 @@ class SyclDevice(Device):
             device = dpctl.SyclDevice(name.partition(":")[2])
         except dpctl.SyclDeviceCreationError:
             raise ValueError(f"unknown device {name!r}; pass None, an array or a plan's .device") from None
+        self._native = device
         self._host = HostDevice() if device.is_cpu else None
         self._capacity = self._host.capacity() if self._host else device.global_mem_size
 
     def capacity(self) -> int:
         return self._capacity
+
+    def queue(self) -> Queue:
+        return SyclQueue(dpctl.get_device_cached_queue(self._native))
 
     def trim(self) -> None:
         if self._host:

@@ -231,7 +231,7 @@ def _check_out(found: Operator, adapter: Adapter, x: Array, given: Any) -> bool:
     """Refuse an ``out`` that cannot take the result. Returns whether the operator can write to it."""
     if adapter.lazy:
         raise TypeError("a lazy result cannot be written to out; store or compute it instead")
-    (shape, wanted), (other, out) = found.op.output, adapt(given)
+    (shape, wanted), (other, out) = found.output_for(x), adapt(given)
     dtype = other.dtype(out)
     if dtype == wanted and type(given) is type(x) and given.shape == shape:
         return True  # the operator checks the rest
@@ -257,7 +257,7 @@ def _scipy_result(found: Operator | None, adapter: Adapter, x: Array, overwrite:
     if (
         overwrite
         and adapter.intercept is None
-        and (x.shape, x.dtype) == found.op.output
+        and (x.shape, x.dtype) == found.output_for(x)
         and adapter.writable(x)
         and adapter.is_c_ordered(x)
     ):

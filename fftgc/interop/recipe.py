@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.exceptions import AxisError
 
 from fftgc.arrays.adapter import Adapter, Array
@@ -11,12 +12,14 @@ from fftgc.layout import Shape
 from fftgc.run import arguments
 from fftgc.run.operation import Spec, operation
 from fftgc.run.operator import Operator
+from fftgc.run.ragged import ragged_operator
 from fftgc.transform import recipes
 from fftgc.transform.chain import Transform
 from fftgc.transform.fourier import Fourier, RealFourier
 from fftgc.transform.maps import Conjugate
 from fftgc.transform.moving import resize
 from fftgc.transform.step import Signal
+from fftgc.untraced import untraced
 
 # None is a 1-D transform's default length, and in "s", -1 is the input's length.
 Lengths = tuple[int | None, ...]
@@ -47,10 +50,10 @@ class _Pass(NamedTuple):
     halved: bool
 
 
-_operators: dict[Hashable, Operator | None] = {}
-_MAX_OPERATORS = 1024
+_operators: dict[Hashable, Operator] = {}
 
 
+@untraced
 def operator_for(
     function: Function,
     adapter: Adapter,
@@ -62,6 +65,26 @@ def operator_for(
     cosine: tuple[int, bool | None] | None = None,
 ) -> Operator | None:
     """Memoised, and None if there is no axis. ``cosine`` is the type, and SciPy's ``orthogonalize``."""
+    if type(x) is np.ndarray and x.ndim > 1 and axes:
+
+        def exact(x: Array) -> Any:
+            return _exact(function, adapter, x, lengths, axes, norm, threads, cosine)
+
+        if found := ragged_operator((function, lengths, axes, norm, threads, cosine), x, axes, exact):
+            return found
+    return _exact(function, adapter, x, lengths, axes, norm, threads, cosine)
+
+
+def _exact(
+    function: Function,
+    adapter: Adapter,
+    x: Array,
+    lengths: Lengths | None,
+    axes: Shape | None,
+    norm: str | None,
+    threads: int | None,
+    cosine: tuple[int, bool | None] | None,
+) -> Operator | None:
     key = function, adapter, adapter.signature(x), lengths, axes, norm, threads, cosine
     try:
         return _operators[key]
@@ -70,22 +93,22 @@ def operator_for(
     recipes.scale_for(norm, False, 1)
     signal = arguments.signal_of(adapter, x)
     passes = _passes(function, signal.shape, lengths, axes)
-    found = None
-    if passes:
-        transform, scale, _ = (
-            _cosine(function, signal, passes, norm, *cosine)
-            if cosine
-            else _fourier(function, signal, passes, norm)
-        )
-        found = Operator(operation(Spec(transform, adapter.device(x), threads=threads, effort="once")), scale)
-    if len(_operators) >= _MAX_OPERATORS:
-        _operators.clear()
-    _operators[key] = found
-    return found
+    if not passes:
+        return None
+    transform, scale, _ = (
+        _cosine(function, signal, passes, norm, *cosine)
+        if cosine
+        else _fourier(function, signal, passes, norm)
+    )
+    op = operation(Spec(transform, adapter.device(x), None, threads, "once"))
+    return op.remember(_operators, key, Operator(op, scale))
 
 
 def _resized(chain: Transform, lengths: dict[int, int]) -> Transform:
-    return chain.followed_by(*(step for axis, n in lengths.items() for step in resize(chain.output, axis, n)))
+    for axis, n in lengths.items():
+        if n != chain.output.shape[axis]:
+            chain = chain.followed_by(*resize(chain.output, axis, n))
+    return chain
 
 
 def _cosine(
@@ -104,18 +127,19 @@ def _cosine(
 def _fourier(function: Function, x: Signal, passes: list[_Pass], norm: str | None) -> recipes.Recipe:
     if function.real_input and x.is_complex:
         raise TypeError(f"{function.name} needs real input; got {x.dtype}")
-    backward, conjugate = function.inverse != function.hermitian, (Conjugate(),) * function.hermitian
+    backward = function.inverse != function.hermitian
+    conjugate = (Conjugate(),) if function.hermitian else ()
     chain = Transform(x.as_complex(not function.real_input), conjugate * function.real_output)
     for group in _groups(passes):
         chain = _resized(
             chain, {one.axis: one.n // 2 + 1 if one.halved and backward else one.n for one in group}
         )
         *_, last = ordered = sorted(group, key=lambda one: (one.halved, one.axis))
-        dims = tuple(one.axis for one in ordered)
+        dims = tuple([one.axis for one in ordered])
         chain = chain.followed_by(
             RealFourier(dims, last.n, backward) if last.halved else Fourier(dims, backward)
         )
-    scale = recipes.scale_for(norm, function.inverse, math.prod(one.n for one in passes))
+    scale = recipes.scale_for(norm, function.inverse, math.prod([one.n for one in passes]))
     return recipes.Recipe(chain.followed_by(*conjugate * function.real_input), scale)
 
 
@@ -127,13 +151,13 @@ def _passes(function: Function, shape: Shape, lengths: Lengths | None, axes: Sha
     for axis in axes:
         if not -ndim <= axis < ndim:
             raise AxisError(axis, ndim)
-    axes = tuple(axis % ndim for axis in axes)
+    axes = tuple([axis % ndim for axis in axes])
     if function.library == "scipy" and len(set(axes)) < len(axes):
         raise ValueError(f"axes {axes} names an axis twice")
     if real and not axes:
         raise AxisError(f"{function.name} needs an axis to halve")
     if lengths is None:
-        lengths = tuple(shape[axis] for axis in axes)
+        lengths = tuple([shape[axis] for axis in axes])
         if function.real_output:
             lengths = (*lengths[:-1], 2 * shape[axes[-1]] - 2)
     elif len(lengths) != len(axes):

@@ -10,6 +10,7 @@ class ArrayCount:
         self._sizes: dict[Watch, int] = {}
         self._dead: set[Any] = set()
         self._total = 0
+        self.unchecked = 0  # bytes allocated since the last check for garbage
 
     def add(self, owner: object, nbytes: int) -> None:
         watch = Watch(owner, self._dead.add)

@@ -1,36 +1,32 @@
-"""One device's limit, and the ways to make room under it."""
+"""One device's limit, and the ways to make room under it: collect, evict, wait, and last refuse."""
 
 import math
 import os
-import time
 
-from fftgc.contract import Device, Queue
+from fftgc.contract import Device
 from fftgc.errors import OutOfMemoryError
 from fftgc.lifetime import sizes
 from fftgc.lifetime.arrays import ArrayCount
 from fftgc.lifetime.collector import YOUNG_THRESHOLD, Collector
-from fftgc.lifetime.handle import Handle, Ticket
-from fftgc.lifetime.store import POLL, Store
+from fftgc.lifetime.handle import Handle, Reservation
+from fftgc.lifetime.store import Store
+from fftgc.lifetime.trimmer import Trimmer
 from fftgc.registry import find_device
 
-MOST_UNTRIMMED = 1 << 27  # bytes that destroyed handles may leave in the C allocator, whatever the limit
-LEAST_TRIMMED = 1 << 20  # fewer are not worth a trim
-MAX_STREAMS = 64
-SLACK = 16  # near the limit, freed memory may be this fraction of it
+KEPT_FROM_ARRAYS = 0.1  # the newest handles keep this share of the limit, however many arrays may be garbage
 
 
 class Budget:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.arrays = ArrayCount()
-        self.collector = Collector(self.array_bytes, self.workspace_bytes)
+        self.collector = Collector(self.array_bytes, self.workspace_bytes, self._evict_for_arrays)
+        self.trimmer = Trimmer(
+            store, lambda: self.device, lambda: self.workspace_bytes() + self.array_bytes()
+        )
         self.setting: sizes.Amount | None = None
-        self.enforced = True  # False switches the accounting off, to measure what it buys
+        self.enforced = True
         self.peak = 0
-        self._trimmed_at = 0  # the store's ``freed`` at the last trim
-        self._largest_loan = 0  # since then
-        self._largest_collected = 0  # the most array bytes that one collection has freed since then
-        self._streams = {0}  # that have had a loan
         self._device: Device | None = None
         self._default: sizes.Amount | None = None
 
@@ -41,6 +37,10 @@ class Budget:
             self._device = find_device(self.store.device)
         return self._device
 
+    def switch_off(self) -> None:
+        """No limit, collections or trims, so that a benchmark can measure what they buy."""
+        self.enforced = self.trimmer.enabled = False
+
     def _read_default(self) -> sizes.Amount:
         text = os.environ.get("FFTGC_MEMORY_LIMIT", "")
         self._default = sizes.parse(text, "FFTGC_MEMORY_LIMIT") if text else sizes.Amount(share=1.0)
@@ -50,8 +50,8 @@ class Budget:
     def limit(self) -> int:
         if not self.enforced:
             return 1 << 62
-        amount = self.setting or self._default or self._read_default()
-        return amount.nbytes or amount.of(self.device.capacity())
+        nbytes, share = self.setting or self._default or self._read_default()
+        return nbytes or int(share * (self._device or self.device).capacity())
 
     def set_limit(self, setting: sizes.Amount | None) -> None:
         if setting is None:
@@ -60,145 +60,146 @@ class Budget:
         self.collector.reset()
         limit = self.limit
         for handle in self.store.handles():
-            if handle.nbytes + handle.largest_loan() > limit:
+            routines = list(handle.routines.values())
+            for routine in routines:
+                routine.adapt_to(limit)
+            if handle.nbytes + max([routine.scratch for routine in routines], default=0) > limit:
                 self.store.retire(handle, "it does not fit the new limit")
         self._evict(0, None)
-        self._trim_if_crowded()
+        self.trimmer.trim_if_crowded(limit)
         if self.peak > limit:
             self.peak = self.workspace_bytes()
+        self.store.wake_first_waiter()
 
-    def loaned(self) -> int:
-        return sum([ticket.nbytes for ticket in list(self.store.tickets)])
+    def reserved_bytes(self) -> int:
+        return sum([each.nbytes for each in list(self.store.reservations)])
 
     def workspace_bytes(self) -> int:
         with self.store.lock:
-            return self.loaned() + self.store.held
+            return self.reserved_bytes() + self.store.held
 
     def array_bytes(self) -> int:
-        pooled = self.device.pooled()  # includes the loans, which are workspace
-        return self.arrays.nbytes() + (pooled and max(0, pooled - self.loaned()))
-
-    def expect(self, nbytes: int) -> None:
-        """Before a commit or a large allocation: collect garbage, if memory is scarce."""
-        limit, store = self.limit, self.store
-        arrays = self.arrays.nbytes()
-        most = nbytes + store.held + self.loaned() + self.device.pooled() + arrays
-        if most > YOUNG_THRESHOLD * limit and self.collector.relieve(nbytes, limit):
-            store.release_pending()
-            self._largest_collected = max(self._largest_collected, arrays - self.arrays.nbytes())
-            self._trim_if_crowded()
-
-    def check(self, nbytes: int, handle: Handle | None = None) -> None:
-        """Refuse what cannot fit however much is evicted. ``nbytes`` includes those of ``handle``."""
-        if nbytes > self.room(handle):
-            raise self.refusal(nbytes)
-
-    def grant(self, ticket: Ticket, nbytes: int, handle: Handle | None, in_turn: bool = True) -> bool:
-        """Set the ticket's loan to ``nbytes`` and pin ``handle``, if there is room now."""
-        limit, store = self.limit, self.store
-        with store.lock:
-            total = nbytes
-            for other in list(store.tickets):
-                if other is not ticket:
-                    total += other.nbytes
-                    if in_turn and other.waiting_since < ticket.waiting_since and nbytes > ticket.nbytes:
-                        return False
-            total += store.held
-            if total > limit and nbytes > ticket.nbytes:
-                return False
-            ticket.nbytes = nbytes
-            ticket.handle = handle
-            if total > self.peak:
-                self.peak = total
-            return True
-
-    def lend(self, ticket: Ticket, nbytes: int, handle: Handle, queue: Queue) -> bool:
-        """``grant``, for a loan that is like earlier ones and so calls for no trim."""
-        usual = nbytes <= self._largest_loan and queue.stream in self._streams
-        return usual and self.grant(ticket, nbytes, handle)
-
-    def note_stream(self, queue: Queue) -> None:
-        """A loan on a new stream cannot reuse the blocks that the pool holds for the others."""
-        if queue.stream not in self._streams:
-            if len(self._streams) >= MAX_STREAMS:
-                self._streams.clear()
-            self._streams.add(queue.stream)
-            self._trim_if_crowded()
+        pooled = self.device.pooled()  # includes the work areas, which are workspace
+        return self.arrays.nbytes() + (pooled and max(0, pooled - self.reserved_bytes()))
 
     def room(self, handle: Handle | None = None) -> int:
         """The most that one call could get, with its handle."""
         return self.limit - self._graph_bytes(but=handle)
 
-    def cover(self, ticket: Ticket, nbytes: int) -> bool:
-        """Raise the ticket's loan to ``nbytes`` if that takes no waiting."""
-        if nbytes <= ticket.nbytes:
-            return True
-        self._evict(nbytes - ticket.nbytes, None)
-        return self.grant(ticket, nbytes, ticket.handle, in_turn=False)
+    def _graph_bytes(self, but: Handle | None = None) -> int:
+        if not (graphs := self.store.graphs()):
+            return 0
+        handles = {each.handle for each in graphs} - {but}
+        return sum([each.nbytes for each in graphs]) + sum([handle.nbytes for handle in handles if handle])
 
-    def reserve(self, ticket: Ticket, nbytes: int, handle: Handle | None = None) -> None:
-        """Get the loan: evict idle handles, then wait for running calls, then raise.
+    def collect_for(self, nbytes: int) -> None:
+        """Before a commit or a large allocation: collect garbage, if memory is scarce."""
+        limit, store = self.limit, self.store
+        arrays = self.arrays.nbytes()
+        most = nbytes + store.held + self.reserved_bytes() + self.device.pooled() + arrays
+        if most > YOUNG_THRESHOLD * limit and self.collector.relieve(nbytes, limit):
+            store.release_pending()
+            self.trimmer.after_collection(arrays - self.arrays.nbytes(), limit)
+
+    def require(self, nbytes: int, handle: Handle | None = None) -> None:
+        """Refuse what cannot fit however much is evicted. ``nbytes`` includes those of ``handle``."""
+        if nbytes > self.room(handle):
+            raise self.over_limit(nbytes)
+
+    def try_reserve(
+        self, reservation: Reservation, nbytes: int, handle: Handle | None, in_turn: bool = True
+    ) -> bool:
+        """Set the reservation to ``nbytes`` and pin ``handle``, if there is room now."""
+        limit, store = self.limit, self.store
+        with store.lock:
+            total, grows = nbytes, nbytes > reservation.nbytes
+            for other in list(store.reservations):
+                if other is not reservation:
+                    total += other.nbytes
+                    if in_turn and grows and other.waiting_since < reservation.waiting_since:
+                        return False
+            total += store.held
+            if total > limit and grows:
+                return False
+            reservation.nbytes = nbytes
+            reservation.handle = handle
+            if total > self.peak:
+                self.peak = total
+            return True
+
+    def try_grow(self, reservation: Reservation, nbytes: int) -> bool:
+        """Raise the reservation to ``nbytes``, if evicting idle handles is enough for that."""
+        if nbytes <= reservation.nbytes:
+            return True
+        self._evict(nbytes - reservation.nbytes, None)
+        return self.try_reserve(reservation, nbytes, reservation.handle, in_turn=False)
+
+    def reserve(self, reservation: Reservation, nbytes: int, handle: Handle | None = None) -> None:
+        """Evict idle handles, then wait for running calls, then raise.
 
         ``handle`` is spared, but not pinned while waiting.
         """
-        if not self.grant(ticket, nbytes, handle):
-            self._wait_for_room(ticket, nbytes, handle)
-        if handle is None:
-            self._trim_if_crowded()
-        elif nbytes > self._largest_loan:  # a pool keeps each block that has become too small
-            self._trim_if_crowded()
-            self._largest_loan = nbytes
-
-    def _wait_for_room(self, ticket: Ticket, nbytes: int, handle: Handle | None) -> None:
-        store = self.store
-        ticket.handle, ticket.nbytes = None, 0
-        nested = not store.may_wait(ticket)
-        if not nested:
-            ticket.waiting_since = min(ticket.waiting_since, time.monotonic())
-        while True:
-            needed = nbytes + (handle.nbytes if handle else 0)
-            self.check(needed, handle)
-            first = ticket.waiting_since == min(other.waiting_since for other in list(store.tickets))
-            if first or nested:
-                self._evict(nbytes, handle, even_running=not nested)
-            if self.grant(ticket, nbytes, handle, in_turn=not nested):
+        if self.try_reserve(reservation, nbytes, handle):
+            return
+        store, needed = self.store, nbytes + (handle.nbytes if handle else 0)
+        reservation.handle, reservation.nbytes = None, 0
+        store.wake_first_waiter()
+        while store.may_wait(reservation):
+            reservation.join_line()
+            self.require(needed, handle)
+            if store.first_waiter() is reservation:
+                self._evict(nbytes, handle, even_running=True)
+            if self.try_reserve(reservation, nbytes, handle):
                 return
-            if nested:
-                raise self.refusal(needed)
-            time.sleep(POLL)
-
-    def _graph_bytes(self, but: Handle | None = None) -> int:
-        loans = sum(ticket.nbytes for ticket in list(self.store.tickets) if ticket.thread is None)
-        return loans + sum(handle.nbytes for handle in self.store.in_graphs() if handle is not but)
+            if store.may_wait(reservation):  # the eviction may have retired a handle that this thread is in
+                reservation.sleep()
+        self.require(needed, handle)
+        self._evict(nbytes, handle)
+        if not self.try_reserve(reservation, nbytes, handle, in_turn=False):
+            raise self.refusal(needed)
 
     def _evict(self, nbytes: int, keep: Handle | None, even_running: bool = False) -> None:
-        """Drop cached handles, then those of live plans, until ``nbytes`` more would fit."""
+        """Destroy cached handles, then those of live plans, until ``nbytes`` more would fit."""
         store = self.store
         store.release_pending()
-        store.sweep(force=True)
+        store.destroy_retired(force=True)
         excess = self.workspace_bytes() + nbytes - self.limit
-        spared = {keep, *store.in_graphs()}
+        skip = {keep, *[each.handle for each in store.graphs()]}
         running = []
-        for handle in sorted(store.live.copy().values(), key=lambda each: (bool(each.owners), each.used)):
-            if excess <= 0:
-                break
-            if handle in spared:
-                continue
+        while excess > 0 and (handle := store.oldest(skip)) is not None:
             if store.pinned(handle):
+                skip.add(handle)
                 running.append(handle)
-                continue
-            store.retire(handle, "its memory is needed")
-            excess -= handle.nbytes
-        if even_running:
+            else:
+                store.retire(handle, "its memory is needed")
+                excess -= handle.nbytes
+        if even_running and excess > 0:
             # A handle in a tight loop is never seen idle. Retired, it goes when its present call ends.
-            excess -= self.loaned() - sum(t.nbytes for t in list(store.tickets) if t.thread is None)
-            excess -= sum(handle.nbytes for handle in list(store.retired) if store.pinned(handle))
+            excess -= sum([each.nbytes for each in list(store.reservations) if each.thread is not None])
+            excess -= sum([handle.nbytes for handle in list(store.retired) if store.pinned(handle)])
             for handle in running:
                 if excess > 0:
                     store.retire(handle, "another thread waits for its memory")
                     excess -= handle.nbytes
-        store.sweep(force=True)
-        self.trim_if_due()
+        store.destroy_retired(force=True)
+        self.trimmer.trim_if_much()
+
+    def _evict_for_arrays(self, excess: int) -> bool:
+        """Destroy that many bytes of idle handles, which costs less than a collection. Says if it did."""
+        store, limit = self.store, self.limit
+        spare = store.held - KEPT_FROM_ARRAYS * limit
+        if excess > spare:
+            return excess <= 0
+        skip: set[Handle | None] = set()
+        while excess > 0 and (handle := store.oldest(skip)) is not None and handle.nbytes <= spare:
+            if store.pinned(handle):
+                skip.add(handle)
+            else:
+                store.retire(handle, "arrays need its memory")
+                excess, spare = excess - handle.nbytes, spare - handle.nbytes
+        store.destroy_retired(force=True)
+        self.trimmer.trim_if_crowded(limit)
+        return excess <= 0
 
     def empty(self) -> None:
         """Destroy every idle handle, and trim."""
@@ -207,36 +208,13 @@ class Budget:
         for handle in list(store.live.values()):
             if not store.pinned(handle):
                 store.retire(handle)
-        store.sweep_all()
-        self.trim()
+        store.destroy_all_retired()
+        self.trimmer.trim()
 
-    def forget_freed(self) -> None:
-        self._trimmed_at = self.store.freed
-        self._largest_loan = self._largest_collected = 0
-
-    def trim(self) -> None:
-        self.forget_freed()
-        for backend in list(self.store.backends):
-            backend.trim()
-        self.device.trim()
-
-    def untrimmed(self) -> int:
-        """Bytes that destroyed handles may have left in the C allocator."""
-        nbytes = self.store.freed - self._trimmed_at
-        return nbytes if nbytes >= LEAST_TRIMMED and self.enforced and self.device.keeps_freed else 0
-
-    def trim_if_due(self) -> None:
-        if self.untrimmed() > MOST_UNTRIMMED:
-            self.trim()
-
-    def _trim_if_crowded(self) -> None:
-        """Keep what is freed, but not yet back with the system, from adding much to the limit."""
-        limit, device = self.limit, self.device
-        unused = device.spare()
-        if device.keeps_freed:  # oneMKL keeps the scratch of a call, and malloc the arrays of a collection
-            unused += self.untrimmed() + self._largest_loan + self._largest_collected
-        if unused > limit // SLACK and unused + self.workspace_bytes() + self.array_bytes() > limit:
-            self.trim()
+    def over_limit(self, nbytes: int) -> OutOfMemoryError:
+        error = self.refusal(nbytes)
+        error._needed = nbytes
+        return error
 
     def refusal(self, nbytes: float, cause: str = "") -> OutOfMemoryError:
         show, store = sizes.show, self.store

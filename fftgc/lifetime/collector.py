@@ -48,9 +48,13 @@ class Collector:
 
     A handle can be evicted without a collection, so workspace alone never ends a rest. Arrays in dead cycles
     can be freed in no other way, so their growth does; each time that frees nothing, it takes twice as much.
+    A full collection is so slow that it rests on while ``evict`` can keep the total within the limit.
     """
 
-    def __init__(self, arrays: Callable[[], int], workspace: Callable[[], int]) -> None:
+    def __init__(
+        self, arrays: Callable[[], int], workspace: Callable[[], int], evict: Callable[[int], bool]
+    ) -> None:
+        self._evict = evict
         self._arrays = arrays
         self._workspace = workspace
         self.collections = 0
@@ -76,7 +80,9 @@ class Collector:
             grown = arrays - generation.floor
             grown += min(grown, request)  # a large request alone is no sign of garbage
             urgent = wanted > FULL_THRESHOLD * limit and grown > generation.growth * limit
-            if not urgent and not generation.rested():
+            if not generation.rested() and (
+                not urgent or (generation.number == 2 and self._evict(wanted - limit))
+            ):
                 continue
             if (outcome := self._collect(generation.number)) is None:
                 continue

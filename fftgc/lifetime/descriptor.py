@@ -1,6 +1,7 @@
 """The one object whose death releases handles."""
 
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from fftgc.lifetime.handle import Handle
@@ -17,8 +18,8 @@ class Watch(weakref.ref):
     __eq__ = object.__eq__
 
 
-class Lease(Watch):
-    """What outlives a descriptor: the handles that it owned, oldest first. The store roots it."""
+class Owner(Watch):
+    """Lists a descriptor's handles. The store keeps it, to find them once the descriptor is dead."""
 
     __slots__ = ("handles",)
     handles: dict[Handle, None]
@@ -27,12 +28,12 @@ class Lease(Watch):
 class Descriptor:
     """Shared by a plan and all that derive from it. Its handles are released when the last one goes."""
 
-    __slots__ = ("__weakref__", "_lease")
+    __slots__ = ("__weakref__", "_owner")
 
-    def __init__(self, leases: set[Lease], pending: set[Any]) -> None:
-        lease = self._lease = Lease(self, pending.add)
-        lease.handles = {}
-        leases.add(lease)
+    def __init__(self, owners: set[Owner], on_death: Callable[[Any], None]) -> None:
+        owner = self._owner = Owner(self, on_death)
+        owner.handles = {}
+        owners.add(owner)
 
     def __repr__(self) -> str:
-        return f"<fftgc descriptor with {len(self._lease.handles)} handle(s)>"
+        return f"<fftgc descriptor with {len(self._owner.handles)} handle(s)>"

@@ -1,42 +1,62 @@
-"""A committed program, its routines, and the ticket of a call that uses one."""
+"""A committed program, its routines, and the reservation of a call that uses one."""
 
+import contextlib
 import math
+import queue
 import threading
 import time
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from fftgc.contract import Backend, Execute, Program, Schedule
 
 MAX_ROUTINES = 32  # after which a handle takes on no further schedule that it was not made for
+MAX_DEPENDENTS = 16
+# Reserving runs enough Python to slow a transform that fits the caches by a tenth. So a call that takes its
+# own scratch does without, if that is less than both of these. Then 32 threads add an eighth to the limit.
+UNRESERVED_BYTES, UNRESERVED_SHARE = 1088 << 10, 1 / 256
+LONGEST_SLEEP = 0.25  # seconds. A waiter then looks again, in case a Ctrl-C kept another from waking it.
 
 
 class Key(NamedTuple):
-    """All that a handle is made from."""
+    """Requests with equal keys share a handle."""
 
     backend: Backend
     scope: Hashable
-    schedules: frozenset[Schedule]
+    content: Hashable  # stands for what is committed
+
+
+class Dependent(Protocol):
+    """Remembers a handle, and what was worked out to run it. That memory is counted with the handle."""
+
+    def forget(self, handle: "Handle") -> None:
+        """Let go of it. May be called twice."""
 
 
 class Routine:
     """A handle's function for one schedule. It may be called only while the handle is pinned and live."""
 
-    __slots__ = ("execute", "handle", "loan", "schedule", "work")
+    __slots__ = ("execute", "handle", "reserves", "schedule", "scratch", "work")
 
-    def __init__(self, handle: "Handle", schedule: Schedule) -> None:
+    def __init__(self, handle: "Handle", schedule: Schedule, limit: int) -> None:
         self.handle, self.schedule = handle, schedule
-        self.work, transient = handle.program.needs(schedule)
-        self.loan = self.work + transient  # what a call borrows from the budget
+        self.work, transient = handle.program.needs(schedule)  # the bytes of the work area that a call brings
+        self.scratch = self.work + transient
         self.execute: Execute | Any = handle.program.bind(schedule)  # None once the handle is destroyed
+        self.adapt_to(limit)
+
+    def adapt_to(self, limit: int) -> None:
+        """Decide whether a call needs a reservation."""
+        self.reserves = self.work > 0 or self.scratch > min(UNRESERVED_BYTES, limit * UNRESERVED_SHARE)
 
 
 class Handle:
     """One committed program with its accounts. It is destroyed only when retired and unpinned."""
 
     __slots__ = (
-        "backend",
+        "cached",
         "committed",
+        "dependents",
         "destroyer",
         "key",
         "live",
@@ -46,60 +66,85 @@ class Handle:
         "program",
         "routines",
         "scope",
+        "stamp",
         "used",
     )
 
     def __init__(self, key: Key, program: Program) -> None:
         self.key: Any = key  # None once destroyed
-        self.backend = key.backend
         self.program: Any = program  # None once destroyed
-        self.scope = program.queue.scope
-        self.committed = False
+        self.scope = key.scope
+        self.committed = self.cached = False
         self.nbytes = 0
         self.routines: dict[Schedule, Routine] = {}
-        # A call without a ticket first adds its thread to ``pins``, and only then reads this. Retiring goes
-        # the other way round, so one always sees the other.
+        self.dependents: dict[Dependent, None] = {}
+        # A call without a reservation first adds its thread to ``pins``, and only then reads this. Retiring
+        # goes the other way round, so one always sees the other.
         self.live = False
         self.pins: list[int] = []
-        self.owners: set[Any] = set()  # leases
+        self.owners: set[Any] = set()
         self.used = time.monotonic()
+        self.stamp = 0  # of its entry in the eviction order
         self.destroyer: int | None = None  # the thread that is destroying it
 
-    def routine(self, schedule: Schedule) -> Routine:
+    def routine(self, schedule: Schedule, limit: int) -> Routine:
         """The handle must be pinned and live."""
-        return self.routines.get(schedule) or self.routines.setdefault(schedule, Routine(self, schedule))
+        routines = self.routines
+        return routines.get(schedule) or routines.setdefault(schedule, Routine(self, schedule, limit))
 
     def serves(self, schedule: Schedule) -> bool:
         program = self.program
         has_room = schedule in self.routines or len(self.routines) < MAX_ROUTINES
         return self.live and has_room and program.serves(schedule)
 
-    def loan(self, schedule: Schedule) -> int:
-        """What a call of the schedule would borrow. 0 if the handle cannot run it."""
-        me = threading.get_ident()
-        try:
-            self.pins.append(me)
-            return self.routine(schedule).loan if self.serves(schedule) else 0
-        finally:
-            self.pins.remove(me)
+    def scratch(self, schedule: Schedule) -> int:
+        """What a call of the schedule would take. 0 if the handle cannot run it."""
+        program = self.program
+        return sum(program.needs(schedule)) if self.serves(schedule) else 0
 
-    def largest_loan(self) -> int:
-        return max([routine.loan for routine in list(self.routines.values())], default=0)
+    def add_dependent(self, dependent: Dependent) -> None:
+        """The handle must be pinned."""
+        self.dependents[dependent] = None
+        if len(self.dependents) > MAX_DEPENDENTS:
+            self.drop_dependents([each for each in list(self.dependents) if each is not dependent][:1])
+
+    def drop_dependents(self, dependents: list[Dependent]) -> None:
+        for each in dependents:
+            each.forget(self)
+            self.dependents.pop(each, None)
 
 
-class Ticket:
-    """A running call's pin, its loan and its place in line, all given up by dropping it from the store."""
+class Reservation:
+    """A call's pin on a handle, its bytes of the budget, and its place among those that wait for room.
 
-    __slots__ = ("buffers", "graph", "handle", "lease", "nbytes", "thread", "waiting_since")
+    All three are given up at once, by dropping it from the store.
+    """
+
+    __slots__ = ("_bell", "buffers", "graph", "handle", "nbytes", "owner", "thread", "waiting_since")
 
     def __init__(self) -> None:
-        self.thread: int | None = threading.get_ident()  # None if a captured graph holds the ticket
+        self.thread: int | None = threading.get_ident()  # None if it belongs to a captured graph
         self.handle: Any = None
         self.nbytes = 0
         self.waiting_since = math.inf
-        self.buffers: dict[Hashable, Any] = {}  # the arrays that the loan pays for
+        self.buffers: dict[Hashable, Any] = {}  # the arrays that its bytes pay for
         self.graph: Hashable = None  # names the captured call
-        self.lease: Any = None  # of the plan that was captured
+        self.owner: Any = None  # of the plan that was captured
+        self._bell: queue.SimpleQueue[None] | None = None
 
     def blocks_others(self) -> bool:
         return self.nbytes > 0 or self.handle is not None or self.waiting_since < math.inf
+
+    def join_line(self) -> None:
+        """From now on a ``wake`` ends the next ``sleep``, even if it comes first."""
+        self._bell = self._bell or queue.SimpleQueue()
+        self.waiting_since = min(self.waiting_since, time.monotonic())
+
+    def sleep(self) -> None:
+        assert self._bell is not None
+        with contextlib.suppress(queue.Empty):
+            self._bell.get(timeout=LONGEST_SLEEP)
+
+    def wake(self) -> None:
+        if self._bell is not None and self._bell.empty():
+            self._bell.put(None)

@@ -35,7 +35,9 @@ def _homes(problem: Problem, drafts: list[Draft]) -> list[int]:
         return [INPUT] * len(early) + [OUTPUT]
     homes = [OUTPUT]
     for draft in reversed(drafts[1:]):
-        stays = draft.keeps_places() and (homes[0] != OUTPUT or _holds(problem.dst, draft.start))
+        stays = draft.keeps_places() and (
+            homes[0] != OUTPUT or (not problem.adds and _holds(problem.dst, draft.start))
+        )
         homes.insert(0, homes[0] if stays else _SECOND if homes[0] == _FIRST else _FIRST)
     return homes
 
@@ -49,6 +51,8 @@ def _spares_the_input(problem: Problem, draft: Draft) -> bool:
 
 def assign(problem: Problem, drafts: list[Draft]) -> tuple[list[Draft], list[View], int]:
     """The passes, where each one's data lies and last the result's place, and the bytes of work area."""
+    if problem.adds:
+        drafts = [*drafts, Draft(drafts[-1].end(), [])]
     homes = _homes(problem, drafts)
     if homes[0] == OUTPUT and not _spares_the_input(problem, drafts[0]):
         drafts, homes = [Draft(drafts[0].start, []), *drafts], [_FIRST, *homes]

@@ -18,7 +18,7 @@ class Unsolvable(Exception):
     """No solver accepts a core of this schedule."""
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=128)
 def solve(core: Core, workload: int, rules: Rules, preferred: str | None) -> tuple[float, Solver] | None:
     """The trips through memory of the best solver for a core, and that solver."""
     offers = [

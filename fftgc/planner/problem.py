@@ -18,6 +18,9 @@ class Problem(NamedTuple):
     overlap: Overlap = "none"
     threads: int = 1
     once: bool = False  # it is for a one-shot
+    apart: Shape = ()  # if the overlap is "tangled", the axes along which it can still be cut into slabs
+    adds: bool = False  # to what the result holds
+    ragged: bool = False  # the arrays may have any number of rows; see ragged.py
 
     @classmethod
     def dense(cls, transform: Transform, order: Shape | None = None, **options: object) -> "Problem":
@@ -34,24 +37,12 @@ class Problem(NamedTuple):
         """The inverse problem, if both are on dense arrays and so are worth committing together."""
         transform, order = self.transform, self.order()
         usual = self.overlap in ("none", "same") and self[:3] == self.dense(transform, order)[:3]
-        if not usual or self.operands or (self.once and len(transform.steps) > 1):
+        if not usual or self.operands or self.adds or self.ragged or (self.once and len(transform.steps) > 1):
             return None
         try:
             return self._replace(transform=transform.inverse(), src=self.dst, dst=self.src)
         except TypeError:
             return None
-
-    def on_slab(self, cuts: dict[int, int]) -> "Problem":
-        """For arrays that have been cut to these lengths along some of the transform's batch axes."""
-
-        def cut(layout: Layout) -> Layout:
-            shape = tuple([min(n, cuts.get(axis, n)) for axis, n in enumerate(layout.shape)])
-            return Layout.of(shape, *layout[1:])
-
-        operands = tuple(map(cut, self.operands))
-        return self._replace(
-            transform=self.transform.on_slab(cuts), src=cut(self.src), dst=cut(self.dst), operands=operands
-        )
 
 
 class Strategy(NamedTuple):

@@ -6,9 +6,11 @@ import math
 
 from fftgc.contract import OUTPUT, Core, Pass, Rules, Schedule, Side, Solver, View
 from fftgc.planner import buffers
+from fftgc.planner.bare import bare_schedule
 from fftgc.planner.fuse import Point, drafts
 from fftgc.planner.lower import Lowering, Unsolvable, solve
 from fftgc.planner.problem import Problem, Strategy
+from fftgc.planner.ragged import in_pieces
 from fftgc.planner.tiles import Tiling
 from fftgc.transform.maps import CallScale, Convert, Square
 
@@ -20,8 +22,13 @@ def plain(rules: Rules) -> Strategy:
     return Strategy(rules.solvers[0].name, fuse=False)
 
 
-@functools.lru_cache(maxsize=1024)
 def schedule(problem: Problem, rules: Rules, strategy: Strategy = BY_COST) -> Schedule:
+    found = bare_schedule(problem, rules, strategy) or cheapest(problem, rules, strategy)
+    return in_pieces(problem, found) if problem.ragged else found
+
+
+@functools.lru_cache(maxsize=128)
+def cheapest(problem: Problem, rules: Rules, strategy: Strategy) -> Schedule:
     options = []
     with contextlib.suppress(Unsolvable):
         options.append(_Plan(problem, rules, strategy))
@@ -60,6 +67,8 @@ class _Plan:
         if CallScale() not in steps:
             self._place_scale(groups)
         passes = [self._solved(each, group) for group in groups for each in group]
+        if problem.adds:
+            passes[-1] = passes[-1]._replace(store=passes[-1].store._replace(adds=True))
         self.schedule = Schedule(tuple(passes), work_bytes)
 
     def has_tiles(self) -> bool:

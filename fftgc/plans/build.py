@@ -3,14 +3,19 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import numpy as np
+
 from fftgc.arrays import adapt, native
 from fftgc.arrays.adapter import Adapter, Array
+from fftgc.layout import Layout
 from fftgc.plans.plan import Plan, plan_of
 from fftgc.run import arguments
 from fftgc.run.operands import Operand
-from fftgc.run.operation import Spec, operation
+from fftgc.run.operation import NEWEST, Spec, operation
 from fftgc.run.operator import Operator
+from fftgc.run.ragged import ragged_operator
 from fftgc.transform.recipes import Recipe
+from fftgc.untraced import untraced
 
 # (signal, dims, *settings) -> Recipe. Its settings are hashable, and integers among them are exactly of type
 # int.
@@ -21,9 +26,9 @@ Options = tuple[Any, Any, Any]  # threads, backend and effort
 # planning.
 _templates: dict[Hashable, Operator] = {}
 _latest: dict[tuple[Any, ...], tuple[Operator, Any]] = {}
-_MAX_TEMPLATES = 2048
 
 
+@untraced
 def template(
     builder: Builder,
     settings: tuple[Any, ...],
@@ -60,14 +65,27 @@ def template(
         )
     )
     op.backend  # noqa: B018  (a missing backend is reported now, even for an empty array)
-    if len(_templates) >= _MAX_TEMPLATES:
-        _templates.clear()
-    made = _templates[key] = Operator(op, scale, (), inplace)
-    return made
+    return op.remember(_templates, key, Operator(op, scale, (), inplace))
+
+
+def one_shot(
+    builder: Builder, settings: tuple[Any, ...], adapter: Adapter, x: Array, dims: Any, options: Options
+) -> Operator:
+    """A ragged operator if the array suits one, and otherwise the template."""
+    if type(x) is np.ndarray and x.ndim > 1 and dims is not None and x.flags.c_contiguous:
+        dims, threads = arguments.integers(dims, "dims"), options[0]
+
+        def exact(x: Array) -> Operator:
+            return template(builder, settings, adapter, x, dims, options, True)
+
+        key: Any = builder, settings, dims, options, type(threads)
+        if found := ragged_operator(key, x, (dims,) if type(dims) is int else dims, exact):
+            return found
+    return template(builder, settings, adapter, x, dims, options, True)
 
 
 def once(builder: Builder, settings: tuple[Any, ...], x: Any, dims: Any, out: Any, options: Options) -> Any:
-    """Transform once, on a handle borrowed from the cache."""
+    """Transform once, on a handle that stays in the cache."""
     # A bound call checks the array itself, so the operator that these arguments last led to can be tried
     # unseen. Only the dtype must be the same, since a plan may have taught that call to widen others.
     key = builder, settings, dims, type(dims), options, type(options[0])
@@ -83,9 +101,12 @@ def once(builder: Builder, settings: tuple[Any, ...], x: Any, dims: Any, out: An
     adapter, array = native.get(type(x)), x
     if adapter is None:
         adapter, array = adapt(x)
-    operator = template(builder, settings, adapter, array, dims, options, True)
+    if type(out) is np.ndarray and not out.flags.c_contiguous:
+        operator = template(builder, settings, adapter, array, dims, options, True)
+    else:
+        operator = one_shot(builder, settings, adapter, array, dims, options)
     if (dims is None or type(dims) is int) and (options[0] is None or type(options[0]) is int):
-        if len(_latest) >= _MAX_TEMPLATES:
+        if len(_latest) >= NEWEST:
             _latest.clear()
         _latest[key] = operator, array.dtype
     if operator.inplace:
@@ -99,9 +120,27 @@ def plan(builder: Builder, settings: tuple[Any, ...], x: Any, dims: Any, options
 
 
 def committed(found: Operator, operands: tuple[Operand, ...], adapter: Adapter, x: Array) -> Plan:
-    operator = Operator(found.op, found.scale, operands, found.inplace, found.op.allocator.descriptor())
+    op = found.op
+    operator = Operator(
+        op, found.scale, operands, found.inplace, op.allocator.descriptor(), planned_layout(found, adapter, x)
+    )
     operator.prepare(adapter, x)
     return plan_of(operator)
+
+
+def planned_layout(found: Operator, adapter: Adapter, x: Array) -> Layout | None:
+    """See ``Operator.planned``. An in-place plan takes no other dtype than its own."""
+    dtype = found.op.input.dtype
+    if adapter.lazy or (
+        adapter.is_c_ordered(x) and (found.inplace or adapter.dtype(x) == dtype) and adapter.is_aligned(x)
+    ):
+        return None
+    layout = arguments.layout_of(adapter, x)
+    return (
+        Layout.dense(layout.shape, dtype, layout.order())
+        if found.inplace and layout.dtype != dtype
+        else layout
+    )
 
 
 def planning_array(x: Any) -> tuple[Adapter, Array]:

@@ -52,7 +52,7 @@ class Plan:
             out = x
         if out is x or not operator.inplace:  # ``operator.quickly``, without the cost of calling it
             for call in operator.calls:
-                if (result := call(x, out, operator.scale, operator.lease, operator.operands)) is not None:
+                if (result := call(x, out, operator.scale, operator.owner, operator.operands)) is not None:
                     return result
         return self._open().carefully(x, out)
 
@@ -60,7 +60,7 @@ class Plan:
         operator = self._operator
         for call in operator.calls:
             result = call(
-                x, x if operator.inplace else None, operator.scale, operator.lease, operator.operands
+                x, x if operator.inplace else None, operator.scale, operator.owner, operator.operands
             )
             if result is not None:
                 return result
@@ -150,7 +150,7 @@ class Plan:
 
     @property
     def workspace_bytes(self) -> int:
-        """The bytes that the descriptor's handles hold now, plus the scratch that a call borrows."""
+        """The bytes that the descriptor's handles hold now, plus the scratch of a call."""
         return report.workspace_bytes(self._operator)
 
     def explain(self) -> str:
@@ -169,12 +169,12 @@ class Plan:
 
     def close(self) -> None:
         """Drop this plan's share of the descriptor now. Plans derived from it keep working."""
-        op, lease = self._operator.op, self._operator.lease
+        op, owner = self._operator.op, self._operator.owner
         closed = Operator(op, self._operator.scale, (), self._operator.inplace)
         closed.calls = []
         self._operator = closed
-        if lease is not None and lease() is None:  # no other plan's graph can be relying on it
-            op.allocator.store.release_graphs(lease)
+        if owner is not None and owner() is None:  # no other plan's graph can be relying on it
+            op.allocator.store.release_graphs(owner)
         op.allocator.drain()
 
     def __enter__(self) -> Self:
@@ -193,7 +193,7 @@ class Plan:
         """A held array is copied too, so that the copy of a model multiplies by its own parameter."""
         old = self._open()
         operands = [each.copied(memo) if isinstance(each, Held) else each for each in old.operands]
-        return plan_of(Operator(old.op, old.scale, tuple(operands), old.inplace, old.descriptor))
+        return plan_of(Operator(old.op, old.scale, tuple(operands), old.inplace, old.descriptor, old.planned))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return restore, (formats.write(self._open()),)

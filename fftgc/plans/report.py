@@ -6,7 +6,7 @@ from fftgc.contract import Schedule
 from fftgc.layout import Shape
 from fftgc.lifetime.handle import Handle
 from fftgc.planner.explain import describe
-from fftgc.run.job import Job
+from fftgc.planner.schedule import schedule
 from fftgc.run.operator import Operator
 from fftgc.transform.chain import Transform
 from fftgc.transform.frames import Frames, WindowedFrames
@@ -37,35 +37,35 @@ def title(operator: Operator) -> str:
         "convolution" if op.spec.keeps_half else " @ ".join(names),
         f" plan for {op.input.dtype} {op.input.shape} along {dims(transform)} on {op.device}",
     ]
-    named = op.spec.backend or ("backend" in vars(op) and op.backend.name)
+    named = op.spec.backend or (op.loaded and op.loaded.name)
     return "".join(words) + (f" with {named}" if named else "")
 
 
 def _handles(operator: Operator) -> list[Handle]:
-    return [handle for handle in list(operator.lease.handles if operator.lease else ()) if handle.live]
+    return [handle for handle in list(operator.owner.handles if operator.owner else ()) if handle.live]
 
 
-def _current(operator: Operator) -> tuple[Schedule, Job | None]:
-    """The schedule for the last kind of array, and the job of a slab if that is what the schedule is for."""
+def _current(operator: Operator) -> tuple[Schedule, Shape | None]:
+    """The schedule for the last kind of array, and the shape of a slab if the schedule is for one."""
     job = operator.runs.last_job or operator.dense_job()
-    part = job.last_part
-    part = part and (part.last_part or part)  # a slab that was refused has been cut once more
-    routine = (part or job).routine
-    ran = routine is not None and routine.handle in _handles(operator)
-    return routine.schedule if routine and ran else (part or job).expected(), part
+    route, handles = job.route, _handles(operator)
+    ran = route is not None and any(each.handle in handles for each in list(route.routines.values()))
+    way = route.way if route and ran else job.best_way(job.allocator.budget.limit)
+    problem = next(iter(way.problems.values()))
+    return schedule(problem, job.backend.rules, way.strategy), way.slab and problem.src.shape
 
 
 def passes(operator: Operator) -> list[str]:
     if not operator.op.output.nbytes:
         return ["nothing, as the result is empty"]
-    schedule, part = _current(operator)
-    suffix = f", for each slab of shape {part.problem.src.shape}" if part else ""
-    return [line + suffix for line in describe(schedule, operator.scale != 1)]
+    found, slab = _current(operator)
+    suffix = f", for each slab of shape {slab}" if slab else ""
+    return [line + suffix for line in describe(found, operator.scale != 1)]
 
 
 def workspace_bytes(operator: Operator) -> int:
     handles = _handles(operator)
     if not handles:
         return 0
-    schedule = _current(operator)[0]
-    return sum(handle.nbytes for handle in handles) + max(handle.loan(schedule) for handle in handles)
+    found = _current(operator)[0]
+    return sum(handle.nbytes for handle in handles) + max(handle.scratch(found) for handle in handles)

@@ -1,5 +1,6 @@
 """Checks on what the user passes. All of them run before anything is written."""
 
+import functools
 import operator
 import os
 from collections.abc import Iterable
@@ -76,6 +77,7 @@ def check_options(device: str, threads: Any, backend: Any, effort: Any) -> int |
     return count
 
 
+@functools.lru_cache(maxsize=64)
 def usable_threads(threads: int) -> int:
     return min(threads, max(2, os.cpu_count() or 1))
 

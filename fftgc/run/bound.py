@@ -13,21 +13,21 @@ from fftgc.arrays import adapter_of, native
 from fftgc.arrays.adapter import Adapter, Array, Match, Pattern
 from fftgc.contract import Queue
 from fftgc.devices.host import HOST_QUEUE
-from fftgc.layout import Layout, Shape
-from fftgc.lifetime.descriptor import Lease
+from fftgc.layout import Layout, Shape, c_strides
+from fftgc.lifetime.descriptor import Owner
+from fftgc.planner.ragged import rows_taken
 from fftgc.run.job import Caller, Job
-from fftgc.run.operands import Factors, Held, Operand
+from fftgc.run.operands import NO_FACTORS, Factors, Held, Operand
 from fftgc.run.results import allocate
 
-# (x, out, scale, lease, operands). Returns the result; or None, having written nothing, for other kinds of
+# (x, out, scale, owner, operands). Returns the result; or None, having written nothing, for other kinds of
 # array.
-Call = Callable[[Any, Any, Any, Lease | None, tuple[Operand, ...]], Array | None]
-_NO_FACTORS = Factors()
+Call = Callable[[Any, Any, Any, Owner | None, tuple[Operand, ...]], Array | None]
 
 
 def result_order(src: Layout, shape: Shape) -> Shape | None:
     """A new result's axes lie in the order of its input's. None for C order."""
-    if len(shape) != len(src.shape):
+    if len(shape) != len(src.shape) or src.strides == c_strides(src.shape, src.dtype.itemsize):
         return None
     order = src.order()
     return None if Layout.dense(shape, src.dtype, order) == Layout.dense(shape, src.dtype) else order
@@ -63,113 +63,138 @@ def _matcher(adapter: Adapter, pattern: Pattern) -> Match:
     return match
 
 
+def _no_match(x: Any, out: Any) -> None:
+    return None
+
+
 class Bound:
+    __slots__ = (
+        "adapter",
+        "allocates",
+        "device",
+        "dtype",
+        "is_simple",
+        "job",
+        "kinds",
+        "match",
+        "order",
+        "shape",
+        "twin_only",
+    )
+
     def __init__(self, job: Job, adapter: Adapter, device: str) -> None:
         problem = job.problem
-        self.job, self.adapter, self.claim, self.store = job, adapter, adapter.claim, job.allocator.store
-        self.shape, self.dtype = problem.transform.output
-        self.order = result_order(problem.src, self.shape)
-        same_start = problem.overlap != "none"
-        self.pattern = Pattern(
-            device,
-            None,
-            None,
-            adapter.alignment(problem.src.dtype),
-            adapter.alignment(problem.dst.dtype),
-            not same_start and problem.dst == Layout.dense(self.shape, self.dtype, self.order),
-            problem.overlap == "same",
-            same_start,
-            problem.src.clashes(problem.dst),
-        )
-        self.match: Match = lambda x, out: None
-        self.counts = problem.transform.output.nbytes >= adapter.large  # a new result must be counted
-        self.result, self.is_simple = adapter.result, not (self.counts or self.order)
-        self.entry = self.compiled() or self.__call__
+        self.job, self.adapter, self.device = job, adapter, device
+        shape, dtype = self.shape, self.dtype = output = problem.transform.output
+        order = self.order = result_order(problem.src, shape)
+        self.allocates = problem.overlap == "none" and problem.dst == Layout.dense(shape, dtype, order)
+        self.is_simple = order is None and output.nbytes < adapter.large  # a new result need not be counted
+        self.kinds: tuple[Any, Any] = None, None  # of the input and of ``out``, as ``learn`` has seen them
+        self.match: Match = _no_match
+        self.twin_only = False  # the compiled twin never passes a call to ``__call__``
 
-    def compiled(self) -> Call | None:
-        """The twin, which comes back here for whatever takes more than a routine that is ready."""
-        job, make = self.job, self.job.backend.compile_call
-        if make is None or self.adapter is not adapter_of("numpy"):
-            return None
-        sources = zip(job.problem.transform.sources, job.problem.operands, strict=True)
+    def entry(self) -> Call:
+        """The compiled twin if there is one, which comes back here for more than a routine that is ready."""
+        job, adapter = self.job, self.adapter
+        problem, make = job.problem, job.backend.compile_call
+        if make is None or adapter is not adapter_of("numpy"):
+            return self.__call__
+        sources = zip(problem.transform.sources, problem.operands, strict=True) if problem.operands else ()
         operands = [(source.operand, source.derivation, layout) for source, layout in sources]
-        pattern = self.pattern
-        twin: Call = make(self, job, self.store, operands, pattern.same_start, pattern.allocates, self.counts)
+        rows = rows_taken(problem) if problem.ragged else range(1)
+        self.twin_only = not operands
+        arrays = problem.src, problem.dst, operands, problem.overlap != "none", self.allocates
+        twin: Call = make(self, job, job.allocator.store, *arrays, adapter.large, rows.start, rows.stop - 1)
         return twin
 
     def new_result(self, x: Array, queue: Queue = HOST_QUEUE) -> Array:
         """Counts a large one, and makes room if memory is short."""
-        return allocate(self.job.allocator, self.adapter, self.shape, self.dtype, queue, x, self.order)
+        shape = (len(x), *self.shape[1:]) if self.job.problem.ragged else self.shape
+        return allocate(self.job.allocator, self.adapter, shape, self.dtype, queue, x, self.order)
 
-    def with_ticket(
-        self, src: int, dst: int, scale: Any, lease: Lease | None, factors: tuple[int, ...]
-    ) -> None:
-        """For a call that the twin has checked, and that needs a loan or a commit."""
-        self.job.run(Caller(self.adapter, HOST_QUEUE, lease), src, dst, scale, Factors((), (), factors))
+    def run(self, src: int, dst: int, scale: Any, owner: Owner | None, factors: tuple[int, ...]) -> None:
+        """For a call that the twin has checked, and that needs a reservation or a commit."""
+        self.job.run(Caller(self.adapter, HOST_QUEUE, owner), src, dst, scale, Factors((), (), factors))
+
+    def drain(self) -> None:
+        """After a call during which its handle was retired. Another thread may be waiting for the memory."""
+        self.job.allocator.drain()
 
     def learn(self, x: Array, out: Array | None) -> bool:
         """Recognise arrays like these from now on. False if such arrays always need a closer look."""
-        problem = self.job.problem
-        layouts = problem.src, problem.dst, *problem.operands
-        if (
-            problem.overlap == "tangled"
-            or not all(layout.aligned for layout in layouts)
-            or not problem.dst.dtype.isnative
-        ):
+        problem, adapter = self.job.problem, self.adapter
+        src, dst, overlap = problem.src, problem.dst, problem.overlap
+        aligned = src.aligned and dst.aligned and all(layout.aligned for layout in problem.operands)
+        if overlap == "tangled" or not aligned or not dst.dtype.isnative:
             return False
-        old, locate = self.pattern, self.adapter.locate
-        kind, out_kind = locate(x)[0] or old.kind, (out is not None and locate(out)[0]) or old.out_kind
-        if kind is not None and (kind, out_kind) != (old.kind, old.out_kind):
-            pattern = self.pattern = old._replace(kind=kind, out_kind=out_kind)
-            self.match = self.adapter.matcher(pattern) or _matcher(self.adapter, pattern)
+        if self.twin_only:
+            return True
+        kinds = (
+            adapter.locate(x)[0] or self.kinds[0],
+            (out is not None and adapter.locate(out)[0]) or self.kinds[1],
+        )
+        if kinds[0] is not None and kinds != self.kinds:
+            pattern = Pattern(
+                self.device,
+                *kinds,
+                adapter.alignment(src.dtype),
+                adapter.alignment(dst.dtype),
+                self.allocates,
+                overlap == "same",
+                overlap != "none",
+                src.clashes(dst),
+            )
+            self.match, self.kinds = adapter.matcher(pattern) or _matcher(adapter, pattern), kinds
         return True
 
     def __call__(
-        self, x: Any, out: Any, scale: Any, lease: Lease | None, operands: tuple[Operand, ...]
+        self, x: Any, out: Any, scale: Any, owner: Owner | None, operands: tuple[Operand, ...]
     ) -> Array | None:
         if (found := self.match(x, out)) is None:
             return None
         src, dst, queue = found
-        factors = _NO_FACTORS
+        job, adapter, factors = self.job, self.adapter, NO_FACTORS
         if operands:
             if any(
                 type(each) is Held and each.original.adapter.locate(each.original.array)[0] is None
                 for each in operands
             ):
                 return None
-            problem, queue = self.job.problem, self.adapter.queue(x)  # with its stream object, for ``keep``
-            factors = Factors.find(problem.transform, operands, self.adapter, x, queue)
+            problem, queue = job.problem, adapter.queue(x)  # with its stream object, for ``keep``
+            factors = Factors.find(problem.transform, operands, adapter, x, queue)
             if factors.layouts != problem.operands or (out is not None and factors.clash(problem.dst, dst)):
                 return None
         if out is None:
             try:
-                out = self.result(self.shape, self.dtype, queue, x) if self.is_simple else None
+                out = adapter.result(self.shape, self.dtype, queue, x) if self.is_simple else None
             except MemoryError:
                 out = None
             if out is None:
                 out = self.new_result(x, queue)
-            dst = self.adapter.address(out)
-        elif self.claim is not None and not self.claim(x, out):
+            dst = adapter.address(out)
+        elif adapter.claim is not None and not adapter.claim(x, out):
             return None
-        routine = self.job.routine
-        if routine is not None and not routine.loan:
+        routine = job.routine
+        if routine is not None and not routine.reserves:
             handle = routine.handle
             pins, me = handle.pins, get_ident()
             try:
                 pins.append(me)
-                if handle.live and handle.scope == queue.scope and (lease is None or lease in handle.owners):
+                if handle.live and handle.scope == queue.scope and (owner is None or owner in handle.owners):
                     handle.used = monotonic()
                     routine.execute(src, dst, scale, factors.addresses, 0, queue)
                     if operands:
                         factors.keep(queue)
-                    if lease is None:
-                        self.store.cache_hits += 1
+                    if owner is None:
+                        job.allocator.store.cache_hits += 1
                     return out
             except MemoryError as error:
-                self.job.out_of_memory(error)
+                job.out_of_memory(error)
             finally:
                 pins.remove(me)
-        return self.launch(x, out, src, dst, scale, lease, factors, queue)
+                if not handle.live:
+                    self.drain()
+        return self.launch(x, out, src, dst, scale, owner, factors, queue)
 
     def launch(
         self,
@@ -178,14 +203,14 @@ class Bound:
         src: int,
         dst: int,
         scale: Any,
-        lease: Lease | None,
+        owner: Owner | None,
         factors: Factors,
         queue: Queue,
     ) -> Array:
-        """With a ticket, for arrays that are known to be of this kind. The queue's context is current."""
+        """Through the job, for arrays that are known to be of this kind. The queue's context is current."""
         if out is None:
             out = self.new_result(x, queue)
             dst = self.adapter.address(out)
-        self.job.run(Caller(self.adapter, queue, lease), src, dst, scale, factors)
+        self.job.run(Caller(self.adapter, queue, owner), src, dst, scale, factors)
         factors.keep(queue)
         return out

@@ -1,230 +1,301 @@
-"""A problem's way to a handle: the schedules to try, slabs if it is too large, and a call on loan."""
+"""Runs a problem in the best way that the memory allows, and remembers that way for the next call."""
 
 import logging
 import math
+import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
-
-import numpy as np
+from typing import NamedTuple, TypeVar
 
 from fftgc.arrays.adapter import Adapter
-from fftgc.contract import Backend, Queue, Schedule
+from fftgc.contract import Backend, Queue
 from fftgc.errors import BackendError, OutOfMemoryError
-from fftgc.layout import Layout, Shape, offset_of, slab_shape, slabs
-from fftgc.lifetime.allocator import Allocator, Request
-from fftgc.lifetime.descriptor import Lease
-from fftgc.lifetime.handle import Routine, Ticket
+from fftgc.lifetime.allocator import Allocator
+from fftgc.lifetime.descriptor import Owner
+from fftgc.lifetime.handle import Handle, Reservation, Routine
 from fftgc.planner import choices
 from fftgc.planner.problem import Problem, Strategy
-from fftgc.planner.schedule import BY_COST, plain, schedule
+from fftgc.planner.schedule import BY_COST
+from fftgc.planner.slabs import Part
 from fftgc.run import measure
 from fftgc.run.operands import Factors
-from fftgc.run.requests import request_for, work_area
+from fftgc.run.requests import on_own_handle, request_for, work_area
+from fftgc.run.ways import Way, Ways, lowest_limit
 
 log = logging.getLogger("fftgc")
+E = TypeVar("E", bound=Exception)
 MAX_OVERSIZE = 64  # times the device's memory. A batch can be streamed from a mapped file; more is absurd.
+# When the device itself is full, at most this many sizes are tried, each this many times below the last.
+FULL_DEVICE_TRIES, FULL_DEVICE_STEP = 3, 16
+RETRY_SECONDS = 1.0  # after which a way that the full device refused is tried again
 
 
 class Caller(NamedTuple):
     adapter: Adapter
     queue: Queue
-    lease: Lease | None  # None for a one-shot, which borrows from the cache
+    owner: Owner | None  # None for a one-shot, which leaves its handles in the cache
+
+
+class Route:
+    """The way that a job takes, and the routines that ran it last."""
+
+    __slots__ = ("fell_back", "room", "routines", "until", "way")
+
+    def __init__(self, way: Way, fell_back: bool, room: int | None, until: float) -> None:
+        self.way, self.fell_back = way, fell_back  # a better way was refused
+        # A route that was taken to save memory holds only while the room is the same, and only until then.
+        self.room, self.until = room, until
+        self.routines: dict[Part | None, Routine] = {}
+
+
+class Refusal(NamedTuple):
+    way: Way
+    error: OutOfMemoryError | BackendError
+
+
+def _without_frames(error: E) -> E:
+    """A traceback would keep the memory of the failed attempt alive during the next."""
+    error.__cause__ = error.__context__ = None
+    return error.with_traceback(None)
+
+
+class _Call:
+    """The data of one call."""
+
+    __slots__ = ("addresses", "factors", "rows", "scale", "started")
+
+    def __init__(self, src: int, dst: int, scale: complex, factors: Factors, rows: tuple[int, ...]) -> None:
+        self.addresses = [src, dst, *factors.addresses]
+        self.scale, self.factors, self.rows = scale, factors, rows
+        self.started = False  # it may have written something, so it cannot change its way
 
 
 class Job:
-    """Holds no native resource. ``routine`` is the last that ran it, as a hint for the next call."""
+    """Holds no native resource. It tells ``on_idle`` when the last of its handles has been destroyed."""
 
-    __slots__ = ("_parts", "allocator", "backend", "fell_back", "last_part", "measures", "problem", "routine")
+    __slots__ = (
+        "allocator",
+        "backend",
+        "handles",
+        "measures",
+        "on_idle",
+        "problem",
+        "route",
+        "routine",
+        "ways",
+    )
 
-    def __init__(self, problem: Problem, backend: Backend, allocator: Allocator, measures: bool) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        backend: Backend,
+        allocator: Allocator,
+        measures: bool,
+        on_idle: Callable[["Job"], None],
+    ) -> None:
         self.problem, self.backend, self.allocator, self.measures = problem, backend, allocator, measures
-        self.routine: Routine | None = None
-        self.fell_back = False  # that routine is not the one that was wanted
-        self.last_part: Job | None = None  # the job of one slab, if the last call took slabs
-        self._parts: dict[Shape, Job] = {}
-        self._check_size()
+        self.ways, self.on_idle = Ways(problem, backend), on_idle
+        self.route: Route | None = None
+        self.routine: Routine | None = None  # of the route, if a bound call may run it without asking
+        self.handles: dict[Handle, None] = {}
+        if problem.transform.nbytes > (capacity := allocator.budget.device.capacity()):
+            self._check_size(capacity)
 
-    def _check_size(self) -> None:
+    def _check_size(self, capacity: int) -> None:
         """Refuse an absurd size, which a broadcast array can have, before anything is allocated."""
-        transform, budget = self.problem.transform, self.allocator.budget
-        sizes = [signal.nbytes for signal in transform.signals]
+        transform = self.problem.transform
         batch = math.prod([transform.input.shape[axis] for axis in transform.batch_axes])
-        if (
-            min(sizes[0], sizes[-1]) // batch > (capacity := budget.device.capacity())
-            or max(sizes) > MAX_OVERSIZE * capacity
-        ):
-            raise budget.refusal(max(sizes), "for the data alone")
+        line = min(transform.input.nbytes, transform.output.nbytes) // batch
+        if line > capacity or transform.nbytes > MAX_OVERSIZE * capacity:
+            raise self.allocator.budget.refusal(transform.nbytes, "for the data alone")
+
+    def forget(self, handle: Handle) -> None:
+        routine = self.routine
+        if routine is not None and routine.handle is handle:
+            self.routine = None
+        self.handles.pop(handle, None)
+        if not self.handles:
+            self.on_idle(self)
 
     def out_of_memory(self, error: MemoryError) -> None:
         """After a routine has failed. Returns if the call can be tried again, as its input is intact."""
-        if self.problem.overlap != "none":
+        if self.problem.overlap != "none" or (self.route and self.route.way.adds):
             raise self.allocator.budget.refusal(
                 math.inf, f"{error}; the array may be partly transformed"
             ) from error
 
-    def expected(self) -> Schedule:
-        """What a call would run, as far as that is known without measuring."""
-        return schedule(self.problem, self.backend.rules, self._strategy(None))
+    def best_way(self, limit: int) -> Way:
+        """What a call would try first, as far as that is known without measuring."""
+        ways = self.ways
+        return next(ways.at(ways.best_cut(limit, self.allocator.budget.device.slab_bytes), self._strategy))
 
     def prepare(self, caller: Caller) -> None:
-        """Commit what a call will need, and give it to the caller's lease."""
-        if self._own(caller):
+        """Commit what a call will need, and give it to the caller's owner."""
+        route = self._valid_route(caller.queue)
+        if route is not None and route.fell_back:  # a new plan does not settle for another's fallback
+            route = None
+        if route is None or not all(self._usable(route, part, caller) for part in route.way.problems):
+            with caller.queue.current():
+                self._take(route, caller, None)
+
+    def run(self, caller: Caller, src: int, dst: int, scale: complex, factors: Factors, *rows: int) -> None:
+        """The queue's context must be current. Only a ragged problem takes ``rows``."""
+        self._take(self._valid_route(caller.queue), caller, _Call(src, dst, scale, factors, rows))
+
+    def _valid_route(self, queue: Queue) -> Route | None:
+        route = self.route
+        if route is None or route.room is None or queue.capture:  # a capture can commit nothing new
+            return route
+        return (
+            route if route.room == self.allocator.budget.room() and time.monotonic() < route.until else None
+        )
+
+    def _take(self, known: Route | None, caller: Caller, call: _Call | None) -> None:
+        """Follow the known route, or else the first that is not refused. Without a call, only commit."""
+        refusals: list[Refusal] = []
+        failed = known and self._attempt(known, caller, call)
+        if known and not failed:
             return
+        for route in self._routes(caller, refusals):
+            refusal = failed if failed and failed.way == route.way else self._attempt(route, caller, call)
+            if refusal is None:
+                return
+            refusals.append(refusal)
+        try:
+            raise self._error(caller, refusals)
+        finally:
+            del refusals, refusal, failed  # the error's traceback holds this frame
 
-        def in_slabs(slab: Shape) -> None:
-            self._part(slab, caller.adapter).prepare(caller)
-
-        with caller.queue.current():
-            self._whole_or_in_slabs(caller, lambda ticket, routine: None, in_slabs, planning=True)
-
-    def run(self, caller: Caller, src: int, dst: int, scale: complex, factors: Factors) -> None:
-        """The queue's context must be current."""
-        adapter, queue, lease = caller
-        problem = self.problem
-
-        def action(ticket: Ticket, routine: Routine) -> None:
-            work = work_area(ticket, routine, adapter, queue)
-            if queue.capture:  # the graph may outlive the plan
-                ticket.buffers.update((id(placed.array), placed) for placed in factors.arrays)
-            try:
-                routine.execute(src, dst, scale, factors.addresses, work, queue)
-            except MemoryError as error:
-                self.out_of_memory(error)
+    def _attempt(self, route: Route, caller: Caller, call: _Call | None) -> Refusal | None:
+        before = self.route
+        try:
+            self._follow(route, caller, call)
+        except (OutOfMemoryError, BackendError) as error:
+            if call is not None and call.started:
                 raise
+            log.debug("a way to run the transform was refused: %s", str(error))
+            return Refusal(route.way, _without_frames(error))
+        if before is not None and before is not route:
+            self._give_up(before, route)
+        return None
 
-        def in_slabs(slab: Shape) -> None:
-            for corner, shape in slabs(problem.src.shape, slab):
-                source, target, *moved = (
-                    address + offset_of(corner, layout.strides)
-                    for address, layout in zip(
-                        (src, dst, *factors.addresses),
-                        (problem.src, problem.dst, *problem.operands),
-                        strict=True,
-                    )
-                )
-                self._part(shape, adapter).run(
-                    caller, source, target, scale, factors._replace(addresses=tuple(moved))
-                )
+    def _routes(self, caller: Caller, refusals: list[Refusal]) -> Iterator[Route]:
+        """Ever leaner ones. ``refusals`` grows by one for each."""
+        budget, ways = self.allocator.budget, self.ways
+        room, until = None, math.inf
+        tries, most = FULL_DEVICE_TRIES, math.inf
+        for slab in ways.cuts(budget.limit, budget.device.slab_bytes):
+            if most < math.inf and ways.bytes_of(slab) > most:
+                continue
+            for way in ways.at(slab, lambda problem: self._strategy(problem, None if refusals else caller)):
+                yield Route(way, bool(refusals), budget.room() if slab else room, until)
+                if isinstance(error := refusals[-1].error, OutOfMemoryError):
+                    room = budget.room()
+                    until = until if error._needed else time.monotonic() + RETRY_SECONDS
+            if isinstance(error, BackendError):  # even the vendor's plain calls were refused
+                return
+            if not error._needed:
+                tries, most = tries - 1, ways.bytes_of(slab) // FULL_DEVICE_STEP
+                if not tries:
+                    return
 
-        routine = None if queue.capture else self._own(caller)
-        if routine is not None and self.allocator.use_again(routine, queue, action):
-            self.allocator.store.cache_hits += lease is None
-        else:
-            self._whole_or_in_slabs(caller, action, in_slabs)
+    def _error(self, caller: Caller, refusals: list[Refusal]) -> Exception:
+        """If nothing but the limit is in the way, it names the least that would have run."""
+        if isinstance(refusals[-1].error, BackendError):
+            return refusals[-1].error
+        shortages = [(way, error) for way, error in refusals if isinstance(error, OutOfMemoryError)]
+        for _, error in reversed(shortages):
+            if not error._needed:
+                return error
+        needs = [(way, error._needed) for way, error in shortages]
+        return self.allocator.budget.over_limit(lowest_limit(needs, self.backend, caller.queue))
 
-    def _own(self, caller: Caller) -> Routine | None:
-        """The last routine, if the caller may use it. A new plan does not settle for another's fallback."""
-        routine, lease, store = self.routine, caller.lease, self.allocator.store
-        if routine is None or routine.handle.scope != caller.queue.scope:
-            return None
-        if lease is None or lease in routine.handle.owners:
-            return routine
-        if self.fell_back or not store.own(routine.handle, lease):
-            return None
-        store.cache_hits += 1
-        return routine
-
-    def _whole_or_in_slabs(
-        self,
-        caller: Caller,
-        action: Callable[[Ticket, Routine], None],
-        in_slabs: Callable[[Shape], None],
-        planning: bool = False,
-    ) -> None:
-        """The best schedule, or if that is refused the vendor's plain one, or if that does not fit, slabs."""
-        started = False
-
-        def noting(ticket: Ticket, routine: Routine) -> None:
-            nonlocal started
-            started = True
-            self.routine, self.fell_back, self.last_part = routine, refusal is not None, None
-            action(ticket, routine)
-
-        slab = self._slab(self._room(caller.adapter))
-        refusal: Exception | None = None
-        if slab is None or not self._prefers_slabs(caller.adapter):
-            try:
-                for request in self._requests(caller, planning):
-                    try:
-                        return self.allocator.use(request, noting)
-                    except (OutOfMemoryError, BackendError) as error:
-                        if started:
-                            raise
-                        log.debug("a schedule was refused: %s", str(error))
-                        refusal = error
-                # The portable backends need up to ten times a slab.
-                slab = slab or self._slab(self.allocator.budget.limit // 32)
-                if refusal is not None and (slab is None or isinstance(refusal, BackendError)):
-                    raise refusal
-            finally:
-                refusal = None  # whose traceback holds this frame
-        assert slab is not None
-        self.routine, self.last_part = None, self._part(slab, caller.adapter)
-        in_slabs(slab)
-
-    def _requests(self, caller: Caller, planning: bool) -> Iterator[Request]:
-        best = request_for(
-            self.problem, self.backend, self._strategy(caller), caller.queue, caller.lease, planning
-        )
-        yield best
-        fallback = request_for(
-            self.problem, self.backend, plain(self.backend.rules), caller.queue, caller.lease, planning
-        )
-        if fallback.key != best.key:
-            yield fallback
-
-    def _strategy(self, caller: Caller | None) -> Strategy:
+    def _strategy(self, problem: Problem, caller: Caller | None = None) -> Strategy:
+        """Measures only for a caller."""
         if not self.measures:
             return BY_COST
-        problem, device = choices.representative(self.problem), self.allocator.store.device
+        problem, device = choices.representative(problem), self.allocator.store.device
         known = choices.recall(self.backend, device, problem)
         if known is None and caller is not None and not (caller.queue.capture or caller.adapter.is_traced()):
             fastest = measure.fastest(self.allocator, self.backend, problem, caller.adapter, caller.queue)
             known = fastest and choices.record(self.backend, device, problem, fastest)
         return known or BY_COST
 
-    def _room(self, adapter: Adapter) -> int:
-        return min(adapter.slab * max(1, self.problem.threads // 2), self.allocator.budget.limit // 8)
+    def _follow(self, route: Route, caller: Caller, call: _Call | None) -> None:
+        way = route.way
+        if call is not None and way.slab is None:
+            return self._launch(route, None, caller, call, call.addresses)
+        for part in way.problems:  # so that a refusal comes before anything is written
+            if not self._usable(route, part, caller):
+                self._use(route, part, caller, None)
+        self.route, self.routine = route, route.routines.get(None) if route.room is None else None
+        if call is not None:
+            assert way.slab is not None
+            for part, offsets in self.ways.slabs.walk(way.slab):
+                self._launch(route, part, caller, call, list(map(int.__add__, call.addresses, offsets)))
 
-    def _slab(self, room: int) -> Shape | None:
-        """The shape of a slab of the input, such that no signal in the chain takes more than ``room`` bytes.
+    def _launch(
+        self, route: Route, part: Part | None, caller: Caller, call: _Call, addresses: list[int]
+    ) -> None:
+        adapter, queue, owner = caller
 
-        None if the problem cannot be cut, or is no larger than a slab.
-        """
-        problem, transform = self.problem, self.problem.transform
-        largest = max([signal.nbytes for signal in transform.signals])
-        if largest <= room or problem.overlap == "tangled" or 0 in problem.src.shape:
+        def execute(reservation: Reservation, routine: Routine) -> None:
+            work = work_area(reservation, routine, adapter, queue)
+            if queue.capture:  # the graph may outlive the plan
+                reservation.buffers.update((id(placed.array), placed) for placed in call.factors.arrays)
+            self.route, self.routine = route, routine if route.room is None else None
+            call.started = True
+            try:
+                routine.execute(*addresses[:2], call.scale, tuple(addresses[2:]), work, queue, *call.rows)
+            except MemoryError as error:
+                self.out_of_memory(error)
+                raise
+
+        routine = None if queue.capture else self._usable(route, part, caller)
+        if routine is not None and self.allocator.use_again(routine, queue, execute):
+            self.allocator.store.cache_hits += owner is None
+        else:
+            self._use(route, part, caller, execute)
+
+    def _usable(self, route: Route, part: Part | None, caller: Caller) -> Routine | None:
+        """The routine that ran this part last, if it is live and the caller may use it."""
+        routine, owner, store = route.routines.get(part), caller.owner, self.allocator.store
+        if routine is None or not routine.handle.live or routine.handle.scope != caller.queue.scope:
             return None
-        axes = [axis for axis in problem.order() if axis in transform.batch_axes]
-        slab = slab_shape(problem.src.shape, axes, math.prod(problem.src.shape) * room // largest)
-        return slab if slab != problem.src.shape else None
+        if owner is not None and owner not in routine.handle.owners:
+            if not store.own(routine.handle, owner):
+                return None
+            store.cache_hits += 1
+        return routine
 
-    def _prefers_slabs(self, adapter: Adapter) -> bool:
-        """Whether the data between passes would take much of the limit, or be large and gain nothing by it.
+    def _use(
+        self,
+        route: Route,
+        part: Part | None,
+        caller: Caller,
+        action: Callable[[Reservation, Routine], None] | None,
+    ) -> None:
+        """Find or commit the handle."""
 
-        A bare transform keeps its whole batch where it can, so that it shares one handle with its inverse.
-        """
-        expected = self.expected()
-        is_bare = all(
-            each.load and each.core and not (each.load.tile or each.store.tile) for each in expected.passes
+        def noting(reservation: Reservation, routine: Routine) -> None:
+            route.routines[part] = routine
+            routine.handle.add_dependent(self)
+            self.handles[routine.handle] = None
+            if action is not None:
+                action(reservation, routine)
+
+        way, owner = route.way, caller.owner
+        request = request_for(
+            way.problems[part], self.backend, way.strategy, caller.queue, owner, action is None
         )
-        scratch = expected.work_bytes + max([each.tile_bytes for each in expected.passes])
-        return scratch > (self.allocator.budget.limit // 2 if is_bare else 2 * self._room(adapter))
+        if owner is not None and owner.handles:
+            request = on_own_handle(request, self.allocator.budget)
+        self.allocator.use(request, noting)
 
-    def _part(self, shape: Shape, adapter: Adapter) -> "Job":
-        if shape not in self._parts:
-            whole = self.problem
-            cuts = {axis: n for axis, n in enumerate(shape) if n != whole.src.shape[axis]}
-
-            def placed(part: Layout, layout: Layout) -> Layout:
-                steps = np.array([layout.strides[axis] for axis in cuts])
-                return part._replace(
-                    aligned=part.aligned and not (steps % adapter.alignment(part.dtype)).any()
-                )
-
-            part = whole.on_slab(cuts)
-            part = part._replace(src=placed(part.src, whole.src), dst=placed(part.dst, whole.dst))
-            if len(self._parts) > 8:
-                self._parts.clear()
-            self._parts[shape] = Job(part, self.backend, self.allocator, self.measures)
-        return self._parts[shape]
+    def _give_up(self, old: Route, new: Route) -> None:
+        """Pass the handles of a leaner route to the cache, once it is no longer taken."""
+        if old.room is not None:
+            kept = [routine.handle for routine in list(new.routines.values())]
+            for routine in list(old.routines.values()):
+                for owner in () if routine.handle in kept else list(routine.handle.owners):
+                    self.allocator.store.disown(routine.handle, owner)
+            self.allocator.drain()

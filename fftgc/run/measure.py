@@ -12,7 +12,7 @@ from fftgc.contract import Backend, Queue, Rules, Schedule
 from fftgc.errors import BackendError
 from fftgc.layout import Layout
 from fftgc.lifetime.allocator import Allocator
-from fftgc.lifetime.handle import Routine, Ticket
+from fftgc.lifetime.handle import Reservation, Routine
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.schedule import BY_COST, plain, schedule, strategies
 from fftgc.run.requests import request_for, work_area
@@ -44,7 +44,7 @@ def fastest(
         return BY_COST
     trial = _Trial(allocator, backend, problem, adapter, queue)
     try:
-        seconds = allocator.hold(trial.nbytes, lambda: trial.time_all(candidates))
+        seconds = allocator.with_scratch(trial.nbytes, lambda: trial.time_all(candidates))
     except (MemoryError, BackendError) as error:
         log.debug("could not measure %s: %s", problem, str(error))
         return None
@@ -126,17 +126,15 @@ class _Trial:
             del self.x, self.factors, self.results, self.references
 
     def _time(self, schedules: Candidate, strategy: Strategy, is_reference: bool) -> float:
-        request, store = (
-            request_for(self.problem, self.backend, strategy, self.queue, None),
-            self.allocator.store,
-        )
+        request = request_for(self.problem, self.backend, strategy, self.queue)
+        store, budget = self.allocator.store, self.allocator.budget
         existed = request.key in store.live
 
-        def action(ticket: Ticket, _: Routine) -> float:
-            routines = [ticket.handle.routine(each) for each in schedules]
-            if not self.allocator.budget.cover(ticket, loans := sum(routine.loan for routine in routines)):
-                raise self.allocator.budget.refusal(loans)
-            calls = self._calls(ticket, routines)
+        def action(reservation: Reservation, _: Routine) -> float:
+            routines = [reservation.handle.routine(each, budget.limit) for each in schedules]
+            if not budget.try_grow(reservation, scratch := sum(routine.scratch for routine in routines)):
+                raise budget.refusal(scratch)
+            calls = self._calls(reservation, routines)
             if self._is_right(calls, is_reference):
                 return self._seconds(calls)
             log.warning("%s disagrees with the plain schedule and is not used", schedules[0].cores())
@@ -149,7 +147,7 @@ class _Trial:
                 store.retire(handle)
             self.allocator.drain(force=True)
 
-    def _calls(self, ticket: Ticket, routines: list[Routine]) -> list[Callable[[], None]]:
+    def _calls(self, reservation: Reservation, routines: list[Routine]) -> list[Callable[[], None]]:
         """There, and back if there is a mirror."""
         address, queue = self.adapter.address, self.queue
         places = (
@@ -160,7 +158,7 @@ class _Trial:
         factors = tuple(map(address, self.factors))
 
         def call(routine: Routine, src: int, dst: int, scale: float) -> Callable[[], None]:
-            work = work_area(ticket, routine, self.adapter, queue)
+            work = work_area(reservation, routine, self.adapter, queue)
             return lambda: routine.execute(src, dst, scale, factors, work, queue)
 
         return list(map(call, routines, places, places[1:], (self.scale, self.back_scale)))

@@ -60,6 +60,10 @@ class Operand(ABC):
     def dense_layout(self, shape: Shape) -> Layout:
         return Layout.dense(shape, self.original.adapter.dtype(self.original.array))
 
+    def layout(self, shape: Shape) -> Layout:
+        """As a call would find it."""
+        return self.dense_layout(shape)
+
 
 class Held(Operand):
     """The user's array itself, so each call sees what it then holds."""
@@ -76,6 +80,13 @@ class Held(Operand):
         if own is adapter:
             adapter.check_together(x, array, "w")
         return Placed(_rounded(own.readable(array)), own)
+
+    def layout(self, shape: Shape) -> Layout:
+        array, own, _ = self.original
+        if own.lazy:
+            return self.dense_layout(shape)
+        array = _rounded(own.readable(array))
+        return _reshaped(own.layout(array, own.address(array)), shape)
 
     def copied(self, memo: dict[int, Any]) -> "Held":
         """Like ``copy.deepcopy``, which by itself cannot copy a dpnp array."""
@@ -121,7 +132,7 @@ class Constant(Operand):
                 raise plan_first()
             values = np.array(derivation(self.on_host()) if derivation else self.on_host(), order="C")
             with queue.current():
-                own = _own_copy(adapter, adapter.from_host(values, queue), values.dtype, queue)
+                own = _own_copy(adapter, _uploaded(adapter, values, queue), values.dtype, queue)
             self.arrays[derivation] = self._copies.setdefault(key, own)
         return self._copies[key]
 
@@ -134,7 +145,11 @@ def brought(source: Adapter, array: Array, dtype: np.dtype, adapter: Adapter, x:
     if queue.capture:
         raise plan_first()
     with queue.current():
-        return adapter.from_host(np.array(source.to_host(array), dtype, order="C"), queue)
+        return _uploaded(adapter, np.array(source.to_host(array), dtype, order="C"), queue)
+
+
+def _uploaded(adapter: Adapter, values: np.ndarray, queue: Queue) -> Array:
+    return allocator_for(queue.device).retry(adapter.from_host, values, queue)
 
 
 def _own_copy(adapter: Adapter, array: Array, dtype: np.dtype, queue: Queue) -> Placed:
@@ -177,6 +192,9 @@ class Factors(NamedTuple):
         for array, adapter, home in self.arrays:
             if home is not None:
                 adapter.keep(array, home, queue)
+
+
+NO_FACTORS = Factors()
 
 
 def _reshaped(layout: Layout, shape: Shape) -> Layout:

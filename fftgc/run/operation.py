@@ -1,7 +1,13 @@
-"""Everything about a transform that depends on neither its data nor its scale. Memoised."""
+"""Everything about a transform that depends on neither its data nor its scale.
 
-import functools
-from typing import Literal, NamedTuple
+Operations are memoised, and the handles decide for how long. An operation is remembered while one of its jobs
+has a handle, whose bytes include that memory, or while it is among the newest few. Then it forgets all that
+it has worked out, so that a plan whose handle was evicted keeps next to nothing.
+"""
+
+import collections
+from collections.abc import Callable, Hashable
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -9,7 +15,6 @@ from fftgc.arrays.adapter import Adapter
 from fftgc.contract import Backend
 from fftgc.devices.host import default_threads
 from fftgc.layout import Layout, Overlap, Shape
-from fftgc.lazy import lazy
 from fftgc.lifetime.allocator import allocator_for
 from fftgc.planner.problem import Problem
 from fftgc.registry import default_backend, find_backend, kind_of
@@ -19,10 +24,12 @@ from fftgc.run.job import Job
 from fftgc.transform import headroom
 from fftgc.transform.chain import Transform
 from fftgc.transform.maps import CallScale, Square
+from fftgc.untraced import untraced
 
-Effort = Literal[
-    "once", "estimate", "measure"
-]  # "once" is "estimate" for a one-shot, which compiles nothing slow
+# "once" is "estimate" for a one-shot, which compiles nothing slow. "ragged" is "once" for any number of rows.
+Effort = Literal["ragged", "once", "estimate", "measure"]
+T = TypeVar("T")
+NEWEST = 256
 _RECENT_CALLS = 4
 _MOST_JOBS = 16
 
@@ -37,89 +44,182 @@ class Spec(NamedTuple):
 
 
 class Operation:
-    """Holds no native resource."""
+    """Holds no native resource. Another thread may make it forget at any time, which only costs speed."""
+
+    __slots__ = (
+        "_entries",
+        "_is_new",
+        "_jobs",
+        "_memo",
+        "allocator",
+        "calls",
+        "device",
+        "input",
+        "last_job",
+        "loaded",
+        "output",
+        "spec",
+        "transform",
+    )
 
     def __init__(self, spec: Spec) -> None:
-        self.spec, self.transform, self.device = spec, spec.transform, spec.device
-        self.input, self.output = spec.transform.input, spec.transform.output
+        transform = self.transform = spec.transform
+        self.spec, self.device, self.input, self.output = spec, spec.device, transform.input, transform.output
         self.allocator = allocator_for(spec.device)
+        self.loaded: Backend | None = None
         self.calls: list[Call] = []  # the bound calls to try first, the latest first
         self.last_job: Job | None = None
-        self._jobs: dict[Problem, Job] = {}
-        self._bound: dict[tuple[Job, Adapter], Bound] = {}
-        self._dense: dict[tuple[Shape | None, bool], Job] = {}
+        self._jobs: dict[Hashable, Job] = {}
+        self._memo: dict[Hashable, Any] = {}  # bound calls by job and adapter, and properties by name
+        self._entries: list[tuple[dict[Any, Any], Hashable]] = []
+        self._is_new = False
 
-    @lazy
+    def remember(self, table: dict[Any, Any], key: Hashable, value: T) -> T:
+        """Set ``table[key]``, for as long as this operation is remembered."""
+        self._entries.append((table, key))
+        table[key] = value
+        if not self._is_new:
+            self._renew()
+        return value
+
+    def _renew(self) -> None:
+        _newest.append(self)
+        self._is_new = True
+        if len(_newest) > NEWEST:
+            oldest = _newest.popleft()
+            oldest._is_new = False
+            oldest._forget_if_idle()
+
+    def _forget_if_idle(self) -> None:
+        if self._is_new or any(job.handles for job in list(self._jobs.values())):
+            return
+        entries, self._entries = self._entries, []
+        for table, key in entries:
+            table.pop(key, None)
+        self._jobs, self._memo, self.last_job = {}, {}, None
+        self.calls.clear()
+        self.transform.shrink()
+
+    def _drop(self, job: Job) -> None:
+        """Forget a job that has no handle left."""
+        jobs, memo = self._jobs, self._memo
+        for key, each in list(jobs.items()):
+            if each is job:
+                jobs.pop(key, None)
+        for key, each in list(memo.items()):
+            if type(key) is tuple and key[0] is job:
+                memo.pop(key, None)
+                self.calls[:] = [call for call in self.calls if call is not each[1]]
+        if self.last_job is job:
+            self.last_job = None
+        self._forget_if_idle()
+
+    @property
     def backend(self) -> Backend:
         """Loaded at first use, so that a pickled plan opens on a machine that lacks it."""
-        name = self.spec.backend
-        return find_backend(name) if name else default_backend(kind_of(self.device))
+        if self.loaded is None:
+            name = self.spec.backend
+            self.loaded = find_backend(name) if name else default_backend(kind_of(self.device))
+        return self.loaded
 
     def of(self, transform: Transform) -> "Operation":
         return operation(self.spec._replace(transform=transform))
 
-    @lazy
+    @untraced
+    def _related(self, name: str, make: Callable[[], "Operation"]) -> "Operation":
+        """The other operation removes itself when it is forgotten, so the two never form a lasting cycle."""
+        found: Operation | None = self._memo.get(name)
+        if found is None:
+            found = make()
+            found.remember(self._memo, name, found)
+        return found
+
+    @property
     def inverse(self) -> "Operation":
-        return self.of(self.transform.inverse())
+        return self._related("inverse", lambda: self.of(self.transform.inverse()))
 
-    @lazy
+    @property
     def adjoint(self) -> "Operation":
-        return self.of(self.transform.adjoint())
+        return self._related("adjoint", lambda: self.of(self.transform.adjoint()))
 
-    @lazy
-    def safe_scales(self) -> tuple[float, float]:
-        return headroom.safe_scales(self.transform)
-
-    @lazy
+    @property
     def squared(self) -> "Operation":
-        return operation(self.spec._replace(transform=self.transform.followed_by(Square()), keeps_half=False))
+        def make() -> Operation:
+            return operation(
+                self.spec._replace(transform=self.transform.followed_by(Square()), keeps_half=False)
+            )
 
-    @lazy
+        return self._related("squared", make)
+
+    @property
     def for_complex_scale(self) -> "Operation":
         """The cores take only a real scale."""
-        return self.of(self.transform.followed_by(CallScale()))
+        return self._related("scaled", lambda: self.of(self.transform.followed_by(CallScale())))
 
-    def job(self, src: Layout, dst: Layout, operands: tuple[Layout, ...], overlap: Overlap) -> Job:
-        spec = self.spec
-        threads = usable_threads(spec.threads or default_threads()) if spec.device == "cpu" else 1
-        problem = Problem(self.transform, src, dst, operands, overlap, threads, spec.effort == "once")
-        job = self._jobs.get(problem)
+    @property
+    def safe_scales(self) -> tuple[float, float]:
+        found = self._memo.get("scales")
+        return found or self._memo.setdefault("scales", headroom.safe_scales(self.transform))
+
+    def job(
+        self, src: Layout, dst: Layout, operands: tuple[Layout, ...], overlap: Overlap, apart: Shape = ()
+    ) -> Job:
+        key = src, dst, operands, overlap, apart
+        job = self._jobs.get(key)
         if job is None:
-            if len(self._jobs) >= _MOST_JOBS:
-                self._jobs, self._bound, self._dense = {}, {}, {}
-            job = self._jobs.setdefault(
-                problem, Job(problem, self.backend, self.allocator, spec.effort == "measure")
+            _, device, _, threads, effort, _ = self.spec
+            threads = usable_threads(threads or default_threads()) if device == "cpu" else 1
+            once, ragged = effort in ("once", "ragged"), effort == "ragged"
+            problem = Problem(
+                self.transform, src, dst, operands, overlap, threads, once, apart, False, ragged
             )
-        self.last_job = job
+            job = Job(problem, self.backend, self.allocator, effort == "measure", self._drop)
+            if len(self._jobs) >= _MOST_JOBS:
+                for oldest in list(self._jobs.values())[:1]:
+                    self._drop(oldest)
+            job = self._jobs.setdefault(key, job)
+            if not self._is_new:
+                self._renew()
         return job
 
     def dense_job(self, order: Shape | None, inplace: bool, operands: tuple[Layout, ...]) -> Job:
         """On arrays of the transform's own dtypes, without gaps, and with their axes in ``order``."""
-        job = self._dense.get((order, inplace))
+        job = self._jobs.get((order, inplace))
         if job is None or job.problem.operands != operands:
-            problem = Problem.dense(self.transform, order)
-            job = self._dense[order, inplace] = self.job(
-                problem.src, problem.dst, operands, "same" if inplace else "none"
-            )
+            _, src, dst, *_ = Problem.dense(self.transform, order)
+            job = self._jobs[order, inplace] = self.job(src, dst, operands, "same" if inplace else "none")
         return job
 
-    def bound(self, job: Job, adapter: Adapter) -> Bound:
-        return self._bound.get((job, adapter)) or self._bound.setdefault(
-            (job, adapter), Bound(job, adapter, self.device)
-        )
+    def bound(self, job: Job, adapter: Adapter) -> tuple[Bound, Call]:
+        """With the quickest way to call it."""
+        found: tuple[Bound, Call] | None = self._memo.get((job, adapter))
+        if found is None:
+            bound = Bound(job, adapter, self.device)
+            found = self._memo[job, adapter] = bound, bound.entry()
+        return found
 
     def try_first(self, call: Call) -> None:
         self.calls[:] = [call, *[other for other in self.calls if other is not call][: _RECENT_CALLS - 1]]
 
 
-@functools.lru_cache(maxsize=2048)
+_newest: collections.deque[Operation] = collections.deque()
+_operations: dict[Spec, Operation] = {}
+_compositions: dict[tuple[Operation, Operation], Operation] = {}
+
+
 def operation(spec: Spec) -> Operation:
-    return Operation(spec)
+    found = _operations.get(spec)
+    if found is None:
+        found = Operation(spec)
+        found.remember(_operations, spec, found)
+    return found
 
 
-@functools.lru_cache(maxsize=2048)
+@untraced
 def composed(first: Operation, second: Operation) -> Operation:
     """One after the other. Of two different options, the second's holds."""
+    if (found := _compositions.get((first, second))) is not None:
+        return found
     if first.device != second.device:
         raise TypeError(f"a plan on {second.device} cannot follow one on {first.device}")
     if first.output.shape != second.input.shape:
@@ -134,6 +234,7 @@ def composed(first: Operation, second: Operation) -> Operation:
         )
     a, b = first.spec, second.spec
     effort: Effort = "measure" if "measure" in (a.effort, b.effort) else "estimate"
-    return operation(
+    found = operation(
         Spec(a.transform.then(b.transform), a.device, b.backend or a.backend, b.threads or a.threads, effort)
     )
+    return found.remember(_compositions, (first, second), found)

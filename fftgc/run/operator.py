@@ -10,22 +10,21 @@ from fftgc.arrays.adapter import Adapter, Array
 from fftgc.errors import FFTError
 from fftgc.layout import Layout
 from fftgc.lifetime.descriptor import Descriptor
-from fftgc.planner.schedule import BY_COST
 from fftgc.run import arguments
 from fftgc.run.bound import result_order
 from fftgc.run.job import Caller, Job
-from fftgc.run.operands import Constant, Factors, Operand
+from fftgc.run.operands import NO_FACTORS, Constant, Factors, Operand
 from fftgc.run.operation import Operation, composed
-from fftgc.run.requests import request_for
 from fftgc.run.results import allocate
 from fftgc.transform import headroom
 from fftgc.transform.products import Multiply
+from fftgc.transform.step import Signal
 
 
 class Operator:
-    """Immutable. Without a descriptor it is a one-shot, and borrows its handles from the cache."""
+    """Immutable. Without a descriptor it is a one-shot, and leaves its handles in the cache."""
 
-    __slots__ = ("calls", "descriptor", "inplace", "lease", "op", "operands", "runs", "scale")
+    __slots__ = ("calls", "descriptor", "inplace", "op", "operands", "owner", "planned", "runs", "scale")
 
     def __init__(
         self,
@@ -34,29 +33,24 @@ class Operator:
         operands: tuple[Operand, ...] = (),
         inplace: bool = False,
         descriptor: Descriptor | None = None,
+        planned: Layout | None = None,
     ) -> None:
         """``scale`` is a float, unless the transform is complex-linear.
 
-        There is an operand for each step that takes one.
+        There is an operand for each step that takes one. ``planned`` is the layout of the array that the plan
+        was made for, if that is not simply C order and the plan's dtype.
         """
-        self.op, self.scale, self.operands, self.inplace, self.descriptor = (
-            op,
-            scale,
-            operands,
-            inplace,
-            descriptor,
-        )
-        self.lease = None if descriptor is None else descriptor._lease
+        self.op, self.scale, self.operands, self.inplace = op, scale, operands, inplace
+        self.descriptor, self.planned = descriptor, planned
+        self.owner = None if descriptor is None else descriptor._owner
         self.runs = op if type(scale) is float else op.for_complex_scale
         self.calls = self.runs.calls
 
     def out_of_place(self) -> "Operator":
-        return Operator(self.op, self.scale, self.operands, False, self.descriptor)
+        return Operator(self.op, self.scale, self.operands, False, self.descriptor, self.planned)
 
     def adjoint(self) -> "Operator":
-        return Operator(
-            self.op.adjoint, self.scale.conjugate(), self.operands[::-1], self.inplace, self.descriptor
-        )
+        return self._reversed(self.op.adjoint, self.scale.conjugate())
 
     def inverse(self) -> "Operator":
         op, gain = self.op.inverse, self.op.transform.gain
@@ -64,7 +58,19 @@ class Operator:
             raise ValueError("a plan scaled by 0 has no inverse")
         # Rounding must not leave the inverse of an inverse with a scale to apply.
         scale = 1.0 if self.scale == 1 / gain else 1 / (self.scale * gain)
-        return Operator(op, scale, self.operands[::-1], self.inplace, self.descriptor)
+        return self._reversed(op, scale)
+
+    def _reversed(self, op: Operation, scale: complex) -> "Operator":
+        """An operator on this one's results."""
+        planned = self.planned and self._result_layout(self.planned)
+        return Operator(op, scale, self.operands[::-1], self.inplace, self.descriptor, planned)
+
+    def _result_layout(self, layout: Layout) -> Layout:
+        shape, dtype = self.op.output
+        return layout if self.inplace else Layout.dense(shape, dtype, result_order(layout, shape))
+
+    def output_for(self, x: Array) -> Signal:
+        return self.op.output
 
     def times(self, factor: complex) -> "Operator":
         op, scale = self.op, self.scale * factor
@@ -72,10 +78,12 @@ class Operator:
             raise TypeError("a plan with a real side takes only a real scale")
         if type(factor) is complex and not op.transform.is_complex_linear:
             return self._with_product(factor, self.scale)
-        return Operator(op, scale, self.operands, self.inplace, self.descriptor)
+        return Operator(op, scale, self.operands, self.inplace, self.descriptor, self.planned)
 
     def squared(self) -> "Operator":
-        return Operator(self.op.squared, float(abs(self.scale)), self.operands, False, self.descriptor)
+        return Operator(
+            self.op.squared, float(abs(self.scale)), self.operands, False, self.descriptor, self.planned
+        )
 
     def then(self, other: "Operator") -> "Operator":
         """This and then the other, with a descriptor of its own."""
@@ -91,16 +99,18 @@ class Operator:
             step = headroom.taking_over(op.transform, scale)
             op = composed(first.op.of(first.op.transform.followed_by(step)), other.op)
             scale *= 2.0**-step.bits
-        return Operator(op, scale, first.operands + other.operands, False, op.allocator.descriptor())
+        return Operator(
+            op, scale, first.operands + other.operands, False, op.allocator.descriptor(), self.planned
+        )
 
     def _with_product(self, factor: complex, scale: complex) -> "Operator":
         """For a complex factor, which does not commute with a real side as the scale must."""
         op, y = self.op, self.op.output
         if not factor:
-            return Operator(op, 0.0, self.operands, self.inplace, self.descriptor)
+            return Operator(op, 0.0, self.operands, self.inplace, self.descriptor, self.planned)
         op = op.of(op.transform.followed_by(Multiply((1,) * len(y.shape))))
         number = Constant.of_host(np.full((1,) * len(y.shape), factor, y.dtype))
-        return Operator(op, scale, (*self.operands, number), self.inplace, self.descriptor)
+        return Operator(op, scale, (*self.operands, number), self.inplace, self.descriptor, self.planned)
 
     def __call__(self, x: Any, out: Any = None) -> Any:
         result = self.quickly(x, x if self.inplace and out is None else out)
@@ -110,7 +120,7 @@ class Operator:
         """The result if a recent bound call knows such arrays; otherwise None, with nothing written."""
         if out is x or not self.inplace:
             for call in self.calls:
-                if (result := call(x, out, self.scale, self.lease, self.operands)) is not None:
+                if (result := call(x, out, self.scale, self.owner, self.operands)) is not None:
                     return result
         return None
 
@@ -145,7 +155,9 @@ class Operator:
         with queue.current():
             if not op.output.nbytes:
                 return allocate(op.allocator, adapter, *op.output, queue, x) if out is None else out
-            factors = Factors.find(op.transform, self.operands, adapter, x, queue)
+            factors = (
+                Factors.find(op.transform, self.operands, adapter, x, queue) if self.operands else NO_FACTORS
+            )
             src, dst = adapter.address(x), 0 if out is None else adapter.address(out)
             layout = adapter.layout(x, src)
             if out is None:
@@ -159,45 +171,35 @@ class Operator:
                 adapter.copy(out, self.run(adapter, x, None))
                 return out
             else:
-                job = op.job(layout, result, factors.layouts, layout.overlap(result, dst - src))
-            bound = op.bound(job, adapter)
+                overlap = layout.overlap(result, dst - src)
+                apart = layout.axes_apart(result, dst - src) if overlap == "tangled" else ()
+                job = op.job(layout, result, factors.layouts, overlap, apart)
+            op.last_job = job
+            bound, entry = op.bound(job, adapter)
             if bound.learn(x, out):
-                op.try_first(bound.entry)
-            return bound.launch(x, out, src, dst, self.scale, self.lease, factors, queue)
+                op.try_first(entry)
+            return bound.launch(x, out, src, dst, self.scale, self.owner, factors, queue)
 
-    def dense_job(self, adapter: Adapter | None = None, x: Array = None) -> Job:
-        """For arrays without gaps, whose axes lie as those of ``x`` do, or else in C order."""
-        op = self.runs
-        order = None
-        if adapter is not None and not adapter.lazy and not adapter.is_c_ordered(x):
-            order = arguments.layout_of(adapter, x).order()
-        layouts = (
-            tuple(
-                [
-                    self.operands[source.operand].dense_layout(shape)
-                    for source, shape in op.transform.sources.items()
-                ]
-            )
-            if self.operands
-            else ()
-        )
-        return op.dense_job(order, self.inplace, layouts)
+    def dense_job(self) -> Job:
+        """For arrays without gaps, whose axes lie as those of the planned array do."""
+        op, layouts = self.runs, []
+        for source, shape in op.transform.sources.items() if self.operands else ():
+            layouts.append(self.operands[source.operand].dense_layout(shape))
+        return op.dense_job(self.planned and self.planned.order(), self.inplace, tuple(layouts))
 
-    def estimate(self, adapter: Adapter, x: Array) -> int:
-        """The bytes that a call on dense arrays like ``x`` would need. Keeps none."""
-        if not self.op.output.nbytes:
-            return 0
-        queue, job = adapter.queue(x), self.dense_job(adapter, x)
-        request = request_for(job.problem, job.backend, BY_COST, queue, None)
-        with queue.current():
-            return request.program().estimate(request.schedule)
+    def planned_job(self) -> Job:
+        """For a call without ``out`` on an array just like the planned one."""
+        op, layout = self.runs, self.planned or Layout.dense(*self.op.input)
+        sources = op.transform.sources.items()
+        operands = tuple([self.operands[source.operand].layout(shape) for source, shape in sources])
+        return op.job(layout, self._result_layout(layout), operands, "same" if self.inplace else "none")
 
     def prepare(self, adapter: Adapter, x: Array) -> None:
-        """Commit the handle for arrays like ``x``."""
+        """Commit the handle for ``dense_job``."""
         if adapter.lazy or not self.op.output.nbytes:
             return
         queue, allocator = adapter.queue(x), self.op.allocator
         if allocator.store.pending and not queue.capture:
             allocator.drain()
-        job = self.runs.last_job = self.dense_job(adapter, x)
-        job.prepare(Caller(adapter, queue, self.lease))
+        job = self.runs.last_job = self.dense_job()
+        job.prepare(Caller(adapter, queue, self.owner))

@@ -1,10 +1,11 @@
-"""Which handle runs a problem, and the work area that a call lends it."""
+"""Which handle runs a schedule, and the work area that a call brings to it."""
 
 from fftgc.arrays.adapter import Adapter
-from fftgc.contract import Backend, Queue
+from fftgc.contract import Backend, Queue, Schedule
 from fftgc.lifetime.allocator import Request
-from fftgc.lifetime.descriptor import Lease
-from fftgc.lifetime.handle import Key, Routine, Ticket
+from fftgc.lifetime.budget import Budget
+from fftgc.lifetime.descriptor import Owner
+from fftgc.lifetime.handle import Key, Reservation, Routine
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.schedule import schedule
 
@@ -14,29 +15,50 @@ def request_for(
     backend: Backend,
     strategy: Strategy,
     queue: Queue,
-    lease: Lease | None,
+    owner: Owner | None = None,
     planning: bool = False,
 ) -> Request:
-    """A handle that the plan has already, if that holds all that is needed, as it mostly does for an adjoint.
-
-    Otherwise the handle of this schedule and of its inverse's, which every plan and one-shot of the two
-    shares.
-    """
-    wanted = schedule(problem, backend.rules, strategy)
-    for handle in list(lease.handles) if lease else ():
-        key = handle.key
-        if key is not None and key[:2] == (backend, queue.scope) and handle.serves(wanted):
-            return Request(key, wanted, queue, lease, planning)
-    mirror = problem.mirror()
-    schedules = frozenset([wanted, schedule(mirror, backend.rules, strategy)] if mirror else [wanted])
-    return Request(Key(backend, queue.scope, schedules), wanted, queue, lease, planning)
+    """For the handle of this schedule and of its inverse's, which their plans and one-shots all share."""
+    rules = backend.rules
+    wanted = schedule(problem, rules, strategy)
+    if rules.two_way and _is_one_line_core(wanted):  # so the inverse need not be planned to be covered
+        key = Key(backend, queue.scope, wanted.cores()[0].undirected())
+        return Request(key, (wanted,), queue, owner, planning)
+    transform = problem.transform
+    is_real = transform.input.is_complex != transform.output.is_complex
+    mirror = None if problem.once and is_real and rules.separate_reals else problem.mirror()
+    schedules = tuple(dict.fromkeys([wanted, schedule(mirror, rules, strategy)])) if mirror else (wanted,)
+    return Request(Key(backend, queue.scope, frozenset(schedules)), schedules, queue, owner, planning)
 
 
-def work_area(ticket: Ticket, routine: Routine, adapter: Adapter, queue: Queue) -> int:
-    """The address of scratch that the ticket's loan pays for, and that lives as long as the ticket."""
+def _is_one_line_core(wanted: Schedule) -> bool:
+    """Whether it is a Fourier transform over one length, with nothing around it."""
+    load, core, store, response, *_ = wanted.passes[0]
+    if len(wanted.passes) > 1 or core is None or load is None:
+        return False
+    return len(core.lengths) == 1 and not (load.tile or store.tile or response) and core.op != "hermitian"
+
+
+def on_own_handle(request: Request, budget: Budget) -> Request:
+    """For a handle that the plan has already, if that holds all that is needed, as for most adjoints."""
+    wanted = request.schedules[0]
+    for handle in list(request.owner.handles) if request.owner else ():
+        key, program = handle.key, handle.program
+        if (
+            key is not None
+            and key[:2] == request.key[:2]
+            and handle.serves(wanted)
+            and handle.nbytes + handle.scratch(wanted) <= budget.room(handle)
+        ):
+            return request._replace(key=key, schedules=tuple(dict.fromkeys([wanted, *program.schedules])))
+    return request
+
+
+def work_area(reservation: Reservation, routine: Routine, adapter: Adapter, queue: Queue) -> int:
+    """The address of scratch that the reservation pays for, and that lives as long as it does."""
     if not routine.work:
         return 0
     key = adapter, routine.work
-    if key not in ticket.buffers:
-        ticket.buffers[key] = adapter.scratch(routine.work, queue)
-    return adapter.address(ticket.buffers[key])
+    if key not in reservation.buffers:
+        reservation.buffers[key] = adapter.scratch(routine.work, queue)
+    return adapter.address(reservation.buffers[key])

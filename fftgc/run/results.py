@@ -32,10 +32,14 @@ def allocate(
         return adapter.empty(shape, dtype, queue, like)
     if nbytes < adapter.large:
         return allocator.retry(adapter.empty, shape, dtype, queue, like)
-    if nbytes > budget.device.capacity():
-        raise budget.refusal(nbytes, "for its result alone")
-    budget.expect(nbytes)
+    arrays = budget.arrays
+    arrays.unchecked += nbytes
+    if arrays.unchecked >= adapter.check_every:
+        arrays.unchecked = 0
+        if nbytes > budget.device.capacity():
+            raise budget.refusal(nbytes, "for its result alone")
+        budget.collect_for(nbytes)
     array = allocator.retry(adapter.empty, shape, dtype, queue, like)
     if (owner := adapter.owner(array)) is not None:
-        budget.arrays.add(owner, nbytes)
+        arrays.add(owner, nbytes)
     return array

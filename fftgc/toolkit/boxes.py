@@ -37,7 +37,8 @@ def boxes_of(step: Pass) -> tuple[list[Box], list[Box]]:
     if load is None:
         return [_box([Factor(store.view)])], []
     if core is None:
-        return list(_boxes(load.view, load.maps, store.view)), []
+        boxes = _boxes(load.view, load.maps, store.view)
+        return [box._replace(add=True) if store.adds else box for box in boxes], []
     before = list(_boxes(load.view, load.maps, load.tile)) if load.tile else []
     return before, list(_boxes(store.tile, store.maps, store.view)) if store.tile else []
 

@@ -1,6 +1,5 @@
 """A transform: a chain of steps on one signal."""
 
-import dataclasses
 import math
 from collections.abc import Iterable, Iterator
 
@@ -10,43 +9,46 @@ from fftgc.transform.maps import Conjugate, Convert, Source, Times
 from fftgc.transform.step import Signal, Step
 
 
-@dataclasses.dataclass(frozen=True)
 class Transform:
-    """Making one checks every step against its signal. The scale and the operands belong to the plan."""
+    """Immutable. Making one checks every step against its signal. It has no scale and no operands."""
 
-    input: Signal
-    steps: tuple[Step, ...]
+    __slots__ = ("__dict__", "_hash", "input", "nbytes", "output", "signals", "steps")
 
-    def __post_init__(self) -> None:
-        self.signals  # noqa: B018
+    def __init__(self, input: Signal, steps: tuple[Step, ...], _known: tuple[Signal, ...] = ()) -> None:
+        self.input, self.steps = input, steps
+        signals, nbytes = _known or (input,), 0
+        for step in steps[len(signals) - 1 :]:
+            signals += (step.output(signals[-1]),)
+        for shape, dtype in signals:
+            nbytes = max(nbytes, math.prod(shape) * dtype.itemsize)
+        self.signals = signals  # what goes into each step, and last the output
+        self.output = signals[-1]
+        self.nbytes = nbytes  # of the largest signal
+        self._hash = 0
 
     def __hash__(self) -> int:
+        if not self._hash:
+            self._hash = hash((self.input, self.steps))
         return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Transform and self.input == other.input and self.steps == other.steps
+
+    def __repr__(self) -> str:
+        return f"Transform(input={self.input!r}, steps={self.steps!r})"
 
     def __reduce__(self) -> tuple[object, ...]:
         return Transform, (self.input, self.steps)  # without the hash, which differs between processes
 
-    @lazy
-    def _hash(self) -> int:
-        return hash((self.input, self.steps))
-
-    @lazy
-    def signals(self) -> tuple[Signal, ...]:
-        """What goes into each step, and last the output."""
-        signals = [self.input]
-        for step in self.steps:
-            signals.append(step.output(signals[-1]))
-        return tuple(signals)
-
-    @property
-    def output(self) -> Signal:
-        return self.signals[-1]
+    def shrink(self) -> None:
+        """Drop all that has been worked out about it. It is worked out again when it is next needed."""
+        self.__dict__ = {}
 
     def __iter__(self) -> Iterator[tuple[Step, Signal]]:
         return zip(self.steps, self.signals, strict=False)
 
     def followed_by(self, *steps: Step) -> "Transform":
-        return Transform(self.input, self.steps + steps)
+        return Transform(self.input, self.steps + steps, self.signals) if steps else self
 
     def then(self, other: "Transform") -> "Transform":
         """This transform and then the other, which takes its output's shape."""
@@ -105,14 +107,9 @@ class Transform:
 
     @lazy
     def batch_axes(self) -> Shape:
-        """The axes along which the signal can be cut into slabs that are transformed one by one."""
+        """The axes that no step works along, adds or renumbers."""
         touched = {axis for step, x in self for axis in step.touches(x)}
         return tuple([axis for axis, n in enumerate(self.input.shape) if n > 1 and axis not in touched])
-
-    def on_slab(self, cuts: dict[int, int]) -> "Transform":
-        """For a signal with these lengths along some of the ``batch_axes``."""
-        shape = tuple([cuts.get(axis, n) for axis, n in enumerate(self.input.shape)])
-        return Transform(Signal(shape, self.input.dtype), tuple([step.on_slab(cuts) for step in self.steps]))
 
 
 def converted(x: Signal, wanted: Signal) -> list[Step]:

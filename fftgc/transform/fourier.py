@@ -69,10 +69,8 @@ class RealFourier(Separable):
         )
         x.points(self.dims)
         lengths = self.length, self.length // 2 + 1
-        require(
-            x.shape[self.dims[-1]] == lengths[self.backward],
-            f"a length of {self.length} does not suit {x.shape}",
-        )
+        if x.shape[self.dims[-1]] != lengths[self.backward]:
+            raise ValueError(f"a length of {self.length} does not suit {x.shape}")
         return x.resized(self.dims[-1], lengths[not self.backward]).as_complex(not self.backward)
 
     def expand(self, x: Signal) -> Sequence[Step] | None:

@@ -48,6 +48,9 @@ class _ChangesShape(Step):
     def touches(self, x: Signal) -> Iterable[int]:
         return range(max(len(x.shape), len(self.shape)))
 
+    def on_slab(self, cuts: dict[int, int]) -> Step:
+        return self.but(shape=cut(self.shape, cuts))
+
 
 def _broadcast(small: Signal, shape: Shape) -> Broadcast:
     pairs = zip(reversed(small.shape), reversed(shape), strict=False)

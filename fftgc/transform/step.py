@@ -111,7 +111,7 @@ class Step:
         return range(len(x.shape))
 
     def on_slab(self, cuts: dict[int, int]) -> "Step":
-        """The step for a signal that has been cut to these lengths along axes that it does not touch."""
+        """The step for a slab, in which its output has been cut to these lengths along these axes."""
         return self
 
     def label(self, normalised: bool) -> str:

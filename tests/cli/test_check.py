@@ -68,7 +68,7 @@ def expected_routes(rules, work):
         options["operands"] = (response,)
     else:
         transforms = [there := Transform(x, (forward(x, dims),)), there.inverse()]
-    chosen = [schedule.__wrapped__(Problem.dense(each, **options), rules) for each in transforms]
+    chosen = [schedule(Problem.dense(each, **options), rules) for each in transforms]
     return routes.names(core for each in chosen for core in each.cores())
 
 

@@ -10,7 +10,7 @@ from support import assert_close, run_python
 
 
 def workload(device):
-    """Commits, loans, staging, cache hits, evictions and destroys."""
+    """Commits, work areas, staging, cache hits, evictions and destroys."""
     x = device.signal(40)
     p = fftgc.plan_fft(x)
     assert_transforms(x, p)
@@ -104,7 +104,7 @@ def test_each_step_is_cut_in_turn(event, work):
                 device.assert_empty()
                 assert device.stats().descriptors == 0
                 assert device.stats().peak_workspace_bytes <= device.stats().limit
-                assert not device.allocator.store.tickets
+                assert not device.allocator.store.reservations
                 device.programs.clear()
                 gc.freeze()
                 if len(seen) < cuts:

@@ -24,7 +24,7 @@ from fake import (
     until,
 )
 from fftgc import memory
-from fftgc.lifetime import allocator
+from fftgc.lifetime import allocator, trimmer
 from fftgc_portable.rules import RULES, Library
 from support import assert_close
 
@@ -119,8 +119,8 @@ def test_a_captured_call_keeps_its_handle_and_work_area(device, release):
     with capturing(x.stream):
         p * x
         p * x
-    [ticket] = device.allocator.store.tickets
-    [area] = (weakref.ref(array) for array in ticket.buffers.values() if array is not None)
+    [reservation] = device.allocator.store.reservations
+    [area] = (weakref.ref(array) for array in reservation.buffers.values() if array is not None)
     if release == "reclaim":
         del p
     assert_transforms(device.signal(30))
@@ -250,7 +250,7 @@ def test_only_the_reaper_waits_for_a_device_that_a_destroy_stalls(device):
 
 
 def test_the_reaper_gives_freed_memory_back_once_things_are_calm(monkeypatch):
-    monkeypatch.setattr(allocator, "TRIM_DELAY", 0.01)
+    monkeypatch.setattr(trimmer, "DELAY", 0.01)
     with fake_device(reaped=True, keeps_freed=True, idle_seconds=0.01) as device:
         assert_transforms(device.signal(2048))
         until(lambda: "trim" in device.calls)

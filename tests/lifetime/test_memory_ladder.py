@@ -10,7 +10,7 @@ import pytest
 import fftgc
 from fake import PATIENCE, UNIT, Stream, assert_transforms, collector_off, fake_device, start, trap, until
 from fftgc import memory
-from fftgc.lifetime import allocator, cache, collector
+from fftgc.lifetime import allocator, collector
 
 
 @pytest.fixture
@@ -52,7 +52,9 @@ def plan(device, n):
 
 
 def waiting(device):
-    return sum(ticket.waiting_since < math.inf for ticket in list(device.allocator.store.tickets))
+    return sum(
+        reservation.waiting_since < math.inf for reservation in list(device.allocator.store.reservations)
+    )
 
 
 @pytest.mark.parametrize(("n", "wanted"), [(40, []), (41, [1]), (80, [1]), (81, [1, 2])])
@@ -76,7 +78,7 @@ def test_collections_back_off_to_a_small_share_of_the_time(device, collections, 
         if garbage:
             trap()
         collections.now += 0.02
-        device.allocator.budget.expect(UNIT)
+        device.allocator.budget.collect_for(UNIT)
     assert least < 0.01 * len(collections) / collections.now <= most
     assert kept[0].workspace_bytes
 
@@ -134,11 +136,12 @@ def test_the_default_cache_is_a_tenth_of_the_limit_or_the_newest_handle(device):
     assert device.lengths() == []
 
 
-def test_the_cache_is_bounded_in_count():
+def test_the_cache_is_bounded_by_bytes_alone():
     with fake_device() as device:
-        for batch in range(2, cache.MAX_HANDLES + 20):
-            fftgc.fft(device.signal((batch, 2)), 1)
-        assert device.stats().handles == cache.MAX_HANDLES
+        for _ in range(2):
+            for batch in range(2, 1002):
+                fftgc.fft(device.signal((batch, 2)), 1)
+        assert device.stats().handles == device.stats().commits == 1000
 
 
 def test_a_descriptor_owns_a_bounded_number_of_handles(device):
@@ -165,7 +168,7 @@ def test_a_commit_that_turns_out_too_large_is_destroyed_at_once(device):
     assert device.held() == 0
 
 
-def test_a_work_area_is_counted_only_while_on_loan(device):
+def test_a_work_area_is_counted_only_during_the_call(device):
     device.work, seen = 2 * UNIT, []
     device.on("execute", lambda: seen.append(device.stats().workspace_bytes))
     p = plan(device, 10)
@@ -281,7 +284,7 @@ def test_a_destroy_that_would_stall_waits_until_memory_is_needed(device):
 
 
 def test_the_private_switch_turns_the_accounting_off(device):
-    device.allocator.budget.enforced = False
+    device.allocator.budget.switch_off()
     for n in range(90, 100):
         trap(plan(device, n))
     stats = device.stats()

@@ -180,7 +180,7 @@ def test_the_examples_reach_every_kind_of_pass():
         ):
             call, _ = trial.call(transform, operands)
             seen.add(call.problem.overlap)
-            for passes, _ in trial.schedules(call):
+            for passes, *_ in trial.schedules(call):
                 for step, following in zip(passes, [*passes[1:], None], strict=True):
                     seen.add(step.core.op if step.core else "maps alone")
                     seen.update(

@@ -33,7 +33,7 @@ public:
     void run(const Call& call) const override {
         const size_t signal = core_.is_real() ? n_ : 2 * n_, spectrum = 2 * core_.bins();
         const size_t in = call.backward ? spectrum : signal, out = call.backward ? signal : spectrum;
-        parallel(threads_, core_.outer, [&](size_t begin, size_t end, int slot) {
+        parallel(threads_, call.outer_or(core_.outer), [&](size_t begin, size_t end, int slot) {
             double* row = reinterpret_cast<double*>(call.scratch) + 2 * padded_ * slot;
             for (size_t line = begin; line < end; ++line) {
                 load(static_cast<const double*>(call.src) + line * in, row, call.backward);

@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kBlockBytes = 128 * KiB;  // still in the L2 cache when it is scaled
 constexpr size_t kLongRow = 16 * KiB;      // one call a row costs nothing from here on
 constexpr size_t kThreadedRow = 1 * MiB;   // oneMKL's own threads pay from here on
+constexpr size_t kRaggedBlock = 16;        // rows. What a ragged call leaves over is taken row by row.
 
 // On Intel processors, oneMKL's threads call a null pointer on one complex line of some lengths,
 // such as 847847 or 3^15. Powers of two, real lines and several axes are not affected.
@@ -64,6 +65,9 @@ public:
         const size_t line = bins_ * core.item();
         const size_t fit = line >= kLongRow ? 1 : kBlockBytes / line;
         block_ = even_part(lines_, columns_ ? round_up(fit, 16) : fit);
+        const bool ragged = core.ragged && !columns_;
+        if (ragged) block_ = lines_ > kRaggedBlock ? std::min(block_, kRaggedBlock) : 1;
+        rest_ = ragged ? block_ > 1 : lines_ % block_;
         blocks_ = ceil_div(lines_, block_);
         threads_ = core.threads_for(slabs_ * blocks_);
         const bool alone = slabs_ * blocks_ == 1 && line >= kThreadedRow;
@@ -76,19 +80,20 @@ public:
                    alone && is_safe_to_thread(core) ? core.threads_for(line) : 1};
         const Needs one = vendor_needs(layout_);
         needs.include(one, threads_);
-        if (lines_ % block_) needs.include(one, 0);
+        if (rest_) needs.include(one, 0);
     }
 
     void commit() override {
         full_.commit(layout_);
-        if (lines_ % block_ == 0) return;
+        if (!rest_) return;
         dfti::Layout rest = layout_;
-        rest.count = lines_ % block_;
+        rest.count = rest_;
         last_.commit(rest);
     }
 
     void run(const Call& call) const override {
-        parallel(threads_, slabs_ * blocks_, [&](size_t begin, size_t end, int) {
+        if (call.outer && !columns_) return run_ragged(call);
+        parallel(threads_, call.outer_or(slabs_) * blocks_, [&](size_t begin, size_t end, int) {
             size_t slab = begin ? begin / blocks_ : 0, first = (begin - slab * blocks_) * block_;
             for (size_t task = begin; task < end; ++task) {
                 const size_t count = std::min(block_, lines_ - first);
@@ -104,6 +109,12 @@ public:
     }
 
 private:
+    void run_ragged(const Call& call) const {
+        size_t first = 0;
+        for (; first + block_ <= call.outer; first += block_) run_rows(call, full_, first, block_);
+        for (; first < call.outer; ++first) run_rows(call, last_, first, 1);
+    }
+
     void run_rows(const Call& call, const dfti::Descriptor& descriptor, size_t first, size_t count) const {
         const size_t signal = layout_.is_real ? points_ : 2 * points_, spectrum = 2 * bins_;
         const size_t in = call.backward ? spectrum : signal, out = call.backward ? signal : spectrum;
@@ -125,6 +136,7 @@ private:
     size_t points_, bins_;
     size_t lines_, slabs_;   // each slab has that many lines,
     size_t block_, blocks_;  // which are cut into blocks
+    size_t rest_;            // lines that `last_` takes
     int threads_;
     dfti::Layout layout_;
     dfti::Descriptor full_, last_;

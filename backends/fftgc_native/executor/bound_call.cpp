@@ -12,15 +12,16 @@
 namespace fftgc {
 namespace {
 
-// A fftgc.layout.Layout.
+// A fftgc.layout.Layout. Where `rows` is not 0, it stands for the length of the first axis.
 class Expected {
 public:
     explicit Expected(nb::handle layout)
-        : shape_(nb::cast<std::vector<npy_intp>>(layout.attr("shape"))),
-          strides_(nb::cast<std::vector<npy_intp>>(layout.attr("strides"))),
-          dtype_(layout.attr("dtype")) {
-        const nb::object bounds = layout.attr("bounds")();
-        low_ = nb::cast<npy_intp>(bounds[0]), high_ = nb::cast<npy_intp>(bounds[1]);
+        : shape_(nb::cast<std::vector<npy_intp>>(layout[0])),
+          strides_(nb::cast<std::vector<npy_intp>>(layout[1])),
+          dtype_(layout[2]),
+          high_(PyDataType_ELSIZE(descr())) {
+        for (size_t axis = 0; axis < shape_.size(); ++axis)
+            (strides_[axis] < 0 ? low_ : high_) += (shape_[axis] - 1) * strides_[axis];
         // A layout has stride 0 on an axis of length 1, where NumPy's own arrays have that of a dense one.
         for (size_t axis = shape_.size(); axis-- > 0;)
             if (shape_[axis] == 1)
@@ -29,12 +30,12 @@ public:
     }
 
     // The address of the array, if it is a plain and aligned one with this layout; otherwise null.
-    char* find(PyObject* object) const {
+    char* find(PyObject* object, npy_intp rows = 0) const {
         if (!PyArray_CheckExact(object)) return nullptr;
         auto* array = reinterpret_cast<PyArrayObject*>(object);
         if (size_t(PyArray_NDIM(array)) != shape_.size() || !PyArray_ISALIGNED(array)) return nullptr;
         for (size_t axis = 0; axis < shape_.size(); ++axis) {
-            if (PyArray_DIM(array, axis) != shape_[axis]) return nullptr;
+            if (PyArray_DIM(array, axis) != (rows && !axis ? rows : shape_[axis])) return nullptr;
             if (shape_[axis] > 1 && PyArray_STRIDE(array, axis) != strides_[axis]) return nullptr;
         }
         // An array that has been unpickled has a dtype object of its own.
@@ -44,14 +45,20 @@ public:
         return same ? PyArray_BYTES(array) : nullptr;
     }
 
-    bool overlaps(const char* at, const Expected& other, const char* other_at) const {
-        return at + low_ < other_at + other.high_ && other_at + other.low_ < at + high_;
+    // From the first element to the end of the one that lies highest in memory.
+    npy_intp reach(npy_intp rows) const { return rows ? rows * strides_[0] : high_; }
+
+    bool overlaps(const char* at, const Expected& other, const char* other_at, npy_intp rows = 0) const {
+        return at + low_ < other_at + other.reach(rows) && other_at + other.low_ < at + reach(rows);
     }
 
     // Null, with Python's error set, if there is no memory.
-    nb::object allocate() const {
+    nb::object allocate(npy_intp rows) const {
+        npy_intp shape[NPY_MAXDIMS];
+        std::copy(shape_.begin(), shape_.end(), shape);
+        if (rows) shape[0] = rows;
         Py_INCREF(descr());  // which the array takes over
-        return nb::steal(PyArray_NewFromDescr(&PyArray_Type, descr(), int(shape_.size()), shape_.data(),
+        return nb::steal(PyArray_NewFromDescr(&PyArray_Type, descr(), int(shape_.size()), shape,
                                               strides_.data(), nullptr, 0, nullptr));
     }
 
@@ -60,7 +67,7 @@ private:
 
     std::vector<npy_intp> shape_, strides_;
     nb::object dtype_;
-    npy_intp low_, high_;
+    npy_intp low_ = 0, high_;
 };
 
 struct Operand {
@@ -72,9 +79,15 @@ struct Operand {
 struct BoundCall {
     Expected src, dst;
     std::vector<Operand> operands;
-    bool same_start;  // the result begins where the input does; otherwise they do not overlap
-    bool allocates;   // it may be called without `out`
-    bool counts;      // a new result is so large that it must be counted
+    bool same_start;                  // the result begins where the input does; otherwise they do not overlap
+    bool allocates;                   // it may be called without `out`
+    npy_intp large;                   // a new result of so many bytes must be counted
+    npy_intp fewest_rows, most_rows;  // of a ragged call; otherwise 0
+
+    // As `piece_rows` in fftgc/planner/ragged.py, so that the rows of an array alone decide how it is run.
+    bool takes(npy_intp rows) const {
+        return fewest_rows <= rows && rows <= most_rows && (rows & (rows - 1));
+    }
 };
 
 struct Name {
@@ -87,9 +100,9 @@ struct Name {
 };
 
 struct Names {
-    Name routine{"routine"}, execute{"execute"}, loan{"loan"}, handle{"handle"}, pins{"pins"},
+    Name routine{"routine"}, execute{"execute"}, reserves{"reserves"}, handle{"handle"}, pins{"pins"},
         owners{"owners"}, live{"live"}, used{"used"}, cache_hits{"cache_hits"}, arrays{"arrays"},
-        out_of_memory{"out_of_memory"}, new_result{"new_result"}, with_ticket{"with_ticket"};
+        out_of_memory{"out_of_memory"}, new_result{"new_result"}, run{"run"}, drain{"drain"};
     PyObject* monotonic = nb::object(nb::module_::import_("time").attr("monotonic")).release().ptr();
 };
 const Names* names;
@@ -126,20 +139,26 @@ private:
     nb::object pins_, thread_;
 };
 
-// (x, out, scale, lease, operands), bound to the tuple (BoundCall, its Bound, the job, the store).
-nb::object call(PyObject* self, PyObject* const* args) {
+// (x, out, scale, owner, operands), bound to the tuple (BoundCall, its Bound, the job, the store).
+nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
     const BoundCall& bound = *nb::inst_ptr<BoundCall>(PyTuple_GET_ITEM(self, 0));
-    PyObject *const owner = PyTuple_GET_ITEM(self, 1), *const job = PyTuple_GET_ITEM(self, 2);
-    PyObject *const given_out = args[1], *const lease = args[3];
-    auto ask_twin = [&] { return call_python(owner, {args[0], args[1], args[2], args[3], args[4]}); };
+    PyObject *const twin = PyTuple_GET_ITEM(self, 1), *const job = PyTuple_GET_ITEM(self, 2);
+    PyObject *const given_out = args[1], *const owner = args[3];
+    auto ask_twin = [&] { return call_python(twin, {args[0], args[1], args[2], args[3], args[4]}); };
 
-    char* const src = bound.src.find(args[0]);
+    npy_intp rows = 0;
+    if (bound.most_rows) {
+        auto* const array = reinterpret_cast<PyArrayObject*>(args[0]);
+        if (!PyArray_CheckExact(args[0]) || !PyArray_NDIM(array)) return nb::none();
+        if (!bound.takes(rows = PyArray_DIM(array, 0))) return nb::none();
+    }
+    char* const src = bound.src.find(args[0], rows);
     if (!src) return nb::none();
     char* dst = nullptr;
     if (given_out != Py_None) {
-        dst = bound.dst.find(given_out);
+        dst = bound.dst.find(given_out, rows);
         if (!dst || !PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(given_out))) return nb::none();
-        if (bound.same_start ? dst != src : bound.src.overlaps(src, bound.dst, dst)) return nb::none();
+        if (bound.same_start ? dst != src : bound.src.overlaps(src, bound.dst, dst, rows)) return nb::none();
     } else if (!bound.allocates) {
         return nb::none();
     }
@@ -158,21 +177,22 @@ nb::object call(PyObject* self, PyObject* const* args) {
 
     nb::object out = nb::borrow(given_out);
     if (!dst) {
-        if (bound.counts || !(out = bound.dst.allocate())) {
+        if (bound.dst.reach(rows) >= bound.large || !(out = bound.dst.allocate(rows))) {
             PyErr_Clear();
-            out = call_python(names->new_result.of(owner), {args[0]});
+            out = call_python(names->new_result.of(twin), {args[0]});
         }
         dst = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(out.ptr()));
     }
     const nb::object routine = names->routine.of(job);
     const nb::object handle = routine.is_none() ? routine : names->handle.of(routine);
-    if (routine.is_none() || PyObject_IsTrue(names->loan.of(routine).ptr()) ||
-        (lease != Py_None && PySet_Contains(names->owners.of(handle).ptr(), lease) != 1)) {
+    if (routine.is_none() || PyObject_IsTrue(names->reserves.of(routine).ptr()) ||
+        (owner != Py_None && PySet_Contains(names->owners.of(handle).ptr(), owner) != 1)) {
+        if (rows) return nb::none();
         const nb::object factors = checked(PyTuple_New(Py_ssize_t(kept.size())));
         for (size_t k = 0; k < kept.size(); ++k)
             PyTuple_SET_ITEM(factors.ptr(), k, checked(PyLong_FromVoidPtr(operands[k])).release().ptr());
         const nb::object from = checked(PyLong_FromVoidPtr(src)), to = checked(PyLong_FromVoidPtr(dst));
-        call_python(names->with_ticket.of(owner), {from.ptr(), to.ptr(), args[2], lease, factors.ptr()});
+        call_python(names->run.of(twin), {from.ptr(), to.ptr(), args[2], owner, factors.ptr()});
         return out;
     }
     try {
@@ -181,11 +201,13 @@ nb::object call(PyObject* self, PyObject* const* args) {
         const BoundRoutine* const compiled = routine_of(execute.ptr());
         if (!compiled || names->live.of(handle).ptr() != Py_True) return nb::none();
         names->used.set(handle, checked(PyObject_CallNoArgs(names->monotonic)));
-        compiled->run({src, dst, nullptr, operands, as_scale(args[2])});
+        compiled->run({src, dst, nullptr, operands, as_scale(args[2]), size_t(rows)});
     } catch (const std::bad_alloc&) {
         return call_python(names->out_of_memory.of(job), {nb::handle(PyExc_MemoryError)().ptr()});
     }
-    if (lease == Py_None) {
+    // If it was evicted meanwhile, another thread may be asleep until it is destroyed.
+    if (names->live.of(handle).ptr() != Py_True) call_python(names->drain.of(twin), {});
+    if (owner == Py_None) {
         const nb::handle store = PyTuple_GET_ITEM(self, 3);
         names->cache_hits.set(store, nb::int_(nb::cast<long long>(names->cache_hits.of(store)) + 1));
     }
@@ -194,15 +216,14 @@ nb::object call(PyObject* self, PyObject* const* args) {
 
 PyMethodDef call_method = method("call", fastcall<call, 5>);
 
-nb::object bound_call(nb::handle owner, nb::handle job, nb::handle store, nb::iterable operands,
-                      bool same_start, bool allocates, bool counts) {
-    if (nb::len(operands) > kMostOperands) return nb::borrow(owner);
-    const nb::object problem = job.attr("problem");
-    BoundCall bound{
-        Expected(problem.attr("src")), Expected(problem.attr("dst")), {}, same_start, allocates, counts};
+nb::object bound_call(nb::handle twin, nb::handle job, nb::handle store, nb::handle src, nb::handle dst,
+                      nb::iterable operands, bool same_start, bool allocates, npy_intp large,
+                      npy_intp fewest_rows, npy_intp most_rows) {
+    if (nb::len(operands) > kMostOperands) return nb::borrow(twin);
+    BoundCall bound{Expected(src), Expected(dst), {}, same_start, allocates, large, fewest_rows, most_rows};
     for (nb::handle operand : operands)
         bound.operands.push_back({nb::cast<size_t>(operand[0]), operand[1], Expected(operand[2])});
-    const nb::tuple self = nb::make_tuple(nb::cast(std::move(bound)), owner, job, store);
+    const nb::tuple self = nb::make_tuple(nb::cast(std::move(bound)), twin, job, store);
     return checked(PyCFunction_New(&call_method, self.ptr()));
 }
 

@@ -194,6 +194,14 @@ void run_box(const Box& box, const Box::Addresses& start, std::complex<double> g
 
 }  // namespace
 
+Box Box::first_rows(size_t rows, size_t all) const {
+    const std::vector<ptrdiff_t>& strides = arrays[0].strides;
+    Box part = *this;
+    size_t& length = part.shape[std::max_element(strides.begin(), strides.end()) - strides.begin()];
+    length = length / all * rows;
+    return part;
+}
+
 void Box::run(const Addresses& addresses, std::complex<double> scale, int threads) const {
     if (shape.size() > kMostAxes) throw std::length_error("the array has too many dimensions");
     std::complex<double> factor = gain;

@@ -32,6 +32,9 @@ struct Box {
     bool scaled, square, add;
 
     void run(const Addresses& addresses, std::complex<double> scale, int threads) const;
+
+    // The same for `rows` of the `all` rows that are the slowest in the destination's memory.
+    Box first_rows(size_t rows, size_t all) const;
 };
 
 }  // namespace fftgc

@@ -48,15 +48,18 @@ kernels::Isa parse_isa(const std::string& name) {
                     kernels::best_isa());
 }
 
-Core read_core(nb::handle core) {
-    return {parse_op(field<std::string>(core, "op")),
-            field<size_t>(core, "outer"),
-            field<std::vector<size_t>>(core, "lengths"),
-            field<size_t>(core, "inner"),
-            field<std::vector<size_t>>(core, "response"),
-            field<bool>(core, "double"),
-            field<bool>(core, "in_place"),
-            field<int>(core, "threads")};
+// By position, as in fftgc.contract.Core. Looking up the names takes a tenth of a small commit.
+Core read_core(nb::handle record) {
+    const nb::tuple core = nb::cast<nb::tuple>(record);
+    return {parse_op(nb::cast<std::string>(core[0])),
+            nb::cast<size_t>(core[1]),
+            nb::cast<std::vector<size_t>>(core[2]),
+            nb::cast<size_t>(core[3]),
+            nb::cast<std::vector<size_t>>(core[9]),
+            nb::cast<bool>(core[4]),
+            nb::cast<bool>(core[6]),
+            nb::cast<int>(core[7]),
+            nb::cast<bool>(core[11])};
 }
 
 StagePtr make_solved(const Core& core, const std::string& solver, kernels::Isa isa) {
@@ -91,7 +94,7 @@ Box read_box(nb::handle box) {
     return result;
 }
 
-// `move` is (places, box) or (places, stage, backward, scaled).
+// `move` is (places, box) or (places, stage, outer, backward, scaled).
 Move read_move(nb::handle move) {
     Move result;
     for (nb::handle place : move[0])
@@ -102,21 +105,23 @@ Move read_move(nb::handle move) {
         result.box = read_box(move[1]);
     } else {
         result.stage = nb::cast<size_t>(move[1]);
-        result.backward = nb::cast<bool>(move[2]);
-        result.scaled = nb::cast<bool>(move[3]);
+        result.outer = nb::cast<size_t>(move[2]);
+        result.backward = nb::cast<bool>(move[3]);
+        result.scaled = nb::cast<bool>(move[4]);
     }
     return result;
 }
 
+// `pass` is (moves, counts, workers, threads, tile_bytes, worker_bytes).
 Pass read_pass(nb::handle pass) {
     std::vector<Move> moves;
-    for (nb::handle move : pass.attr("moves")) moves.push_back(read_move(move));
-    return {field<std::vector<size_t>>(pass, "counts"),
+    for (nb::handle move : pass[0]) moves.push_back(read_move(move));
+    return {nb::cast<std::vector<size_t>>(pass[1]),
             std::move(moves),
-            field<int>(pass, "workers"),
-            field<int>(pass, "threads"),
-            field<size_t>(pass, "tile_bytes"),
-            field<size_t>(pass, "worker_bytes")};
+            nb::cast<int>(pass[2]),
+            nb::cast<int>(pass[3]),
+            nb::cast<size_t>(pass[4]),
+            nb::cast<size_t>(pass[5])};
 }
 
 char* as_address(PyObject* number) {
@@ -125,23 +130,27 @@ char* as_address(PyObject* number) {
     return static_cast<char*>(address);
 }
 
-// (src, dst, scale, operands, work, queue)
-nb::object execute(PyObject* self, PyObject* const* args) {
+// (src, dst, scale, operands, work, queue), and last the rows if the schedule is ragged.
+nb::object execute(PyObject* self, PyObject* const* args, Py_ssize_t count) {
     const BoundRoutine& bound = *nb::inst_ptr<BoundRoutine>(self);
     if (!PyTuple_Check(args[3]) || size_t(PyTuple_GET_SIZE(args[3])) < bound.operands)
         throw nb::value_error("the routine needs a tuple with the address of each operand");
     std::vector<char*> operands;
     for (size_t k = 0; k < bound.operands; ++k) operands.push_back(as_address(PyTuple_GET_ITEM(args[3], k)));
-    bound.run(
-        {as_address(args[0]), as_address(args[1]), as_address(args[4]), operands.data(), as_scale(args[2])});
+    const size_t rows = count > 6 ? nb::cast<size_t>(nb::handle(args[6])) : bound.routine.piece.rows;
+    bound.run({as_address(args[0]), as_address(args[1]), as_address(args[4]), operands.data(),
+               as_scale(args[2]), rows});
     return nb::none();
 }
 
 PyMethodDef execute_method = method("execute", fastcall<execute, 6>);
 
 nb::object make_routine(const SharedProgram& shared, nb::iterable passes, size_t between_bytes,
-                        size_t own_bytes, size_t data_bytes) {
-    BoundRoutine bound{{{}, between_bytes, own_bytes, data_bytes}, shared.alive(), 0};
+                        size_t own_bytes, size_t data_bytes, nb::tuple piece) {
+    BoundRoutine bound{{{}, between_bytes, own_bytes, data_bytes, {}}, shared.alive(), 0};
+    if (piece.size())
+        bound.routine.piece = {nb::cast<size_t>(piece[0]), nb::cast<size_t>(piece[1]),
+                               nb::cast<size_t>(piece[2])};
     if (!shared.committed) throw nb::value_error("the program has not been committed");
     for (nb::handle pass : passes) bound.routine.passes.push_back(read_pass(pass));
     for (const Pass& pass : bound.routine.passes)
@@ -163,7 +172,7 @@ size_t commit(SharedProgram& shared) {
 
 nb::tuple bounds(const SharedProgram& shared) {
     const Needs total = shared.alive()->needs();
-    return nb::make_tuple(total.tables + total.least, total.tables + total.passing + total.held);
+    return nb::make_tuple(total.tables + total.least, total.tables + total.held, total.passing);
 }
 
 nb::tuple stage_needs(const SharedProgram& shared, size_t stage, bool backward) {
@@ -185,8 +194,9 @@ void raise_backend_error(const VendorError& error) {
 void BoundRoutine::run(const Arguments& arguments) const {
     const std::shared_ptr<Program> stages = program.lock();
     if (!stages) throw nb::value_error("the program has been destroyed");
-    run_native(stages->uses_vendor(), routine.data_bytes < kLongCallBytes,
-               [&] { routine.run(*stages, arguments); });
+    const size_t rows = routine.piece.rows;
+    const size_t bytes = rows ? routine.data_bytes / rows * arguments.rows : routine.data_bytes;
+    run_native(stages->uses_vendor(), bytes < kLongCallBytes, [&] { routine.run(*stages, arguments); });
 }
 
 const BoundRoutine* routine_of(PyObject* execute) {

@@ -41,11 +41,11 @@ void set_python_error() noexcept;
 
 // Functions on the hot path are bound by hand: on the shortest transforms, nanobind's dispatch would cost as
 // much as the arithmetic.
-template <nb::object (*Function)(PyObject*, PyObject* const*), Py_ssize_t Count>
+template <nb::object (*Function)(PyObject*, PyObject* const*, Py_ssize_t), Py_ssize_t Least>
 PyObject* fastcall(PyObject* self, PyObject* const* args, Py_ssize_t count) {
-    if (count != Count) return PyErr_Format(PyExc_TypeError, "expected %zd arguments, not %zd", Count, count);
+    if (count < Least) return PyErr_Format(PyExc_TypeError, "expected %zd arguments, not %zd", Least, count);
     try {
-        return Function(self, args).release().ptr();
+        return Function(self, args, count).release().ptr();
     } catch (...) {
         set_python_error();
         return nullptr;

@@ -34,7 +34,7 @@ public:
     void run(const Call& call) const override {
         const size_t in = call.backward ? spectrum_bytes_ : signal_bytes_;
         const size_t out = call.backward ? signal_bytes_ : spectrum_bytes_;
-        parallel(threads_, slabs_, [&](size_t begin, size_t end, int slot) {
+        parallel(threads_, call.outer_or(slabs_), [&](size_t begin, size_t end, int slot) {
             char* scratch = call.scratch + slot * one_->needs.scratch_for(call.backward);
             for (size_t i = begin; i < end; ++i)
                 one_->run({static_cast<const char*>(call.src) + i * in,

@@ -21,18 +21,34 @@ char* address(const Place& place, const Pass& pass, size_t slab, const Arguments
     return reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(base) + offset);
 }
 
-void run_slab(const Program& program, const Pass& pass, size_t slab, const Arguments& arguments, char* tile) {
+void run_slab(const Program& program, const Pass& pass, size_t slab, const Arguments& arguments, char* tile,
+              size_t piece_rows) {
     for (const Move& move : pass.moves) {
         Box::Addresses at{};
         for (size_t k = 0; k < move.places.size(); ++k)
             at[k] = address(move.places[k], pass, slab, arguments, tile);
-        if (move.box) {
-            move.box->run(at, arguments.scale, pass.threads);
-        } else {
+        if (!move.box) {
             const double scale = move.scaled ? arguments.scale.real() : 1.0;
+            const size_t outer = piece_rows ? move.outer / piece_rows * arguments.rows : 0;
             program.stage(move.stage)
-                .run({at[1], at[0], move.backward, scale, at[2], tile + pass.tile_bytes});
+                .run({at[1], at[0], move.backward, scale, at[2], tile + pass.tile_bytes, false, outer});
+        } else if (arguments.rows < piece_rows) {
+            move.box->first_rows(arguments.rows, piece_rows).run(at, arguments.scale, pass.threads);
+        } else {
+            move.box->run(at, arguments.scale, pass.threads);
         }
+    }
+}
+
+void run_passes(const Routine& routine, const Program& program, const Arguments& arguments) {
+    for (const Pass& pass : routine.passes) {
+        size_t slabs = 1;
+        for (size_t count : pass.counts) slabs *= count;
+        parallel(pass.workers, slabs, [&](size_t begin, size_t end, int slot) {
+            char* const tile = arguments.work + routine.between_bytes + slot * pass.worker_bytes;
+            for (size_t slab = begin; slab < end; ++slab)
+                run_slab(program, pass, slab, arguments, tile, routine.piece.rows);
+        });
     }
 }
 
@@ -45,13 +61,12 @@ void Routine::run(const Program& program, Arguments arguments) const {
         const auto area = reinterpret_cast<uintptr_t>(heap ? heap.get() : alloca(own_bytes + kCacheLine));
         arguments.work = reinterpret_cast<char*>(whole_lines(area));
     }
-    for (const Pass& pass : passes) {
-        size_t slabs = 1;
-        for (size_t count : pass.counts) slabs *= count;
-        parallel(pass.workers, slabs, [&](size_t begin, size_t end, int slot) {
-            char* const tile = arguments.work + between_bytes + slot * pass.worker_bytes;
-            for (size_t slab = begin; slab < end; ++slab) run_slab(program, pass, slab, arguments, tile);
-        });
+    if (!piece.rows) return run_passes(*this, program, arguments);
+    for (size_t left = arguments.rows; left > 0; left -= arguments.rows) {
+        arguments.rows = std::min(left, piece.rows);
+        run_passes(*this, program, arguments);
+        arguments.src += piece.src_bytes;
+        arguments.dst += piece.dst_bytes;
     }
 }
 

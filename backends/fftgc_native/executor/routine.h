@@ -22,7 +22,7 @@ struct Place {
 struct Move {
     std::vector<Place> places;
     std::optional<Box> box;
-    size_t stage = 0;
+    size_t stage = 0, outer = 0;  // the latter as in Core
     bool backward = false, scaled = false;
 };
 
@@ -38,6 +38,12 @@ struct Arguments {
     char *src, *dst, *work;
     char* const* operands;
     std::complex<double> scale;
+    size_t rows = 0;  // of the arrays, if the schedule is ragged
+};
+
+// A fftgc.contract.Piece. Without rows, the schedule is not ragged.
+struct Piece {
+    size_t rows = 0, src_bytes = 0, dst_bytes = 0;
 };
 
 struct Routine {
@@ -45,6 +51,7 @@ struct Routine {
     size_t between_bytes;  // the work area starts with what lies between passes, and the workers' follow
     size_t own_bytes;      // the whole work area, if it is so small that a call takes it by itself
     size_t data_bytes;     // that a call goes through
+    Piece piece;
 
     void run(const Program& program, Arguments arguments) const;
 };

@@ -52,6 +52,7 @@ struct Core {
     bool is_double;
     bool in_place;
     int threads;
+    bool ragged = false;  // a call may take fewer slabs than `outer`
     size_t siblings = 1;  // cores like this one that run in a row, and push each other out of the caches
 
     bool is_real() const { return op == Op::real || op == Op::real_filter; }
@@ -67,7 +68,7 @@ struct Core {
 
     // The same precision over `count` contiguous rows.
     Core rows(Op kind, size_t count, size_t n, bool overwrite, int team) const {
-        return {kind, count, {n}, 1, {}, is_double, overwrite, team, siblings};
+        return {kind, count, {n}, 1, {}, is_double, overwrite, team, false, siblings};
     }
 
     int threads_for(size_t tasks) const {
@@ -83,6 +84,9 @@ struct Call {
     const void* response;
     char* scratch;          // aligned to a cache line
     bool followed = false;  // by a call on the memory right after `src` and `dst`: a hint for prefetching
+    size_t outer = 0;       // the slabs to take, if the core is ragged
+
+    size_t outer_or(size_t all) const { return outer ? outer : all; }
 };
 
 // In bytes.

@@ -49,7 +49,7 @@ public:
         rows_ = make_rows(core.rows(core.is_real() ? Op::real : Op::complex, block_, core.points(), false,
                                     together ? core.threads : 1));
         tile_bytes_ = whole_lines(block_ * line);
-        tiles_ = core.inner == 1 && lines_ % block_ == 0 ? 1 : 2;
+        tiles_ = core.inner == 1 && lines_ % block_ == 0 && !core.ragged ? 1 : 2;
         needs.scratch = tiles_ * tile_bytes_ * threads_;
         needs.include(rows_->needs, threads_);
         needs.scratch += std::exchange(needs.backward_scratch, 0);  // a filter goes both ways
@@ -58,7 +58,7 @@ public:
     void commit() override { rows_->commit(); }
 
     void run(const Call& call) const override {
-        parallel(threads_, ceil_div(lines_, block_), [&](size_t begin, size_t end, int slot) {
+        parallel(threads_, ceil_div(lines(call), block_), [&](size_t begin, size_t end, int slot) {
             char* scratch = call.scratch + slot * (needs.scratch / threads_);
             for (size_t task = begin; task < end; ++task) run_block(call, task * block_, scratch);
         });
@@ -69,8 +69,10 @@ private:
         size_t n, reals;  // points in a line, and real numbers in a point
     };
 
+    size_t lines(const Call& call) const { return call.outer_or(core_.outer) * core_.inner; }
+
     void run_block(const Call& call, size_t first, char* scratch) const {
-        const size_t count = std::min(block_, lines_ - first);
+        const size_t count = std::min(block_, lines(call) - first);
         const bool backward = call.backward && !core_.is_filter();
         const Side in = backward ? spectrum_ : signal_;
         const Side out = backward || core_.is_filter() ? signal_ : spectrum_;

@@ -21,7 +21,8 @@ public:
     Direct(const Core& core, Isa isa, bool rows)
         : sweeper_({core.op, core.points(), rows ? 1 : core.outer, rows ? core.outer : core.inner,
                     rows ? core.inner : 1, !rows, core.bytes(), core.threads_for(core.outer * core.inner)},
-                   isa) {
+                   isa),
+          as_rows_(rows) {
         auto layout = [&](size_t points, size_t reals) {
             const size_t slab = points * core.inner * reals;
             return rows ? Layout{0, slab, 0} : Layout{slab, 0, core.inner * reals};
@@ -47,12 +48,14 @@ public:
         operands.response = static_cast<const T*>(call.response);
         operands.scale = T(call.scale);
         operands.backward = call.backward;
+        if (call.outer) (as_rows_ ? operands.lanes : operands.slabs) = call.outer;
         if (call.backward) std::swap(operands.in, operands.out);
         sweeper_.run(operands, call.scratch);
     }
 
 private:
     Sweeper<T> sweeper_;
+    bool as_rows_;
     Operands<T> forward_{};
 };
 

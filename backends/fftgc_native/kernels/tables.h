@@ -45,15 +45,15 @@ public:
     explicit Roots(size_t n) {
         while ((size_t(1) << 2 * shift_) < n) ++shift_;
         const size_t step = size_t(1) << shift_;
-        for (size_t k = 0; k < step; ++k) fine_.push_back(evaluate(k, n));
-        for (size_t k = 0; k < n; k += step) coarse_.push_back(evaluate(k, n));
+        fine_ = powers(step, 1, n);
+        coarse_ = powers(ceil_div(n, step), step, n);
     }
 
     // Writes the real part to out[0] and the imaginary part to out[gap].
     void write(size_t k, T* out, size_t gap = 1) const {
-        const Root a = coarse_[k >> shift_], b = fine_[k & (fine_.size() - 1)];
-        out[0] = rounded(a.re * b.re - a.im * b.im);
-        out[gap] = rounded(a.re * b.im + a.im * b.re);
+        const Root root = product(coarse_[k >> shift_], fine_[k & (fine_.size() - 1)]);
+        out[0] = rounded(root.re);
+        out[gap] = rounded(root.im);
     }
 
 private:
@@ -61,6 +61,22 @@ private:
     struct Root {
         Wide re, im;
     };
+
+    static constexpr bool kRoomy = std::numeric_limits<Wide>::digits >= std::numeric_limits<T>::digits + 11;
+
+    static Root product(Root a, Root b) { return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; }
+
+    // Sines and cosines are most of a short commit. Where Wide has bits to spare, they are taken only for
+    // indices with one octal digit that is not 0, and the other entries are products of those.
+    static std::vector<Root> powers(size_t count, size_t step, size_t n) {
+        std::vector<Root> table(count);
+        for (size_t k = 0, unit = 1; k < count; ++k) {
+            if (k == 8 * unit) unit = k;
+            const size_t rest = kRoomy ? k % unit : 0;
+            table[k] = rest ? product(table[k - rest], table[rest]) : evaluate(k * step, n);
+        }
+        return table;
+    }
 
     // Reduced to an eighth of a turn in integers: exact, and the range where sin and cos are fast.
     static Root evaluate(size_t k, size_t n) {
@@ -72,7 +88,9 @@ private:
     }
 
     // Quarter turns come out exact.
-    static T rounded(Wide x) { return std::abs(x) < 8 * std::numeric_limits<Wide>::epsilon() ? T(0) : T(x); }
+    static T rounded(Wide x) {
+        return std::abs(x) < (kRoomy ? 32 : 8) * std::numeric_limits<Wide>::epsilon() ? T(0) : T(x);
+    }
 
     int shift_ = 0;
     std::vector<Root> coarse_, fine_;

@@ -36,8 +36,7 @@ def _name(core: Core) -> str:
 
 def possible(rules: Rules) -> set[str]:
     """The routes that the rules choose for any problem of the survey."""
-    # Keeping these schedules would flush the planner's cache.
-    return names(core for problem in _survey() for core in schedule.__wrapped__(problem, rules).cores())
+    return names(core for problem in _survey() for core in schedule(problem, rules).cores())
 
 
 def _survey() -> Iterator[Problem]:

@@ -101,7 +101,7 @@ def cores_since(start: float, device: str) -> list[Core]:
 
 def _fell_back(function: Callable[..., Any]) -> bool:
     job = function._operator.runs.last_job if isinstance(function, fftgc.Plan) else None
-    return job is not None and (job.last_part or job).fell_back
+    return job is not None and job.route is not None and job.route.fell_back
 
 
 def _values(data: Data, seed: int) -> np.ndarray:

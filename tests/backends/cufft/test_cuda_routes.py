@@ -27,7 +27,7 @@ def routes(gpu, monkeypatch):
             monkeypatch.setattr(Job, "_strategy", lambda *args, chosen=strategy: chosen)
             y = plan * x.copy()
             ran = job.last_part or job
-            (handle,) = plan.descriptor._lease.handles
+            (handle,) = plan.descriptor._owner.handles
             assert handle is ran.routine.handle
             assert handle.key.schedules == set(measure.candidate(ran.problem, rules, strategy))
             yield y

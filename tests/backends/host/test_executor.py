@@ -197,7 +197,7 @@ def test_a_long_line_needs_little_scratch(which, inplace):
     assert uncommitted(backend, schedules).needs(schedules[0])[0] < 8 * MIB
 
 
-def test_small_problems_borrow_nothing(backend):
+def test_small_problems_reserve_nothing(backend):
     for case in Case((64,), (0,), double=True), Case((16, 16), (0, 1), halved=1):
         program = committed(backend, case.schedules(backend.rules))
         assert list(map(program.needs, program.schedules)) == [(0, 0), (0, 0)]
@@ -244,7 +244,7 @@ def test_the_compiled_call_takes_only_the_arrays_that_it_was_made_for(name):
     operator = plan._operator
 
     def call(src, dst):
-        return operator.calls[0](src, dst, operator.scale, operator.lease, ())
+        return operator.calls[0](src, dst, operator.scale, operator.owner, ())
 
     assert call(y, x) is x
     x[...] = 0

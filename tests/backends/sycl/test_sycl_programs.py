@@ -165,8 +165,8 @@ def test_stated_memory_covers_what_onemkl_takes(queue, shape, dims, real):
     bound = program.held
     assert taken() == 0
     program.commit()
-    assert program.least <= taken() <= program.held <= bound
-    assert program.held - taken() <= len(program.parts) * (12 << 10)
+    assert program.least <= program.objects + taken() <= program.held <= bound
+    assert program.held - program.objects - taken() <= len(program.parts) * (12 << 10)
     if len((forward := program.schedules[0]).passes) == 1:
         run(case, program, queue)
         assert taken() <= program.held + max(program.needs(forward)[1], stages.UNCOUNTED_SCRATCH)
