@@ -12,7 +12,7 @@ from fftgc.transform.step import Signal, Step
 class Transform:
     """Immutable. Making one checks every step against its signal. It has no scale and no operands."""
 
-    __slots__ = ("__dict__", "_hash", "input", "nbytes", "output", "signals", "steps")
+    __slots__ = ("__dict__", "_hash", "input", "nbytes", "output", "steps")
 
     def __init__(self, input: Signal, steps: tuple[Step, ...], _known: tuple[Signal, ...] = ()) -> None:
         self.input, self.steps = input, steps
@@ -21,7 +21,7 @@ class Transform:
             signals += (step.output(signals[-1]),)
         for shape, dtype in signals:
             nbytes = max(nbytes, math.prod(shape) * dtype.itemsize)
-        self.signals = signals  # what goes into each step, and last the output
+        self.signals = signals
         self.output = signals[-1]
         self.nbytes = nbytes  # of the largest signal
         self._hash = 0
@@ -42,7 +42,12 @@ class Transform:
 
     def shrink(self) -> None:
         """Drop all that has been worked out about it. It is worked out again when it is next needed."""
-        self.__dict__ = {}
+        del self.__dict__
+
+    @lazy
+    def signals(self) -> tuple[Signal, ...]:
+        """What goes into each step, and last the output."""
+        return Transform(self.input, self.steps).signals
 
     def __iter__(self) -> Iterator[tuple[Step, Signal]]:
         return zip(self.steps, self.signals, strict=False)

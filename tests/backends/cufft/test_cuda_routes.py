@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fftgc
+from fftgc.planner.schedule import schedule
 from fftgc.run import measure
 from fftgc.run.job import Job
 from support import all_strategies, double, filtered, random, run_python
@@ -19,17 +20,16 @@ def routes(gpu, monkeypatch):
     """Yields the result of each candidate schedule of a plan, whose inverse then goes the same way."""
 
     def each(plan, x):
-        job = plan._operator.dense_job()
-        rules = job.backend.rules
-        distinct = {measure.candidate(job.problem, rules, one): one for one in all_strategies(rules)}
+        problem, rules = plan._operator.dense_job().problem, plan._operator.op.backend.rules
+        distinct = {measure.candidate(problem, rules, one): one for one in all_strategies(rules)}
         for strategy in distinct.values():
             fftgc.memory.reclaim(x)
             monkeypatch.setattr(Job, "_strategy", lambda *args, chosen=strategy: chosen)
             y = plan * x.copy()
-            ran = job.last_part or job
-            (handle,) = plan.descriptor._owner.handles
-            assert handle is ran.routine.handle
-            assert handle.key.schedules == set(measure.candidate(ran.problem, rules, strategy))
+            route = plan._operator.runs.last_job.route
+            for part, routine in route.routines.items():
+                assert routine.handle in plan.descriptor._owner.handles
+                assert routine.schedule == schedule(route.way.problems[part], rules, strategy)
             yield y
 
     return each
