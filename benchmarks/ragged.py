@@ -6,6 +6,7 @@ Run it with ``python -m benchmarks.ragged``, and for a GPU with ``--device cuda`
 import argparse
 import gc
 import importlib
+import math
 import random
 import statistics
 import time
@@ -126,7 +127,7 @@ def cuda(seed: int) -> Iterator[Line]:
             block = cupy.asarray(noise((2000, n), dtype))
             if name == "irfft":  # so that every library means the same by it
                 block[:, [0, -1]] = block[:, [0, -1]].real
-            arrays = [block[:rows] for rows in dice.sample(range(4, 2000), 40)]
+            arrays = [block[:rows] for rows in dice.sample(range(4, 2000), 100)]
             ours, theirs = getattr(fftgc.numpy_fft, name), getattr(cupy.fft, name)
             ours(block[:3])
             compiled = compiler.compiled.cache_info().misses
@@ -137,6 +138,8 @@ def cuda(seed: int) -> Iterator[Line]:
                 ratio,
                 0 if compiled else 1,
             )
+            ratio = _ratio(ours, theirs, arrays[:10] * 30, int, cupy.cuda.runtime.deviceSynchronize)
+            yield Line(f"`{name}` of (k, {n}), with ten values of k in rotation", ratio, math.inf)
 
 
 def main() -> int:
@@ -147,7 +150,8 @@ def main() -> int:
     options, met = parser.parse_args(), True
     print(f"| case | time, over {'SciPy' if options.device == 'host' else 'CuPy'}'s | goal |\n|---|--:|--:|")
     for text, ratio, goal in (host if options.device == "host" else cuda)(options.seed):
-        print(f"| {text} | {ratio:.2f} | {goal:g}{'' if ratio <= goal else ', missed'} |", flush=True)
+        verdict = "" if goal == math.inf else f"{goal:g}{'' if ratio <= goal else ', missed'}"
+        print(f"| {text} | {ratio:.2f} | {verdict} |", flush=True)
         met &= ratio <= goal
     return 0 if met else 1
 

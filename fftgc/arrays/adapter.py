@@ -32,7 +32,7 @@ class Pattern(NamedTuple):
 class Adapter(ABC):
     """One array library. Its arrays must also have ``shape`` and basic slicing that gives views."""
 
-    # Results of this many bytes are counted. A check for garbage comes after each ``check_every`` of them.
+    # Results of this many bytes are counted. A check for garbage needs at least ``check_every`` new bytes.
     large = check_every = 1 << 17
     lazy = False  # its arrays are recipes, so planning for one commits nothing
     # ``intercept(operator, x, out)`` takes over a whole call, to record it or to defer it.
@@ -54,6 +54,10 @@ class Adapter(ABC):
     def signature(self, x: Array) -> Hashable:
         """Stands for the shape, dtype and device, at the least cost."""
         return x.shape, x.dtype, self.device(x)
+
+    def is_gpu_batch(self, x: Array) -> bool:
+        """Whether ``x`` has rows, on a GPU. Then its signature and its kind begin with its shape."""
+        return False
 
     @abstractmethod
     def queue(self, x: Array) -> Queue:

@@ -39,6 +39,9 @@ class CupyAdapter(Adapter):
     def signature(self, x: Array) -> Hashable:
         return x.shape, x.dtype, x.data.device_id
 
+    def is_gpu_batch(self, x: Array) -> bool:
+        return bool(x.ndim > 1)
+
     def queue(self, x: Array) -> cuda.CudaQueue:
         index = x.data.device_id
         stream = _current_stream(index)

@@ -63,6 +63,9 @@ class TorchAdapter(Adapter):
             raise TypeError(f"fftgc needs fixed sizes, and this tensor's are symbolic: {tuple(x.shape)}")
         return x.is_nested or x.shape, x.dtype, x.device, x.layout
 
+    def is_gpu_batch(self, x: Array) -> bool:
+        return bool(x.is_cuda and x.ndim > 1 and not x.is_nested)
+
     def queue(self, x: Array) -> Queue:
         if self.device(x) == "cpu":
             return HOST_QUEUE

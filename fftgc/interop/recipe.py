@@ -10,6 +10,7 @@ from numpy.exceptions import AxisError
 from fftgc.arrays.adapter import Adapter, Array
 from fftgc.layout import Shape
 from fftgc.run import arguments
+from fftgc.run.halves import halved_operator
 from fftgc.run.operation import Spec, operation
 from fftgc.run.operator import Operator
 from fftgc.run.ragged import ragged_operator
@@ -65,12 +66,18 @@ def operator_for(
     cosine: tuple[int, bool | None] | None = None,
 ) -> Operator | None:
     """Memoised, and None if there is no axis. ``cosine`` is the type, and SciPy's ``orthogonalize``."""
-    if type(x) is np.ndarray and x.ndim > 1 and axes:
+    on_host = type(x) is np.ndarray
+    if axes and (x.ndim > 1 if on_host else adapter.is_gpu_batch(x)):
 
         def exact(x: Array) -> Any:
             return _exact(function, adapter, x, lengths, axes, norm, threads, cosine)
 
-        if found := ragged_operator((function, lengths, axes, norm, threads, cosine), x, axes, exact):
+        key = function, lengths, axes, norm, threads, cosine
+        if (
+            found := ragged_operator(key, x, axes, exact)
+            if on_host
+            else halved_operator(key, adapter, x, exact)
+        ):
             return found
     return _exact(function, adapter, x, lengths, axes, norm, threads, cosine)
 

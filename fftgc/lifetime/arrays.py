@@ -11,6 +11,7 @@ class ArrayCount:
         self._dead: set[Any] = set()
         self._total = 0
         self.unchecked = 0  # bytes allocated since the last check for garbage
+        self.allowance = 0  # and how many may be, before the next
 
     def add(self, owner: object, nbytes: int) -> None:
         watch = Watch(owner, self._dead.add)

@@ -14,6 +14,7 @@ from fftgc.lifetime.trimmer import Trimmer
 from fftgc.registry import find_device
 
 KEPT_FROM_ARRAYS = 0.1  # the newest handles keep this share of the limit, however many arrays may be garbage
+UNCHECKED = 1 / 1024  # results may take this share of the limit between two checks for garbage
 
 
 class Budget:
@@ -56,7 +57,7 @@ class Budget:
     def set_limit(self, setting: sizes.Amount | None) -> None:
         if setting is None:
             self._read_default()
-        self.setting = setting
+        self.setting, self.arrays.allowance = setting, 0
         self.collector.reset()
         limit = self.limit
         for handle in self.store.handles():
@@ -95,7 +96,7 @@ class Budget:
     def collect_for(self, nbytes: int) -> None:
         """Before a commit or a large allocation: collect garbage, if memory is scarce."""
         limit, store = self.limit, self.store
-        arrays = self.arrays.nbytes()
+        arrays, self.arrays.allowance = self.arrays.nbytes(), int(UNCHECKED * limit)
         most = nbytes + store.held + self.reserved_bytes() + self.device.pooled() + arrays
         if most > YOUNG_THRESHOLD * limit and self.collector.relieve(nbytes, limit):
             store.release_pending()

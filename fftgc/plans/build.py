@@ -10,6 +10,7 @@ from fftgc.arrays.adapter import Adapter, Array
 from fftgc.layout import Layout
 from fftgc.plans.plan import Plan, plan_of
 from fftgc.run import arguments
+from fftgc.run.halves import halved_operator
 from fftgc.run.operands import Operand
 from fftgc.run.operation import NEWEST, Spec, operation
 from fftgc.run.operator import Operator
@@ -71,15 +72,21 @@ def template(
 def one_shot(
     builder: Builder, settings: tuple[Any, ...], adapter: Adapter, x: Array, dims: Any, options: Options
 ) -> Operator:
-    """A ragged operator if the array suits one, and otherwise the template."""
-    if type(x) is np.ndarray and x.ndim > 1 and dims is not None and x.flags.c_contiguous:
+    """An operator that serves many numbers of rows, if the array suits one. Otherwise the template."""
+    on_host = type(x) is np.ndarray
+    if dims is not None and (x.ndim > 1 and x.flags.c_contiguous if on_host else adapter.is_gpu_batch(x)):
         dims, threads = arguments.integers(dims, "dims"), options[0]
 
         def exact(x: Array) -> Operator:
             return template(builder, settings, adapter, x, dims, options, True)
 
         key: Any = builder, settings, dims, options, type(threads)
-        if found := ragged_operator(key, x, (dims,) if type(dims) is int else dims, exact):
+        axes = (dims,) if type(dims) is int else dims
+        if (
+            found := ragged_operator(key, x, axes, exact)
+            if on_host
+            else halved_operator(key, adapter, x, exact)
+        ):
             return found
     return template(builder, settings, adapter, x, dims, options, True)
 

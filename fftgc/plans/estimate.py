@@ -6,6 +6,7 @@ from fftgc.arrays.adapter import Adapter, Array
 from fftgc.contract import Queue
 from fftgc.plans import build
 from fftgc.run import ways
+from fftgc.run.halves import HalvedOperator
 from fftgc.run.job import Job
 from fftgc.run.operator import Operator
 from fftgc.run.ragged import RaggedOperator
@@ -35,8 +36,7 @@ def of_array(adapter: Adapter, x: Array, dims: Any, real: bool) -> int:
         return 0
     planned = build.planned_layout(found, adapter, x)
     jobs = [Operator(build.template(*arguments, True).op, planned=planned).planned_job()]
-    if isinstance(one_shot := build.one_shot(*arguments), RaggedOperator) and (
-        job := one_shot.job_for(x, None)
-    ):
+    one_shot = build.one_shot(*arguments)
+    if isinstance(one_shot, RaggedOperator | HalvedOperator) and (job := one_shot.job_for(x, None)):
         jobs.append(job)
     return max(of_plan(Operator(found.op, planned=planned), queue), *[_of_jobs([job], queue) for job in jobs])

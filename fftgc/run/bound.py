@@ -5,8 +5,6 @@ calls, so this is written out flat, and the host's executor has a compiled twin 
 """
 
 from collections.abc import Callable
-from threading import get_ident
-from time import monotonic
 from typing import Any
 
 from fftgc.arrays import adapter_of, native
@@ -174,26 +172,10 @@ class Bound:
             dst = adapter.address(out)
         elif adapter.claim is not None and not adapter.claim(x, out):
             return None
-        routine = job.routine
-        if routine is not None and not routine.reserves:
-            handle = routine.handle
-            pins, me = handle.pins, get_ident()
-            try:
-                pins.append(me)
-                if handle.live and handle.scope == queue.scope and (owner is None or owner in handle.owners):
-                    handle.used = monotonic()
-                    routine.execute(src, dst, scale, factors.addresses, 0, queue)
-                    if operands:
-                        factors.keep(queue)
-                    if owner is None:
-                        job.allocator.store.cache_hits += 1
-                    return out
-            except MemoryError as error:
-                job.out_of_memory(error)
-            finally:
-                pins.remove(me)
-                if not handle.live:
-                    self.drain()
+        if job.run_if_ready(src, dst, scale, factors.addresses, owner, queue):
+            if operands:
+                factors.keep(queue)
+            return out
         return self.launch(x, out, src, dst, scale, owner, factors, queue)
 
     def launch(

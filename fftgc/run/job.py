@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from threading import get_ident
 from typing import NamedTuple, TypeVar
 
 from fftgc.arrays.adapter import Adapter
@@ -22,6 +23,7 @@ from fftgc.run.requests import on_own_handle, request_for, work_area
 from fftgc.run.ways import Way, Ways, lowest_limit
 
 log = logging.getLogger("fftgc")
+Again = tuple[int, int] | None  # a second source and destination, to transform in the same call
 E = TypeVar("E", bound=Exception)
 MAX_OVERSIZE = 64  # times the device's memory. A batch can be streamed from a mapped file; more is absurd.
 # When the device itself is full, at most this many sizes are tried, each this many times below the last.
@@ -61,10 +63,14 @@ def _without_frames(error: E) -> E:
 class _Call:
     """The data of one call."""
 
-    __slots__ = ("addresses", "factors", "rows", "scale", "started")
+    __slots__ = ("factors", "places", "rows", "scale", "started")
 
-    def __init__(self, src: int, dst: int, scale: complex, factors: Factors, rows: tuple[int, ...]) -> None:
-        self.addresses = [src, dst, *factors.addresses]
+    def __init__(
+        self, src: int, dst: int, scale: complex, factors: Factors, rows: tuple[int, ...], again: Again
+    ) -> None:
+        self.places = [[src, dst, *factors.addresses]]  # the addresses for each run of the routine
+        if again:
+            self.places.append([*again, *factors.addresses])
         self.scale, self.factors, self.rows = scale, factors, rows
         self.started = False  # it may have written something, so it cannot change its way
 
@@ -137,9 +143,52 @@ class Job:
             with caller.queue.current():
                 self._take(route, caller, None)
 
-    def run(self, caller: Caller, src: int, dst: int, scale: complex, factors: Factors, *rows: int) -> None:
+    def run_if_ready(
+        self,
+        src: int,
+        dst: int,
+        scale: complex,
+        factors: tuple[int, ...],
+        owner: Owner | None,
+        queue: Queue,
+        again: Again = None,
+    ) -> bool:
+        """The quickest way to run: it only pins the handle. False if the call needs more than that."""
+        routine = self.routine
+        if routine is None or routine.reserves:
+            return False
+        handle = routine.handle
+        pins, me = handle.pins, get_ident()
+        try:
+            pins.append(me)
+            if handle.live and handle.scope == queue.scope and (owner is None or owner in handle.owners):
+                handle.used = time.monotonic()
+                routine.execute(src, dst, scale, factors, 0, queue)
+                if again:
+                    routine.execute(*again, scale, factors, 0, queue)
+                if owner is None:
+                    self.allocator.store.cache_hits += 1
+                return True
+        except MemoryError as error:
+            self.out_of_memory(error)
+        finally:
+            pins.remove(me)
+            if not handle.live:  # it was retired meanwhile, and another thread may be waiting for its memory
+                self.allocator.drain()
+        return False
+
+    def run(
+        self,
+        caller: Caller,
+        src: int,
+        dst: int,
+        scale: complex,
+        factors: Factors,
+        *rows: int,
+        again: Again = None,
+    ) -> None:
         """The queue's context must be current. Only a ragged problem takes ``rows``."""
-        self._take(self._valid_route(caller.queue), caller, _Call(src, dst, scale, factors, rows))
+        self._take(self._valid_route(caller.queue), caller, _Call(src, dst, scale, factors, rows, again))
 
     def _valid_route(self, queue: Queue) -> Route | None:
         route = self.route
@@ -223,7 +272,7 @@ class Job:
     def _follow(self, route: Route, caller: Caller, call: _Call | None) -> None:
         way = route.way
         if call is not None and way.slab is None:
-            return self._launch(route, None, caller, call, call.addresses)
+            return self._launch(route, None, caller, call, call.places)
         for part in way.problems:  # so that a refusal comes before anything is written
             if not self._usable(route, part, caller):
                 self._use(route, part, caller, None)
@@ -231,10 +280,11 @@ class Job:
         if call is not None:
             assert way.slab is not None
             for part, offsets in self.ways.slabs.walk(way.slab):
-                self._launch(route, part, caller, call, list(map(int.__add__, call.addresses, offsets)))
+                places = [list(map(int.__add__, addresses, offsets)) for addresses in call.places]
+                self._launch(route, part, caller, call, places)
 
     def _launch(
-        self, route: Route, part: Part | None, caller: Caller, call: _Call, addresses: list[int]
+        self, route: Route, part: Part | None, caller: Caller, call: _Call, places: list[list[int]]
     ) -> None:
         adapter, queue, owner = caller
 
@@ -245,7 +295,8 @@ class Job:
             self.route, self.routine = route, routine if route.room is None else None
             call.started = True
             try:
-                routine.execute(*addresses[:2], call.scale, tuple(addresses[2:]), work, queue, *call.rows)
+                for src, dst, *factors in places:
+                    routine.execute(src, dst, call.scale, tuple(factors), work, queue, *call.rows)
             except MemoryError as error:
                 self.out_of_memory(error)
                 raise

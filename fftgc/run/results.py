@@ -34,7 +34,7 @@ def allocate(
         return allocator.retry(adapter.empty, shape, dtype, queue, like)
     arrays = budget.arrays
     arrays.unchecked += nbytes
-    if arrays.unchecked >= adapter.check_every:
+    if arrays.unchecked >= adapter.check_every and arrays.unchecked >= arrays.allowance:
         arrays.unchecked = 0
         if nbytes > budget.device.capacity():
             raise budget.refusal(nbytes, "for its result alone")

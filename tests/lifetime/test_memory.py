@@ -196,10 +196,14 @@ def test_a_large_result_is_counted_while_any_view_of_it_lives(vendor):
 @pytest.mark.parametrize("real", [False, True])
 @pytest.mark.parametrize(("shape", "dims"), [((LONG,), None), ((16, 10007), 1), ((4, 32000, 16), 1)])
 def test_the_estimate_is_close_and_keeps_nothing(vendor, shape, dims, real):
-    x = vendor.xp.broadcast_to(vendor.xp.zeros(1, dtype=np.float32 if real else np.complex64), shape)
+    x = vendor.xp.zeros(shape, dtype=np.float32 if real else np.complex64)
     estimate = memory.estimate(x, dims, real=real)
     assert_nothing_held(vendor.stats())
-    needed = (vendor.plan_rfft if real else vendor.plan_fft)(x, dims).workspace_bytes
+    with memory.limit(1, vendor.device):  # which starts the peak again
+        pass
+    (vendor.rfft if real else vendor.fft)(x, dims)
+    one_shot = vendor.stats().peak_workspace_bytes
+    needed = max(one_shot, (vendor.plan_rfft if real else vendor.plan_fft)(x, dims).workspace_bytes)
     assert needed - 4 * MiB <= estimate <= 4 * needed + 4 * MiB
 
 
