@@ -14,7 +14,8 @@ from fftgc.lifetime.trimmer import Trimmer
 from fftgc.registry import find_device
 
 KEPT_FROM_ARRAYS = 0.1  # the newest handles keep this share of the limit, however many arrays may be garbage
-UNCHECKED = 1 / 1024  # results may take this share of the limit between two checks for garbage
+MOST_SPARED = 32  # handles of negligible size; more do add up
+NEGLIGIBLE = 1 / 1024  # of the limit: not worth a check for garbage, nor evicting for the sake of arrays
 
 
 class Budget:
@@ -96,7 +97,7 @@ class Budget:
     def collect_for(self, nbytes: int) -> None:
         """Before a commit or a large allocation: collect garbage, if memory is scarce."""
         limit, store = self.limit, self.store
-        arrays, self.arrays.allowance = self.arrays.nbytes(), int(UNCHECKED * limit)
+        arrays, self.arrays.allowance = self.arrays.nbytes(), int(NEGLIGIBLE * limit)
         most = nbytes + store.held + self.reserved_bytes() + self.device.pooled() + arrays
         if most > YOUNG_THRESHOLD * limit and self.collector.relieve(nbytes, limit):
             store.release_pending()
@@ -193,7 +194,8 @@ class Budget:
             return excess <= 0
         skip: set[Handle | None] = set()
         while excess > 0 and (handle := store.oldest(skip)) is not None and handle.nbytes <= spare:
-            if store.pinned(handle):
+            is_small = handle.nbytes < NEGLIGIBLE * limit and len(skip) < MOST_SPARED
+            if is_small or store.pinned(handle):
                 skip.add(handle)
             else:
                 store.retire(handle, "arrays need its memory")

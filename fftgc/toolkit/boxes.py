@@ -1,5 +1,6 @@
 """Turns the maps of a load or a store into boxes, the one thing besides cores that a backend has to run."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -31,16 +32,17 @@ class Box(NamedTuple):
     add: bool = False
 
 
-def boxes_of(step: Pass) -> tuple[list[Box], list[Box]]:
+@functools.lru_cache(16)  # a commit asks several times
+def boxes_of(step: Pass) -> tuple[tuple[Box, ...], tuple[Box, ...]]:
     """Those to run before the core, and those after it."""
     load, core, store = step[:3]
     if load is None:
-        return [_box([Factor(store.view)])], []
+        return (_box([Factor(store.view)]),), ()
     if core is None:
         boxes = _boxes(load.view, load.maps, store.view)
-        return [box._replace(add=True) if store.adds else box for box in boxes], []
-    before = list(_boxes(load.view, load.maps, load.tile)) if load.tile else []
-    return before, list(_boxes(store.tile, store.maps, store.view)) if store.tile else []
+        return tuple([box._replace(add=True) if store.adds else box for box in boxes]), ()
+    before = tuple(_boxes(load.view, load.maps, load.tile)) if load.tile else ()
+    return before, tuple(_boxes(store.tile, store.maps, store.view)) if store.tile else ()
 
 
 class _Piece(NamedTuple):
