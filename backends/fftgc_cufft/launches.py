@@ -1,6 +1,7 @@
 """Loads our kernels into a context, and launches them."""
 
 import ctypes
+import functools
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -35,7 +36,12 @@ def failure(name: str, status: Any) -> Exception:
 
 def architecture() -> int:
     """Of the current context's device."""
-    device, names = call("cuCtxGetDevice"), driver.CUdevice_attribute
+    return _architecture_of(int(call("cuCtxGetDevice")))
+
+
+@functools.cache
+def _architecture_of(index: int) -> int:
+    device, names = call("cuDeviceGet", index), driver.CUdevice_attribute
     major = call("cuDeviceGetAttribute", names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
     minor = call("cuDeviceGetAttribute", names.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
     return int(10 * major + minor)

@@ -36,6 +36,7 @@ class CufftProgram(StepwiseProgram):
             part: DeviceTable(part, queue.stream) if isinstance(part, Table) else VendorPlan(part)
             for part in [*self.parts, *self.tables]
         }
+        self._bound: dict[Schedule, Execute] = {}
         self.stalls = bool(self._resources)
         kernels = max(
             sum(bool(self._recipe(core).geometries) for core in each.cores()) for each in self.schedules
@@ -75,8 +76,8 @@ class CufftProgram(StepwiseProgram):
                     resource.commit()
                 # The driver takes memory in 2 MiB pages, and other threads allocate too.
                 self.held = min(max(before - _free_bytes(), self.least), self.held)
-            for schedule in self.schedules:
-                self.bind(schedule)  # compiles the kernels now, while a refusal can still lead to a fallback
+            # This compiles the kernels now, while a refusal can still lead to a fallback.
+            self._bound = {schedule: self._bind(schedule) for schedule in self.schedules}
 
     def table_address(self, table: Table) -> int:
         return int(self._resources[table].address)
@@ -94,15 +95,18 @@ class CufftProgram(StepwiseProgram):
         return box_launch(box)
 
     def bind(self, schedule: Schedule) -> Execute:
-        return with_stack(self._bind, schedule)
+        return self._bound.get(schedule) or with_stack(self._bind_anew, schedule)
+
+    def _bind_anew(self, schedule: Schedule) -> Execute:
+        with self.queue.current():
+            return self._bind(schedule)
 
     def _bind(self, schedule: Schedule) -> Execute:
         dense = all(
             each.core and each.load and not (each.load.tile or each.store.tile or each.counts)
             for each in schedule.passes
         )
-        with self.queue.current():
-            return self._bind_dense(schedule) if dense else super().bind(schedule)
+        return self._bind_dense(schedule) if dense else super().bind(schedule)
 
     def _bind_dense(self, schedule: Schedule) -> Execute:
         """For passes that are nothing but cores.

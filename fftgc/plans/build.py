@@ -10,7 +10,7 @@ from fftgc.arrays.adapter import Adapter, Array
 from fftgc.layout import Layout
 from fftgc.plans.plan import Plan, plan_of
 from fftgc.run import arguments
-from fftgc.run.halves import halved_operator
+from fftgc.run.halves import halved_operator, may_be_halved
 from fftgc.run.operands import Operand
 from fftgc.run.operation import NEWEST, Spec, operation
 from fftgc.run.operator import Operator
@@ -74,7 +74,7 @@ def one_shot(
 ) -> Operator:
     """An operator that serves many numbers of rows, if the array suits one. Otherwise the template."""
     on_host = type(x) is np.ndarray
-    if dims is not None and (x.ndim > 1 and x.flags.c_contiguous if on_host else adapter.is_gpu_batch(x)):
+    if dims is not None and (x.ndim > 1 and x.flags.c_contiguous if on_host else may_be_halved(adapter, x)):
         dims, threads = arguments.integers(dims, "dims"), options[0]
 
         def exact(x: Array) -> Operator:

@@ -35,11 +35,21 @@ class Split(NamedTuple):
     is_odd: bool  # the number of the row at which the second half begins
 
 
+def _is_unusual(rows: int) -> bool:
+    """Round numbers are few and usual, so each is worth a handle of its own."""
+    return rows & (rows - 1) != 0 and rows % 32 != 0 and rows % 100 != 0
+
+
+def may_be_halved(adapter: Adapter, x: Array) -> bool:
+    """A first look, at the least cost."""
+    return adapter.is_gpu_batch(x) and type(rows := x.shape[0]) is int and _is_unusual(rows)
+
+
 @functools.lru_cache(1024)
 def split_of(shape: Shape) -> Split | None:
-    """None for a round number of rows. Those are few and usual, so each is worth a handle of its own."""
+    """None if such an array is planned as it is."""
     rows, row = shape[0], math.prod(shape[1:])
-    if not (rows & (rows - 1) and rows % 32 and rows % 100 and 0 < rows * row <= MOST_ELEMENTS):
+    if not (_is_unusual(rows) and 0 < rows * row <= MOST_ELEMENTS):
         return None
     most = 1 << rows.bit_length() >> 1
     step = max(most // 16, 1 << (_FREE_ELEMENTS // row).bit_length() >> 1, 1)
