@@ -66,11 +66,12 @@ def test_slabs_are_given_up_when_there_is_room(target):
 
 
 def test_a_live_plan_goes_back_by_itself(vendor):
-    x = vendor.put(random((64, 4096), np.float32))
-    plan = vendor.plan_dct(x, 1) @ vendor.plan_dst(x, 1) @ vendor.plan_dct(x, 0)
+    x = vendor.put(random((16, 128, 129), np.complex64))
+    plan = vendor.plan_irfft(x, 256, (1, 2))
     wanted, fastest = vendor.get(plan * x), plan.explain()
-    with memory.limit(memory.estimate(plan), vendor.device):
+    with memory.limit(memory.estimate(plan) // 2, vendor.device):
         vendor.check(plan * x, wanted)
+        assert plan.explain() != fastest
     assert np.array_equal(vendor.get(plan * x), wanted)
     assert plan.explain() == fastest
 
