@@ -8,7 +8,8 @@ import numpy as np
 from fftgc.api.documentation import Dims, Effort, documented
 from fftgc.arrays import adapt
 from fftgc.arrays.adapter import Adapter, Array
-from fftgc.layout import Shape
+from fftgc.errors import OutOfMemoryError
+from fftgc.layout import Layout, Shape
 from fftgc.plans import build
 from fftgc.plans.plan import Plan, plan_of
 from fftgc.run import arguments
@@ -46,14 +47,16 @@ def plan_multiply(
     if dtype.kind not in "biufc":
         raise TypeError(f"w must be numeric or boolean; got {dtype}")
     settings = tuple(factors.shape), dtype.kind == "c"
-    op = build.template(recipes.multiply, settings, adapter, x, None, (threads, backend, effort), False).op
+    found = build.template(recipes.multiply, settings, adapter, x, None, (threads, backend, effort), False)
+    op = found.op
     if source.device(factors) != op.device or source.lazy > adapter.lazy:
         where = "is lazy" if source.lazy else f"is on {source.device(factors)}"
         raise TypeError(
             f"w must be an array on {op.device}, like x, and it {where}; fftgc never moves an array "
             "between devices"
         )
-    return plan_of(Operator(op, 1.0, (Held(Placed(factors, source)),), False, op.allocator.descriptor()))
+    operands, planned = (Held(Placed(factors, source)),), build.planned_layout(found, adapter, x)
+    return plan_of(Operator(op, 1.0, operands, False, op.allocator.descriptor(), planned))
 
 
 @documented
@@ -175,4 +178,14 @@ def _convolving(
     else:
         kernel = brought(source, kernel, transform.input.dtype, adapter, x)
     spectrum = Operator(operation(Spec(transform, spec.device, spec.backend, spec.threads, "once")))
-    return found, spectrum(kernel.reshape(transform.input.shape))
+    try:
+        return found, spectrum(kernel.reshape(transform.input.shape))
+    except OutOfMemoryError as error:
+        if adapter.lazy:
+            raise
+        op, planned = found.op, build.planned_layout(found, adapter, x)
+        responses = tuple(
+            [Layout.dense(shape, transform.output.dtype) for shape in op.transform.sources.values()]
+        )
+        job = Operator(op, planned=planned).planned_job(responses)
+        raise job.with_its_need(error, adapter.queue(x)) from None

@@ -5,7 +5,7 @@ import os
 
 from fftgc.contract import Device
 from fftgc.errors import OutOfMemoryError
-from fftgc.lifetime import sizes
+from fftgc.lifetime import dependents, sizes
 from fftgc.lifetime.arrays import ArrayCount
 from fftgc.lifetime.collector import YOUNG_THRESHOLD, Collector
 from fftgc.lifetime.handle import Handle, Reservation
@@ -68,10 +68,16 @@ class Budget:
             if handle.nbytes + max([routine.scratch for routine in routines], default=0) > limit:
                 self.store.retire(handle, "it does not fit the new limit")
         self._evict(0, None)
+        self.bound_dependents()
         self.trimmer.trim_if_crowded(limit)
         if self.peak > limit:
             self.peak = self.workspace_bytes()
         self.store.wake_first_waiter()
+
+    def bound_dependents(self) -> None:
+        """They are a kind of cache, so its limit holds for them too."""
+        limit, cache = self.limit, self.store.cache.limit
+        self.store.dependents.bound(min(dependents.LIMIT_SHARE * limit, cache.of(limit) if cache else limit))
 
     def reserved_bytes(self) -> int:
         return sum([each.nbytes for each in list(self.store.reservations)])

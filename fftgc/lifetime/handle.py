@@ -6,12 +6,11 @@ import queue
 import threading
 import time
 from collections.abc import Hashable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from fftgc.contract import Backend, Execute, Program, Schedule
 
 MAX_ROUTINES = 32  # after which a handle takes on no further schedule that it was not made for
-MAX_DEPENDENTS = 16
 # Reserving runs enough Python to slow a transform that fits the caches by a tenth. So a call that takes its
 # own scratch does without, if that is less than both of these. Then 32 threads add an eighth to the limit.
 UNRESERVED_BYTES, UNRESERVED_SHARE = 1088 << 10, 1 / 256
@@ -24,13 +23,6 @@ class Key(NamedTuple):
     backend: Backend
     scope: Hashable
     content: Hashable  # stands for what is committed
-
-
-class Dependent(Protocol):
-    """Remembers a handle, and what was worked out to run it. That memory is counted with the handle."""
-
-    def forget(self, handle: "Handle") -> None:
-        """Let go of it. May be called twice."""
 
 
 class Routine:
@@ -77,7 +69,7 @@ class Handle:
         self.committed = self.cached = False
         self.nbytes = 0
         self.routines: dict[Schedule, Routine] = {}
-        self.dependents: dict[Dependent, None] = {}
+        self.dependents: dict[int, Any] = {}  # see dependents.py
         # A call without a reservation first adds its thread to ``pins``, and only then reads this. Retiring
         # goes the other way round, so one always sees the other.
         self.live = False
@@ -101,17 +93,6 @@ class Handle:
         """What a call of the schedule would take. 0 if the handle cannot run it."""
         program = self.program
         return sum(program.needs(schedule)) if self.serves(schedule) else 0
-
-    def add_dependent(self, dependent: Dependent) -> None:
-        """The handle must be pinned."""
-        self.dependents[dependent] = None
-        if len(self.dependents) > MAX_DEPENDENTS:
-            self.drop_dependents([each for each in list(self.dependents) if each is not dependent][:1])
-
-    def drop_dependents(self, dependents: list[Dependent]) -> None:
-        for each in dependents:
-            each.forget(self)
-            self.dependents.pop(each, None)
 
 
 class Reservation:

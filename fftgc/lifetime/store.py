@@ -16,6 +16,7 @@ from typing import Any
 
 from fftgc.contract import Backend
 from fftgc.lifetime.cache import HandleCache
+from fftgc.lifetime.dependents import Dependents
 from fftgc.lifetime.descriptor import Owner
 from fftgc.lifetime.handle import Handle, Reservation
 from fftgc.lifetime.order import EvictionOrder
@@ -40,6 +41,7 @@ class Store:
         self.owners: set[Owner] = set()
         self.pending: set[Owner] = set()  # the release queue: owners whose descriptor has died
         self.cache = HandleCache()
+        self.dependents = Dependents()
         self.order = EvictionOrder(self.live)
         self.registry = QueueRegistry()
         self.backends: set[Backend] = set()
@@ -181,7 +183,7 @@ class Store:
         for routine in list(handle.routines.values()):
             routine.execute = None  # a running call may have this routine, and must keep nothing alive
         handle.routines.clear()
-        handle.drop_dependents(list(handle.dependents))
+        self.dependents.drop_all(handle)
         with self.lock:
             self.cache.discard(handle)
             for owner in list(handle.owners):

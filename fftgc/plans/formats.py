@@ -9,14 +9,14 @@ import dataclasses
 import math
 import re
 import sys
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from fftgc.layout import Shape
 from fftgc.registry import BACKENDS, kind_of
 from fftgc.run.operands import Constant, Operand
-from fftgc.run.operation import Effort, Spec, operation
+from fftgc.run.operation import Spec, operation
 from fftgc.run.operator import Operator
 from fftgc.transform.chain import Transform
 from fftgc.transform.fourier import Filter, Fourier, RealFourier
@@ -191,7 +191,7 @@ def _operator(
     require(backend in (None, *serving), f"its backend on {device} is {backend!r}")
     threads = _field(state, "threads", int, type(None))
     require(threads is None or threads > 0, f"its threads are {threads}")
-    require(effort in get_args(Effort), f"its effort is {effort!r}")
+    require(effort in ("once", "estimate", "measure"), f"its effort is {effort!r}")
     scale = _field(state, "scale", *((float, complex) if transform.is_complex_linear else (float,)))
     inplace = _field(state, "inplace", bool)
     require(

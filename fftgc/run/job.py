@@ -134,6 +134,16 @@ class Job:
         ways = self.ways
         return next(ways.at(ways.best_cut(limit, self.allocator.budget.device.slab_bytes), self._strategy))
 
+    def with_its_need(self, error: OutOfMemoryError, queue: Queue) -> OutOfMemoryError:
+        """The refusal of something that prepares for this job, with a figure that is enough for both."""
+        if not error._needed:
+            return error
+        budget, ways = self.allocator.budget, self.ways
+        cuts = ways.cuts(budget.limit, budget.device.slab_bytes)
+        needs = [(way, 0) for slab in cuts for way in ways.at(slab, self._strategy)]
+        with queue.current():
+            return budget.over_limit(max(error._needed, lowest_limit(needs, self.backend, queue)))
+
     def prepare(self, caller: Caller) -> None:
         """Commit what a call will need, and give it to the caller's owner."""
         route = self._valid_route(caller.queue)
@@ -329,8 +339,9 @@ class Job:
 
         def noting(reservation: Reservation, routine: Routine) -> None:
             route.routines[part] = routine
-            routine.handle.add_dependent(self)
             self.handles[routine.handle] = None
+            if self.allocator.store.dependents.add(routine.handle, self):
+                self.allocator.budget.bound_dependents()
             if action is not None:
                 action(reservation, routine)
 

@@ -85,7 +85,7 @@ class Operation:
     def _renew(self) -> None:
         _newest.append(self)
         self._is_new = True
-        if len(_newest) > NEWEST:
+        while len(_newest) > NEWEST:
             oldest = _newest.popleft()
             oldest._is_new = False
             oldest._forget_if_idle()
@@ -204,7 +204,7 @@ class Operation:
 
 _newest: collections.deque[Operation] = collections.deque()
 _operations: dict[Spec, Operation] = {}
-_compositions: dict[tuple[Operation, Operation], Operation] = {}
+_compositions: dict[tuple[Spec, Spec], Operation] = {}
 
 
 def operation(spec: Spec) -> Operation:
@@ -218,7 +218,8 @@ def operation(spec: Spec) -> Operation:
 @untraced
 def composed(first: Operation, second: Operation) -> Operation:
     """One after the other. Of two different options, the second's holds."""
-    if (found := _compositions.get((first, second))) is not None:
+    a, b = first.spec, second.spec
+    if (found := _compositions.get((a, b))) is not None:
         return found
     if first.device != second.device:
         raise TypeError(f"a plan on {second.device} cannot follow one on {first.device}")
@@ -232,9 +233,8 @@ def composed(first: Operation, second: Operation) -> Operation:
             f"the plan on the right gives {first.output.dtype}, and the one on the left takes "
             f"{second.input.dtype}; converting would lose data"
         )
-    a, b = first.spec, second.spec
     effort: Effort = "measure" if "measure" in (a.effort, b.effort) else "estimate"
     found = operation(
         Spec(a.transform.then(b.transform), a.device, b.backend or a.backend, b.threads or a.threads, effort)
     )
-    return found.remember(_compositions, (first, second), found)
+    return found.remember(_compositions, (a, b), found)

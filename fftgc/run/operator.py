@@ -7,7 +7,7 @@ import numpy as np
 
 from fftgc.arrays import adapt
 from fftgc.arrays.adapter import Adapter, Array
-from fftgc.errors import FFTError
+from fftgc.errors import FFTError, OutOfMemoryError
 from fftgc.layout import Layout
 from fftgc.lifetime.descriptor import Descriptor
 from fftgc.run import arguments
@@ -187,11 +187,16 @@ class Operator:
             layouts.append(self.operands[source.operand].dense_layout(shape))
         return op.dense_job(self.planned and self.planned.order(), self.inplace, tuple(layouts))
 
-    def planned_job(self) -> Job:
-        """For a call without ``out`` on an array just like the planned one."""
+    def planned_job(self, operands: tuple[Layout, ...] = ()) -> Job:
+        """For a call without ``out`` on an array just like the planned one.
+
+        ``operands`` stand in for any that it does not have yet.
+        """
         op, layout = self.runs, self.planned or Layout.dense(*self.op.input)
         sources = op.transform.sources.items()
-        operands = tuple([self.operands[source.operand].layout(shape) for source, shape in sources])
+        operands = operands or tuple(
+            [self.operands[source.operand].layout(shape) for source, shape in sources]
+        )
         return op.job(layout, self._result_layout(layout), operands, "same" if self.inplace else "none")
 
     def prepare(self, adapter: Adapter, x: Array) -> None:
@@ -202,4 +207,9 @@ class Operator:
         if allocator.store.pending and not queue.capture:
             allocator.drain()
         job = self.runs.last_job = self.dense_job()
-        job.prepare(Caller(adapter, queue, self.owner))
+        try:
+            job.prepare(Caller(adapter, queue, self.owner))
+        except OutOfMemoryError as error:
+            if self.planned is None:
+                raise
+            raise self.planned_job().with_its_need(error, queue) from None

@@ -29,12 +29,13 @@ _operators: dict[Hashable, "RaggedOperator | None"] = {}
 class RaggedOperator(Operator):
     """Its operation is that of one piece. Whatever is not a plain case goes to the exact operator."""
 
-    __slots__ = ("exact",)
+    __slots__ = ("exact", "rows")
 
     def __init__(self, piece: Operator, exact: Exact) -> None:
         op = operation(piece.op.spec._replace(threads=1, effort="ragged"))
         super().__init__(op, piece.scale, (), piece.inplace)
         self.exact = exact
+        self.rows = range(0)  # the numbers that it takes
 
     def output_for(self, x: np.ndarray) -> Signal:
         shape, dtype = self.op.output
@@ -52,7 +53,7 @@ class RaggedOperator(Operator):
         if not _is_plain(x) or (out is not None and not self._can_write(x, out)):
             return None
         job = self._job(x.dtype, out is x)
-        return job if job and len(x) in rows_taken(job.problem) else None
+        return job if len(x) in self.rows else None
 
     def _can_write(self, x: np.ndarray, out: Any) -> bool:
         if not (_is_plain(out) and out.flags.writeable and (out.shape, out.dtype) == self.output_for(x)):
@@ -90,14 +91,17 @@ def ragged_operator(key: Hashable, x: np.ndarray, dims: Iterable[int], exact: Ex
         return None
     key = key, rows, shape[1:], x.dtype
     try:
-        return _operators[key]
+        found = _operators[key]
     except KeyError:
-        if any(axis in (0, -x.ndim) for axis in dims):
-            return None
+        found = None if any(axis in (0, -x.ndim) for axis in dims) else _made(key, rows, x, exact)
     except TypeError:  # an argument that is refused
         return None
+    return found if found and shape[0] in found.rows else None
+
+
+def _made(key: Hashable, rows: int, x: np.ndarray, exact: Exact) -> RaggedOperator | None:
     try:
-        piece = exact(np.broadcast_to(np.zeros((), x.dtype), (rows, *shape[1:])))
+        piece = exact(np.broadcast_to(np.zeros((), x.dtype), (rows, *x.shape[1:])))
     except (TypeError, ValueError, IndexError):  # which should be reported of the array itself
         return None
     op = piece.op
@@ -109,6 +113,7 @@ def ragged_operator(key: Hashable, x: np.ndarray, dims: Iterable[int], exact: Ex
     ):
         return op.remember(_operators, key, None)
     found = RaggedOperator(piece, exact)
-    if found._job(x.dtype, found.inplace) is None:
+    if (job := found._job(x.dtype, found.inplace)) is None:
         return op.remember(_operators, key, None)
+    found.rows = rows_taken(job.problem)
     return found.op.remember(_operators, key, found)

@@ -134,3 +134,32 @@ def test_a_plan_is_estimated_alone():
     p.close()
     with pytest.raises(ValueError, match="closed"):
         memory.estimate(p)
+
+
+def test_a_plan_that_starts_with_a_product_is_estimated_for_its_array(target):
+    x = target.put((100 * random((300, 64, 3), float)).astype(np.int16)).transpose(2, 0, 1)
+    product = target.plan_multiply(x, target.put(random(64, float)))
+    plan = target.plan_fft(product * x, (1, 2)) @ product
+    estimate = memory.estimate(plan)
+    start_afresh(target.device)
+    plan * x
+    assert 0 < target.stats().peak_workspace_bytes <= estimate
+
+
+@pytest.mark.parametrize("call", ["convolve", "plan_convolve", "plan_rfft"])
+def test_a_refusal_while_preparing_names_enough_for_the_transform(vendor, call):
+    x = vendor.put((1000 * random((50_000, 2), float)).astype(np.int16))[:, 0]
+    kernel = vendor.put(random(30, float))
+    action = {
+        "convolve": lambda: vendor.convolve(x, kernel),
+        "plan_convolve": lambda: vendor.plan_convolve(x, kernel) * x,
+        "plan_rfft": lambda: vendor.plan_rfft(x) * x,
+    }[call]
+    wanted = vendor.get(action())
+    start_afresh(vendor.device, 1)
+    least = named_by_refusal(action)
+    start_afresh(vendor.device, least)
+    vendor.check(action(), wanted)
+    if vendor.on_host:
+        start_afresh(vendor.device, least - 1)
+        assert named_by_refusal(action) == least

@@ -12,6 +12,7 @@ import fftgc
 from fake import PATIENCE, UNIT, MiB, assert_transforms, fake_device, start, until
 from fftgc import memory
 from fftgc.lifetime import handle
+from fftgc.run import job
 from support import require, run_python
 
 MAKERS = {
@@ -148,3 +149,36 @@ def test_a_forgotten_plan_needs_no_collection():
         assert gc.collect() < 600
     finally:
         gc.enable()
+
+
+def test_transforms_that_share_a_handle_are_bounded_too():
+    """Signals with equally many frames share one, so its eviction alone would not bound them."""
+    code = """
+        import gc, tracemalloc
+        import numpy as np, fftgc
+
+        x, window = np.ones(5000), np.hanning(64)
+        fftgc.memory.set_limit("8MiB")
+        tracemalloc.start()
+        for n in range(100, 500):  # fills the memos that are bounded in count
+            fftgc.stft(x[:n], window, 32)
+        gc.collect()
+        before = tracemalloc.get_traced_memory()[0]
+        for n in range(500, 2500):
+            fftgc.stft(x[:n], window, 32)
+        gc.collect()
+        print(tracemalloc.get_traced_memory()[0] - before)
+    """
+    assert int(run_python(code)) < MiB
+
+
+def test_many_transforms_on_one_handle_are_all_remembered(monkeypatch):
+    x, window = np.ones(5000), np.hanning(256)
+    signals = [x[:n] for n in range(1025, 1125)]
+    for each in signals:
+        fftgc.stft(each, window, 128)
+    monkeypatch.setattr(job.Job, "__init__", lambda *arguments: pytest.fail("it was planned again"))
+    commits = memory.stats().commits
+    for each in signals:
+        fftgc.stft(each, window, 128)
+    assert memory.stats().commits == commits

@@ -1,5 +1,7 @@
 """Small one-shots on NumPy arrays share one handle between batch sizes."""
 
+import sys
+
 import numpy as np
 import pytest
 import scipy.fft
@@ -124,3 +126,16 @@ def test_the_short_cut_gives_the_planners_own_schedule(name):
                 assert quick == schedule.cheapest(problem, rules, strategy), problem
                 found += 1
     assert found > 600
+
+
+def test_a_repeated_call_just_over_the_size_plans_nothing(host):
+    x = random((100, 512), np.complex128)
+    host.fft(x, (1,))
+    called = []
+    sys.setprofile(lambda frame, event, argument: called.append(frame.f_code.co_name))
+    try:
+        host.fft(x, (1,))
+    finally:
+        sys.setprofile(None)
+    assert "once" in called
+    assert "schedule" not in called
