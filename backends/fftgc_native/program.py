@@ -13,7 +13,6 @@ from fftgc.transform.maps import Table
 _ADDRESSABLE = 1 << 52
 # Bringing a work area runs enough Python to slow a transform that fits the caches by a tenth. So a call
 # takes a small one by itself: from the stack, which is not counted, or up to a limit from the heap.
-# As little of the vendor's scratch is not counted either.
 _STACK_BYTES, _OWN_BYTES = 128 << 10, 1 << 20
 _MOST_TRIED = 16 << 20  # a program of up to this size may be committed only to see what it holds
 _THREAD_SHARE = 384 << 10  # as in executor/stage.h
@@ -95,7 +94,7 @@ class ExecutorProgram(Program):
         _, _, area, transient, _ = self._shared_out(schedule)
         if area > _OWN_BYTES:
             return area, transient
-        return 0, area * (area > _STACK_BYTES) + transient * (transient > _STACK_BYTES)
+        return 0, area * (area > _STACK_BYTES) + transient
 
     def lowest_limit(self, schedule: Schedule) -> int:
         """oneMKL has no query for what a descriptor holds, and the bound on that is loose."""

@@ -349,7 +349,8 @@ class Job:
         request = request_for(
             way.problems[part], self.backend, way.strategy, caller.queue, owner, action is None
         )
-        if owner is not None and owner.handles:
+        # A slab that adds keeps to its own handle, or its need would depend on which others were evicted.
+        if owner is not None and owner.handles and not (part and part.adds):
             request = on_own_handle(request, self.allocator.budget)
         self.allocator.use(request, noting)
 
