@@ -1,4 +1,5 @@
 import collections
+import gc
 import os
 import tempfile
 
@@ -55,6 +56,15 @@ def gpu():
     target = Target("cufft")
     fftgc.memory.reclaim(target.device)
     return target
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
+    """A tight limit causes full collections. They need not scan what pytest and earlier modules have made."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)
