@@ -17,6 +17,11 @@ UNRESERVED_BYTES, UNRESERVED_SHARE = 1088 << 10, 1 / 256
 LONGEST_SLEEP = 0.25  # seconds. A waiter then looks again, in case a Ctrl-C kept another from waking it.
 
 
+def reserves(work: int, scratch: int, limit: int) -> bool:
+    """Whether a call needs a reservation. Of its ``scratch`` bytes, it brings ``work`` as a work area."""
+    return work > 0 or scratch > min(UNRESERVED_BYTES, limit * UNRESERVED_SHARE)
+
+
 class Key(NamedTuple):
     """Requests with equal keys share a handle."""
 
@@ -38,8 +43,7 @@ class Routine:
         self.adapt_to(limit)
 
     def adapt_to(self, limit: int) -> None:
-        """Decide whether a call needs a reservation."""
-        self.reserves = self.work > 0 or self.scratch > min(UNRESERVED_BYTES, limit * UNRESERVED_SHARE)
+        self.reserves = reserves(self.work, self.scratch, limit)
 
 
 class Handle:
@@ -93,6 +97,12 @@ class Handle:
         """What a call of the schedule would take. 0 if the handle cannot run it."""
         program = self.program
         return sum(program.needs(schedule)) if self.serves(schedule) else 0
+
+    def reserved_scratch(self, schedule: Schedule, limit: int) -> int:
+        """What a call of the schedule would add to the accounts. 0 if the handle cannot run it."""
+        program = self.program
+        work, transient = program.needs(schedule) if self.serves(schedule) else (0, 0)
+        return work + transient if reserves(work, work + transient, limit) else 0
 
 
 class Reservation:

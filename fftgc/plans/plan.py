@@ -150,7 +150,7 @@ class Plan:
 
     @property
     def workspace_bytes(self) -> int:
-        """The bytes that the descriptor's handles hold now, plus the scratch of a call."""
+        """The bytes that the descriptor's handles hold now, plus what one call reserves."""
         return report.workspace_bytes(self._operator)
 
     def explain(self) -> str:

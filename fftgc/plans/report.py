@@ -67,5 +67,6 @@ def workspace_bytes(operator: Operator) -> int:
     handles = _handles(operator)
     if not handles:
         return 0
-    found = _current(operator)[0]
-    return sum(handle.nbytes for handle in handles) + max(handle.scratch(found) for handle in handles)
+    found, limit = _current(operator)[0], operator.op.allocator.budget.limit
+    reserved = max(handle.reserved_scratch(found, limit) for handle in handles)
+    return sum(handle.nbytes for handle in handles) + reserved

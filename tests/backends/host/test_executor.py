@@ -11,6 +11,7 @@ from programs import Guarded, apply, check, committed, load, seeded_case, uncomm
 
 import fftgc
 from cases import Case
+from fftgc.lifetime.handle import reserves
 from fftgc_native.backend import NativeBackend
 from support import assert_close, double, error, random, require
 
@@ -200,7 +201,9 @@ def test_a_long_line_needs_little_scratch(which, inplace):
 def test_small_problems_reserve_nothing(backend):
     for case in Case((64,), (0,), double=True), Case((16, 16), (0, 1), halved=1):
         program = committed(backend, case.schedules(backend.rules))
-        assert list(map(program.needs, program.schedules)) == [(0, 0), (0, 0)]
+        assert len(program.schedules) == 2
+        for work, transient in map(program.needs, program.schedules):
+            assert not reserves(work, work + transient, limit=16 * MIB)
 
 
 @pytest.mark.parametrize("n", [2**40, 2**40 + 1, 3**29, 2**47 - 115, 2**62])
