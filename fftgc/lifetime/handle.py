@@ -14,6 +14,7 @@ MAX_ROUTINES = 32  # after which a handle takes on no further schedule that it w
 # Reserving runs enough Python to slow a transform that fits the caches by a tenth. So a call that takes its
 # own scratch does without, if that is less than both of these. Then 32 threads add an eighth to the limit.
 UNRESERVED_BYTES, UNRESERVED_SHARE = 1088 << 10, 1 / 256
+UNREPORTED_BYTES = 64 << 10  # a plan's workspace_bytes leaves out less scratch, unless it is reserved
 LONGEST_SLEEP = 0.25  # seconds. A waiter then looks again, in case a Ctrl-C kept another from waking it.
 
 
@@ -98,11 +99,12 @@ class Handle:
         program = self.program
         return sum(program.needs(schedule)) if self.serves(schedule) else 0
 
-    def reserved_scratch(self, schedule: Schedule, limit: int) -> int:
-        """What a call of the schedule would add to the accounts. 0 if the handle cannot run it."""
+    def reported_scratch(self, schedule: Schedule, limit: int) -> int:
+        """The same, but 0 for a little that is not reserved: a small plan's figure is then the accounts'."""
         program = self.program
         work, transient = program.needs(schedule) if self.serves(schedule) else (0, 0)
-        return work + transient if reserves(work, work + transient, limit) else 0
+        scratch = work + transient
+        return scratch if scratch >= UNREPORTED_BYTES or reserves(work, scratch, limit) else 0
 
 
 class Reservation:

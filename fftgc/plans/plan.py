@@ -150,7 +150,10 @@ class Plan:
 
     @property
     def workspace_bytes(self) -> int:
-        """The bytes that the descriptor's handles hold now, plus what one call reserves."""
+        """The bytes that the descriptor's handles hold now, plus the scratch of one call.
+
+        Scratch under 64 KiB may be left out. To choose a limit, use ``memory.estimate(plan)``.
+        """
         return report.workspace_bytes(self._operator)
 
     def explain(self) -> str:

@@ -68,5 +68,5 @@ def workspace_bytes(operator: Operator) -> int:
     if not handles:
         return 0
     found, limit = _current(operator)[0], operator.op.allocator.budget.limit
-    reserved = max(handle.reserved_scratch(found, limit) for handle in handles)
-    return sum(handle.nbytes for handle in handles) + reserved
+    scratch = max(handle.reported_scratch(found, limit) for handle in handles)
+    return sum(handle.nbytes for handle in handles) + scratch

@@ -1,7 +1,6 @@
 """oneMKL's solvers in the host's executor: their memory, their refusals, and when they are chosen."""
 
 import ctypes
-import gc
 import sys
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 from programs import apply, committed, load, seeded_case, uncommitted
 
 from cases import Case
-from fftgc import BackendError, BackendUnavailableError
+from fftgc import BackendError, BackendUnavailableError, memory
 from fftgc.planner.schedule import plain
 from fftgc.toolkit import onemkl
 from fftgc_mkl import library
@@ -41,7 +40,7 @@ def test_bounds_cover_what_onemkl_takes(vendor_only, mkl):
         vendor_only.trim()
         return mkl.MKL_Mem_Stat(ctypes.byref(ctypes.c_int()))
 
-    gc.collect()
+    memory.reclaim()  # or the handles of earlier tests could expire during the count
     for seed in range(1000, 1080):
         case = seeded_case(seed)
         for schedules in case.candidates(vendor_only.rules):
