@@ -12,7 +12,7 @@ import fftgc
 from fftgc.cli import bench, demo, devices, main
 from fftgc.cli.bench import forms
 from fftgc.cli.bench.cases import case
-from fftgc.cli.bench.forms import Form, Job
+from fftgc.cli.bench.forms import Declined, Form, Job
 from fftgc.cli.bench.suite import Suite
 from fftgc.registry import BACKENDS
 from support import TESTS
@@ -87,7 +87,10 @@ def test_a_bad_limit_is_a_message():
     assert "FFTGC_MEMORY_LIMIT" in done.stderr and "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("args", [["nothing"], ["bench", "--threads", "0"], ["bench", "--device", "gpu"]])
+@pytest.mark.parametrize(
+    "args",
+    [["nothing"], ["bench", "--threads", "0"], ["bench", "--device", "gpu"], ["bench", "--part", "3/2"]],
+)
 def test_bad_arguments(args):
     with pytest.raises(SystemExit, match="2"):
         main(args)
@@ -143,10 +146,14 @@ def test_a_bad_peer_is_reported_and_not_timed(tmp_path):
             work.src[0] += 1
             return y
 
+        def decline():
+            raise Declined
+
         yield from forms.ours(work, efforts)
         yield Form("off", "", lambda: Job(lambda: 1.001 * np.fft.fft(work.src)))
         yield Form("idle", "", lambda: Job(lambda: work.mid))
         yield Form("spoils", "", lambda: Job(spoil))
+        yield Form("declines", "", decline)
         yield Form("raises", "", lambda: Job(lambda: 1 / 0))
 
     status, [(ours, *peers)] = run_suite(tmp_path, [case("forward", (64,), threads=1)], lineup)
@@ -161,6 +168,19 @@ def test_a_wrong_fftgc_fails_the_run(tmp_path, monkeypatch, capsys):
     status, _ = run_suite(tmp_path, [case("round trip", (64,), threads=1)], lambda w, e, _: forms.ours(w, e))
     assert status == 1
     assert "fftgc estimate wrong" in capsys.readouterr().err
+
+
+def test_a_case_that_cannot_be_set_up_fails_the_run_but_does_not_end_it(tmp_path, capsys):
+    def lineup(work, efforts, peers):
+        if work.case.size == 32:
+            raise RuntimeError("no such luck")
+        return forms.ours(work, efforts)
+
+    status, (first, second) = run_suite(
+        tmp_path, [case("forward", (n,), threads=1) for n in (32, 64)], lineup
+    )
+    assert status == 1 and first == [] and second[0]["seconds"] > 0
+    assert "no such luck" in capsys.readouterr().err
 
 
 def test_the_full_suite_judges_its_goals(tmp_path):

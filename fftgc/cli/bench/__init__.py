@@ -4,6 +4,7 @@ import argparse
 import fnmatch
 import platform
 import shlex
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,17 @@ from typing import Any
 import numpy as np
 
 import fftgc
-from fftgc.api.documentation import Effort
 from fftgc.cli import devices, terminal
 from fftgc.cli.bench import engine, host_peers, peers
-from fftgc.cli.bench.cases import Case, Data, Work
+from fftgc.cli.bench.cases import Case, Checked, Data, Work
 from fftgc.cli.bench.forms import Form
-from fftgc.cli.bench.report import Report
+from fftgc.cli.bench.report import Report, summary
 from fftgc.cli.bench.results import Result
-from fftgc.cli.bench.suite import Suite, short
+from fftgc.cli.bench.suite import EFFORTS, Suite, short
 from fftgc.devices.host import default_threads
 from fftgc.registry import find_device
 
 _KINDS = {"host": "cpu", "sycl": "sycl", "cuda": "cuda"}
-_EFFORTS: Sequence[Effort] = ("estimate", "measure")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,15 +37,39 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="run the cases whose names contain this, with * as a wildcard; may be repeated",
     )
     parser.add_argument(
-        "--threads", action="append", type=_count, metavar="N", help="threads on the host; may be repeated"
+        "--threads", action="append", type=positive, metavar="N", help="threads on the host; may be repeated"
     )
-    parser.add_argument("--effort", choices=_EFFORTS, help="time only this effort (default: both)")
+    parser.add_argument(
+        "--effort",
+        choices=EFFORTS,
+        help="time only this effort (default: both, but estimate in the full suite's drawn and CUDA cases)",
+    )
+    parser.add_argument(
+        "--part",
+        type=_part,
+        metavar="K/N",
+        help="run every Nth case from the Kth; N processes at once fill the caches of compiled kernels",
+    )
+    parser.add_argument(
+        "--without",
+        action="append",
+        choices=peers.NAMES,
+        metavar="PEER",
+        help=f"leave out one of {', '.join(peers.NAMES)}; may be repeated",
+    )
 
 
-def _count(text: str) -> int:
+def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be a whole number of at least 1; got {text!r}")
     return int(text)
+
+
+def _part(text: str) -> tuple[int, int]:
+    index, _, count = text.partition("/")
+    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
+        raise argparse.ArgumentTypeError(f"must be K/N, with K from 1 to N; got {text!r}")
+    return int(index), int(count)
 
 
 def run(
@@ -55,15 +78,21 @@ def run(
     program: str = "fftgc bench",
 ) -> int:
     """Run a suite. Returns 1 if fftgc failed or was wrong in any case; a missed goal is only reported."""
-    kind, efforts = _KINDS[args.device], [args.effort] if args.effort else _EFFORTS
+    kind = _KINDS[args.device]
     if args.threads and kind != "cpu":
         raise terminal.UsageError("--threads applies only to --device host")
     suite = make_suite(kind, args.threads and list(dict.fromkeys(args.threads)))
     cases = _select(suite.cases, args.only)
-    stem = args.output and args.output / f"speed-{args.device}"
+    name = f"speed-{args.device}"
+    if args.part:
+        index, count = args.part
+        cases, name = cases[index - 1 :: count], f"{name}-{index}-of-{count}"
+    efforts = {case: [args.effort] if args.effort else suite.default_efforts(case) for case in cases}
+    judged = [effort for effort in EFFORTS if any(effort in each for each in efforts.values())]
+    stem = args.output and args.output / name
     if stem:
         args.output.mkdir(parents=True, exist_ok=True)
-    field = peers.load(kind)
+    field = peers.load(kind, args.without or ())
     names = devices.device_names(kind)
     if not names:
         raise fftgc.BackendUnavailableError(f"there is no {args.device} device; see fftgc info")
@@ -73,18 +102,21 @@ def run(
             "the benchmark keeps its arrays in CuPy; install cupy-cuda12x or 13x"
         )
     report = _new_report(_command(program, args), device, field)
+    report.notes += suite.notes
 
-    def lineup(work: Work) -> Sequence[Form]:
-        return list(suite.lineups[work.case.contest](work, efforts, field.peers))
+    def lineup(work: Checked) -> Sequence[Form]:
+        return list(suite.lineups[work.case.contest](work, efforts[work.case], field.peers))
 
-    for result in _results(device, cases, lineup):
+    start = time.perf_counter()
+    for result in _results(device, suite, cases, lineup):
         report.results.append(result)
         report.complete = len(report.results) == len(cases)
-        report.verdicts = suite.judge(report.results, efforts) if suite.judge else []
+        report.verdicts = suite.judge(report.results, judged) if suite.judge else []
         if stem:
             report.write(stem)
-        terminal.say(f"[{len(report.results):>{len(str(len(cases)))}}/{len(cases)}] {_summary(result)}")
-    terminal.say(f"\n{report.markdown()}")
+        done, elapsed = f"{len(report.results):>{len(str(len(cases)))}}", time.perf_counter() - start
+        terminal.say(f"[{done}/{len(cases)} {elapsed:3.0f} s] {result.case.name}: {summary(result)}")
+    terminal.say(f"\n{report.markdown(brief=True)}")
     if stem:
         _plot(report, stem.with_suffix(".png"))
     faults = [
@@ -93,6 +125,7 @@ def run(
         for entry in result.entries
         if entry.role == "fftgc" and entry.status != "ok"
     ]
+    faults += [f"{result.case.name}: {result.skipped}" for result in report.results if result.broken]
     for fault in faults:
         terminal.complain(fault)
     return 1 if faults else 0
@@ -111,22 +144,28 @@ def _select(cases: Sequence[Case], patterns: Sequence[str] | None) -> list[Case]
 
 
 def _results(
-    device: devices.Device, cases: Sequence[Case], lineup: Callable[[Work], Sequence[Form]]
+    device: devices.Device, suite: Suite, cases: Sequence[Case], lineup: Callable[[Checked], Sequence[Form]]
 ) -> Iterator[Result]:
     data = None
     for case in cases:
         terminal.progress(f"{case.name} ...")
-        if data is not None and not data.serves(case):
-            data = None
-            fftgc.memory.reclaim(device.name)
-        if _footprint(case) > find_device(device.name).capacity():
-            yield Result(case, [], "skipped for lack of memory")
-            continue
-        data = data or Data(device, case)
-        yield _contest(Work(case, data), lineup)
+        try:
+            if data is None or case.task == "job" or not data.serves(case):
+                data = None
+                fftgc.memory.reclaim(device.name)
+            if _footprint(case) > find_device(device.name).capacity():
+                result = Result(case, [], "skipped for lack of memory")
+            elif case.task == "job":
+                result = _contest(suite.jobs[case.kind](device, case), lineup)
+            else:
+                data = data or Data(device, case)
+                result = _contest(Work(case, data), lineup)
+        except Exception as error:
+            data, result = None, Result(case, [], f"could not be run, {terminal.reason(error)}", broken=True)
+        yield result
 
 
-def _contest(work: Work, lineup: Callable[[Work], Sequence[Form]]) -> Result:
+def _contest(work: Checked, lineup: Callable[[Checked], Sequence[Form]]) -> Result:
     try:
         return engine.contest(work, lineup(work))
     finally:
@@ -143,7 +182,9 @@ def _footprint(case: Case) -> int:
 
 def _command(program: str, args: argparse.Namespace) -> str:
     words = ["--device", args.device]
-    for flag, values in (("only", args.only), ("threads", args.threads), ("effort", [args.effort])):
+    flags = {"only": args.only, "threads": args.threads, "effort": [args.effort], "without": args.without}
+    flags["part"] = [args.part and "/".join(map(str, args.part))]
+    for flag, values in flags.items():
         words += [word for value in values or () if value for word in (f"--{flag}", str(value))]
     return f"{program} {shlex.join(words)}"
 
@@ -165,15 +206,6 @@ def _new_report(command: str, device: devices.Device, field: peers.Field) -> Rep
     if "nvmath" in versions:
         notes.append("The peers run without user-written callbacks or kernels.")
     return Report(command, device.model, device.is_gpu, versions, field.absent, notes)
-
-
-def _summary(result: Result) -> str:
-    ours = [entry for entry in result.entries if entry.role == "fftgc"]
-    if fault := next((entry for entry in ours if entry.status != "ok"), None):
-        return f"{result.case.name}: {fault.column} {fault.status.upper()}, {fault.detail}"
-    leads = " / ".join(f"{lead:.2f}" for entry in ours if (lead := result.speedup(entry.column)))
-    outcome = f"{leads} times the speed of {result.fastest_peer()}" if leads else result.skipped or "done"
-    return f"{result.case.name}: {outcome}"
 
 
 def _plot(report: Report, path: Path) -> None:

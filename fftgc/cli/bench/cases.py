@@ -3,14 +3,15 @@
 import contextlib
 import functools
 import math
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from fftgc.cli.devices import Device, Shape
 from fftgc.devices.host import default_threads
 
-Task = Literal["forward", "inverse", "round trip", "in place", "filter"]
+Task = Literal["forward", "inverse", "round trip", "in place", "filter", "job"]
 _CHECKED_WHOLE = 1 << 26  # of a batch with more elements than this, about ten evenly spaced slabs are checked
 
 
@@ -23,6 +24,8 @@ class Case(NamedTuple):
     dtype: str
     threads: int | None = None
     contest: str = "peers"  # names the line-up that runs it
+    kind: str = ""  # of a case that was drawn at random; results are summed up by kind
+    options: tuple[tuple[str, Any], ...] = ()  # what else describes a job, by name
 
     @property
     def real(self) -> bool:
@@ -51,9 +54,14 @@ class Case(NamedTuple):
         return tuple(n // 2 + 1 if axis == halved else n for axis, n in enumerate(self.shape))
 
     @property
+    def axes(self) -> Shape:
+        """``dims`` in ascending order, except that a halved axis stays last."""
+        return (*sorted(self.dims[:-1]), self.dims[-1]) if self.real else tuple(sorted(self.dims))
+
+    @property
     def trailing(self) -> bool:
-        """Whether each transform is contiguous."""
-        return self.dims[0] == len(self.shape) - len(self.dims)
+        """Whether each transform is contiguous, and a real one halves the last axis."""
+        return self.axes == tuple(range(len(self.shape) - len(self.dims), len(self.shape)))
 
     @property
     def workers(self) -> int:
@@ -61,21 +69,41 @@ class Case(NamedTuple):
 
     @property
     def label(self) -> str:
-        words = [self.dtype, "x".join(map(str, self.shape))]
-        if len(self.dims) < len(self.shape):
+        words = [self.dtype, _show(self.shape)]
+        if self.dims != tuple(range(len(self.shape))):
             words.append(f"along {','.join(map(str, self.dims))}")
+        words += [f"{name} {_show(value)}" for name, value in self.options]
         if self.threads:
             words.append(f"on {self.threads} thread{'s' * (self.threads > 1)}")
         return " ".join(words)
 
     @property
     def name(self) -> str:
-        return f"{self.contest}: {self.task} {self.label}"
+        words = [self.kind and f"{self.kind},", self.task != "job" and self.task, self.label]
+        return f"{self.contest}: {' '.join(word for word in words if word)}"
+
+
+def _show(value: Any) -> str:
+    return "x".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def case(task: Task, shape: Shape, along: int | None = None, dtype: str = "complex64", **more: Any) -> Case:
     """A case along one axis, or else along all."""
     return Case(task, shape, tuple(range(len(shape))) if along is None else (along,), dtype, **more)
+
+
+class Checked(Protocol):
+    """What the engine needs of a case: a way to restore its arrays, and to tell whether a result is right."""
+
+    case: Case
+    device: Device
+    cleanup: contextlib.ExitStack  # runs when the case is over
+
+    def reset(self) -> None: ...
+
+    def error(self, run: Callable[[], Any], halfway: Callable[[], Any] | None) -> float:
+        """The relative error of ``run``. Its second call counts, which also catches a spoiled input."""
+        ...
 
 
 class Data:
@@ -128,7 +156,7 @@ class Work:
 
     def __init__(self, case: Case, data: Data) -> None:
         self.case, self.data, self.device = case, data, data.device
-        self.cleanup = contextlib.ExitStack()  # runs when the case is over
+        self.cleanup = contextlib.ExitStack()
         empty = self.device.empty
         self.src = self.mid = self.dst = empty(case.shape, case.dtype)
         if case.task != "in place":
@@ -148,6 +176,19 @@ class Work:
             self.mid.fill(math.nan)
         if self.dst is not self.mid:
             self.dst.fill(math.nan)
+
+    def error(self, run: Callable[[], Any], halfway: Callable[[], Any] | None) -> float:
+        inplace, errors = self.case.task == "in place", []
+        self.reset()
+        if halfway is None:
+            run()
+        else:
+            spectrum = halfway()
+            errors.append(self.data.error(self.src if inplace else spectrum, self.data.spectrum))
+            del spectrum
+        self.reset() if inplace else self.poison()
+        result = run()
+        return max([*errors, self.data.error(self.src if inplace else result, self.wanted)])
 
     @property
     def wanted(self) -> Any:

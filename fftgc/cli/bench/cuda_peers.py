@@ -1,19 +1,24 @@
-"""The other libraries that call cuFFT, each in its best forms."""
+"""The other libraries that transform on CUDA, each in its best forms."""
 
 import functools
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from fftgc.cli.bench.cases import Work
-from fftgc.cli.bench.forms import Form, Job, compose
-from fftgc.cli.bench.host_peers import NEW_ARRAY, numpy_style
+from fftgc.cli.bench.forms import Declined, Form, Job, compose, numpy_style
+from fftgc.cli.bench.host_peers import NEW_ARRAY
+
+CUPY_PLAN = "plan.fft with out"
+_MOST_AXES = 3  # of one cuFFT plan
 
 
 def cupy(work: Work) -> Iterator[Form]:
     work.cleanup.callback(lambda: work.device.xp.fft.config.get_plan_cache().clear())
     yield Form("CuPy", "cached plan, overwrite_x", functools.partial(_cupy_functions, work))
-    if work.case.trailing:
-        yield Form("CuPy", "plan.fft with out", functools.partial(_cupy_plan, work))
+    if work.case.trailing and len(work.case.dims) <= _MOST_AXES:
+        yield Form("CuPy", CUPY_PLAN, functools.partial(_cupy_plan, work))
 
 
 def _cupy_functions(work: Work) -> Job:
@@ -43,9 +48,10 @@ def _cupy_plan(work: Work) -> Job:
 
     case, src, mid, dst, scale = work.case, work.src, work.mid, work.dst, work.scale
     multiply = work.device.xp.multiply
-    transform = invert = get_fft_plan(src, None, case.dims, "R2C" if case.real else "C2C").fft
-    if case.real and case.task != "forward":
-        invert = get_fft_plan(mid, case.lengths, case.dims, "C2R").fft
+    if case.task != "inverse" or not case.real:
+        transform = invert = get_fft_plan(src, None, case.axes, "R2C" if case.real else "C2C").fft
+    if case.task != "forward" and case.real:
+        invert = get_fft_plan(mid, tuple(case.shape[axis] for axis in case.axes), case.axes, "C2R").fft
     destroys = case.real and case.task == "inverse"
 
     def forward() -> Any:
@@ -56,6 +62,8 @@ def _cupy_plan(work: Work) -> Job:
         invert(y.copy() if destroys else y, dst, CUFFT_INVERSE)
         return multiply(dst, scale, dst) if scale else dst
 
+    if case.task == "forward":  # with no Python frame around it, since short calls are measured against this
+        return Job(functools.partial(transform, src, mid, CUFFT_FORWARD), output=mid)
     return compose(work, forward, backward)
 
 
@@ -88,8 +96,7 @@ def torch(work: Work) -> Iterator[Form]:
 
 def nvmath(work: Work) -> Iterator[Form]:
     case = work.case
-    # nvmath refuses a batch that lies on both sides of the transformed axes.
-    if case.trailing or case.dims[0] == 0:
+    if len(case.dims) <= _MOST_AXES and case.axes[-1] == max(case.dims):
         for layout in ("natural",) if case.trailing or case.task == "in place" else ("natural", "optimized"):
             yield Form("nvmath", f"planned, {layout} layout", functools.partial(_nvmath_direct, work, layout))
     if not case.trailing and not case.real and len(case.dims) == 1 and case.task != "inverse":
@@ -97,9 +104,12 @@ def nvmath(work: Work) -> Iterator[Form]:
 
 
 def _nvmath_plan(work: Work, x: Any, axes: tuple[int, ...], **options: Any) -> Any:
-    from nvmath.fft import FFT
+    from nvmath.fft import FFT, UnsupportedLayoutError
 
-    plan = work.cleanup.enter_context(FFT(x, axes=axes, options=options))
+    try:
+        plan = work.cleanup.enter_context(FFT(x, axes=axes, options=options))
+    except UnsupportedLayoutError as error:  # such as a batch on both sides of the transformed axes
+        raise Declined from error
     plan.plan()
     return plan
 
@@ -109,14 +119,15 @@ def _nvmath_direct(work: Work, layout: str) -> Job:
 
     case, scale, multiply = work.case, work.scale, work.device.xp.multiply
     ahead, back = FFTDirection.FORWARD, FFTDirection.INVERSE
-    plan = _nvmath_plan(work, work.src, case.dims, inplace=case.task == "in place", result_layout=layout)
+    if case.task != "inverse":
+        plan = _nvmath_plan(work, work.src, case.axes, inplace=case.task == "in place", result_layout=layout)
     if case.task == "forward":
         return Job(lambda: plan.execute(ahead))
     options: dict[str, Any] = {"inplace": case.task != "inverse"}
     if case.real:
         options = {"fft_type": "C2R", "last_axis_parity": "odd" if case.lengths[-1] % 2 else "even"}
     spectrum = work.mid if case.task in ("inverse", "in place") else plan.execute(ahead)
-    inverse = _nvmath_plan(work, spectrum, case.dims, result_layout=layout, **options)
+    inverse = _nvmath_plan(work, spectrum, case.axes, result_layout=layout, **options)
     reset = getattr(inverse, "reset_operand_unchecked", inverse.reset_operand)
 
     def backward(y: Any) -> Any:
@@ -163,3 +174,32 @@ def _nvmath_transposed(work: Work) -> Job:
         return backward(xp.multiply(rows, factors, rows))
 
     return Job(run)
+
+
+def vkfft(work: Work) -> Iterator[Form]:
+    case = work.case
+    if not case.real or case.dims[-1] == len(case.shape) - 1:  # it halves only the contiguous axis
+        yield Form("VkFFT", "VkFFTApp", functools.partial(_vkfft, work))
+
+
+def _vkfft(work: Work) -> Job:
+    from pyvkfft.cuda import VkFFTApp
+
+    case, src, mid, dst = work.case, work.src, work.mid, work.dst
+
+    @functools.cache
+    def app(inplace: bool) -> Any:
+        dtype, norm = np.dtype(case.dtype).type, 1 if work.scale else 0
+        return VkFFTApp(case.shape, dtype, axes=case.axes, inplace=inplace, norm=norm, r2c=case.real)
+
+    fft = app(mid is src).fft
+    ifft = app(mid is src if case.task == "forward" else dst is mid).ifft
+    if case.real and case.task == "inverse":
+        # Its complex-to-real transform works in the spectrum if it takes several passes, and only then.
+        work.reset()
+        spare = mid.copy()
+        ifft(spare, dst)
+        if not (spare == mid).all():
+            copyto = work.device.xp.copyto
+            return Job(lambda: (copyto(spare, mid), ifft(spare, dst)), output=dst)
+    return compose(work, lambda: fft(src, mid), lambda y: ifft(y, dst))

@@ -5,10 +5,10 @@ import gc
 import math
 import time
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from fftgc.cli.bench.cases import Work
-from fftgc.cli.bench.forms import Form, Job
+from fftgc.cli.bench.cases import Checked
+from fftgc.cli.bench.forms import Declined, Form, Job
 from fftgc.cli.bench.results import Entry, Result
 from fftgc.cli.devices import Device, tolerance
 from fftgc.cli.terminal import reason
@@ -16,10 +16,11 @@ from fftgc.cli.terminal import reason
 SAMPLE_SECONDS = 0.003  # a sample is as many calls as take this long
 # A processor's speed drifts with the machine's other loads, so its medians take more samples.
 _FEWEST_ROUNDS_ON_GPU, _FEWEST_ROUNDS, _MOST_ROUNDS = 5, 11, 25
-# No round beyond the fewest starts after this long. Contests other than "peers" turn on a few percent.
+# No round beyond the fewest starts after this long. Fixed cases, but for "peers", turn on a few percent.
 _CASE_SECONDS, _CLOSE_CASE_SECONDS = 0.4, 1.5
 # A slow peer's form that takes this many times the fastest peer's time gets only a few samples.
 _HOPELESS, _HOPELESS_SECONDS, _HOPELESS_ROUNDS = 2.0, 0.02, 2
+_PEER_SLACK = 4  # a peer may have this many times the error allowed to fftgc, and still counts
 
 
 class Runner(NamedTuple):
@@ -28,50 +29,54 @@ class Runner(NamedTuple):
     entry: Entry
 
 
-def contest(work: Work, forms: Iterable[Form]) -> Result:
+def contest(work: Checked, forms: Iterable[Form]) -> Result:
     """Run one case. A form that fails or is wrong is recorded as such, and the others go on."""
     entries, runners = [], []
     for form in forms:
         entries.append(entry := Entry(form.column, form.name, form.role))
         with _recording_failure(entry), form.scope():
-            runner = Runner(form, form.prepare(), entry)
-            entry.detail = runner.job.caveat
+            try:
+                runner = _prepare(work, form, entry)
+            except Declined:
+                entries.pop()
+                continue
             if form.role == "floor" or _check(work, runner):
                 runners.append(runner)
     work.reset()
     with _collector_off():
         _race(work, runners)
-    for _, job, entry in runners:
-        for plan in job.plans:
-            entry.passes += [line.strip() for line in plan.explain().splitlines()[1:]]
-            entry.workspace_bytes = max(entry.workspace_bytes or 0, plan.workspace_bytes)
     return Result(work.case, entries)
 
 
-def _check(work: Work, runner: Runner) -> bool:
-    """Compare with the reference. It is the second call that counts, which also catches a spoiled input."""
-    _, job, entry = runner
-    inplace, errors = work.case.task == "in place", []
-    work.reset()
-    if job.halfway is None:
-        job.run()
-    else:
-        spectrum = job.halfway()
-        errors.append(work.data.error(work.src if inplace else spectrum, work.data.spectrum))
-        del spectrum
-    work.reset() if inplace else work.poison()
-    result = job.run()
-    if inplace or job.output is not None:
-        result = work.src if inplace else job.output
-    errors.append(work.data.error(result, work.wanted))
-    error = max(errors)
+def _prepare(work: Checked, form: Form, entry: Entry) -> Runner:
+    """Plan a form. For fftgc's, also record the cost of the first call and the passes that it runs."""
+    start = time.perf_counter()
+    job = form.prepare()
+    entry.planning_seconds, entry.detail = time.perf_counter() - start, job.caveat
+    if form.role == "fftgc":
+        work.reset()
+        entry.first_call_seconds = _time(work.device, job, 1)
+    for plan in job.plans:
+        entry.passes += [line.strip() for line in plan.explain().splitlines()[1:]]
+        entry.workspace_bytes = max(entry.workspace_bytes or 0, plan.workspace_bytes)
+    return Runner(form, job, entry)
+
+
+def _check(work: Checked, runner: Runner) -> bool:
+    form, job, entry = runner
+
+    def run() -> Any:
+        result = job.run()
+        return result if job.output is None else job.output
+
+    error = work.error(run, job.halfway)
     entry.error = error if math.isfinite(error) else None
-    if error > tolerance(work.case.dtype):
+    if error > tolerance(work.case.dtype) * (_PEER_SLACK if form.role == "peer" else 1):
         entry.status, entry.detail = "wrong", f"relative error {error:.2g}"
     return entry.status == "ok"
 
 
-def _race(work: Work, runners: list[Runner]) -> None:
+def _race(work: Checked, runners: list[Runner]) -> None:
     device = work.device
     threaded = not device.is_gpu and work.case.threads != 1
 
@@ -89,7 +94,8 @@ def _race(work: Work, runners: list[Runner]) -> None:
                 job.run()  # refills the caches and wakes the threads that the last turn displaced
             entry.samples.append(_time(device, job, entry.calls))
 
-    deadline = time.perf_counter() + (_CASE_SECONDS if work.case.contest == "peers" else _CLOSE_CASE_SECONDS)
+    close = work.case.contest != "peers" and not work.case.kind
+    deadline = time.perf_counter() + (_CLOSE_CASE_SECONDS if close else _CASE_SECONDS)
     fewest = _FEWEST_ROUNDS_ON_GPU if device.is_gpu else _FEWEST_ROUNDS
     for index in range(_MOST_ROUNDS):
         if index >= fewest and time.perf_counter() > deadline:

@@ -7,11 +7,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import fftgc
+from fftgc import numpy_fft
 from fftgc.api.documentation import Effort
-from fftgc.cli.bench.cases import Work
+from fftgc.cli.bench.cases import Case, Work
 
 Role = Literal["fftgc", "peer", "yardstick", "floor"]
 PLAN, PRODUCT, ONE_SHOT = "plan", "p * x", "one-shot"
+DROP_IN, DROP_IN_ON_TORCH = "numpy_fft", "numpy_fft on torch"
+FLOOR = "copy"
+
+
+class Declined(Exception):
+    """A peer says, while planning, that it has no way to run the case. Its form is left out."""
 
 
 class Job(NamedTuple):
@@ -36,7 +43,15 @@ class Form(NamedTuple):
 
 Peer = Callable[[Work], Iterable[Form]]
 # Gives a contest's forms, from the work, the efforts asked for and the peers installed.
-Lineup = Callable[[Work, Sequence[Effort], Sequence[Peer]], Iterable[Form]]
+Lineup = Callable[[Any, Sequence[Effort], Sequence[Peer]], Iterable[Form]]
+
+
+def numpy_style(module: Any, case: Case) -> tuple[Callable[..., Any], Callable[..., Any], Any, Any]:
+    """A module's forward and inverse functions for a case, and the inverse's lengths and axes."""
+    prefix, suffix = "r" * case.real, "n" * (len(case.dims) > 1)
+    forward, inverse = (getattr(module, f"{sign}{prefix}fft{suffix}") for sign in ("", "i"))
+    lengths, axes = (case.lengths, case.dims) if suffix else (case.lengths[0], case.dims[0])
+    return forward, inverse, lengths if case.real else None, axes
 
 
 def compose(
@@ -75,17 +90,23 @@ def planned(work: Work, effort: Effort, threads: int | None) -> Job:
 
 
 def _product(work: Work, effort: Effort, threads: int | None) -> Job:
-    x = work.src
-    p = fftgc.plan_fft(x, work.case.dims, effort=effort, threads=threads)
+    p, x = fftgc.plan_fft(work.src, work.case.dims, effort=effort, threads=threads), work.src
+    if work.case.task == "inverse":
+        p, x = p.inv, work.mid
     return Job(lambda: p * x, plans=(p,))
 
 
 def _one_shot(work: Work, effort: Effort, threads: int | None) -> Job:
-    x, axes = work.src, work.case.dims
-    dims = None if len(axes) == x.ndim else axes[0] if len(axes) == 1 else axes
-    fft, fft_, ifft_ = fftgc.fft, fftgc.fft_, fftgc.ifft_
-    if work.case.task == "forward":
+    case, x, y = work.case, work.src, work.mid
+    dims = None if case.dims == tuple(range(x.ndim)) else case.dims[0] if len(case.dims) == 1 else case.dims
+    fft, fft_, ifft_ = fftgc.rfft if case.real else fftgc.fft, fftgc.fft_, fftgc.ifft_
+    if case.task == "forward":
         return Job(lambda: fft(x, dims, threads=threads, effort=effort))
+    if case.task == "inverse":
+        ifft, irfft, halved = fftgc.ifft, fftgc.irfft, case.lengths[-1]
+        if case.real:
+            return Job(lambda: irfft(y, halved, dims, threads=threads, effort=effort))
+        return Job(lambda: ifft(y, dims, threads=threads, effort=effort))
 
     def forward() -> Any:
         return fft_(x, dims, threads=threads, effort=effort)
@@ -94,12 +115,29 @@ def _one_shot(work: Work, effort: Effort, threads: int | None) -> Job:
 
 
 def ours(work: Work, efforts: Sequence[Effort], variants: Sequence[str] = (PLAN,)) -> Iterator[Form]:
-    """``PRODUCT`` serves complex forward cases, and ``ONE_SHOT`` those and in-place ones."""
+    """``PRODUCT`` serves complex forward and inverse cases. ``ONE_SHOT`` adds real and in-place ones."""
     makers = {PLAN: planned, PRODUCT: _product, ONE_SHOT: _one_shot}
     for variant in variants:
         for effort in efforts:
             prepare = functools.partial(makers[variant], work, effort, work.case.threads)
             yield Form(column(variant, effort), variant, prepare, "fftgc")
+
+
+def drop_in(work: Work, variant: str = DROP_IN) -> Form:
+    """``fftgc.numpy_fft`` on a forward or inverse case. It has no choice of effort or threads."""
+
+    def prepare() -> Job:
+        fft, ifft, lengths, axes = numpy_style(numpy_fft, work.case)
+        x = work.src if work.case.task == "forward" else work.mid
+        if variant == DROP_IN_ON_TORCH:
+            import torch
+
+            x = torch.from_dlpack(x)
+        if work.case.task == "forward":
+            return Job(lambda: fft(x, None, axes))
+        return Job(lambda: ifft(x, lengths, axes))
+
+    return Form(column(variant, "estimate"), variant, prepare, "fftgc")
 
 
 def floor(work: Work) -> Form:
@@ -114,7 +152,7 @@ def floor(work: Work) -> Form:
             dst = work.dst
         return Job(lambda: copyto(dst, src))
 
-    return Form("copy", "copy", prepare, "floor")
+    return Form(FLOOR, FLOOR, prepare, "floor")
 
 
 def against_peers(work: Work, efforts: Sequence[Effort], peers: Sequence[Peer]) -> Iterator[Form]:

@@ -9,21 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from fftgc.cli.bench.cases import Case, Work
-from fftgc.cli.bench.forms import Form, Job, compose
+from fftgc.cli.bench.cases import Work
+from fftgc.cli.bench.forms import Form, Job, compose, numpy_style
 
 FFTW_PLANNING_SECONDS = 3.0
 NEW_ARRAY = "new array"
 # FFTW remembers what it gave up on, so only the first attempt at a problem shows it.
 _cut_short: set[Hashable] = set()
-
-
-def numpy_style(module: Any, case: Case) -> tuple[Callable[..., Any], Callable[..., Any], Any, Any]:
-    """A module's forward and inverse functions for a case, and the inverse's lengths and axes."""
-    prefix, suffix = "r" * case.real, "n" * (len(case.dims) > 1)
-    forward, inverse = (getattr(module, f"{sign}{prefix}fft{suffix}") for sign in ("", "i"))
-    lengths, axes = (case.lengths, case.dims) if suffix else (case.lengths[0], case.dims[0])
-    return forward, inverse, lengths if case.real else None, axes
 
 
 def _with_out(module: Any, work: Work) -> Job:
@@ -70,23 +62,30 @@ def scipy(work: Work) -> Iterator[Form]:
     yield Form("scipy.fft", "overwrite_x", prepare)
 
 
-def mkl_fft(work: Work) -> Iterator[Form]:
+def under_mkl_fft(form: Form, workers: int) -> Form:
+    """A form that calls mkl_fft, held to a number of threads."""
     import mkl_fft as library
 
     @contextlib.contextmanager
     def threads() -> Iterator[None]:
         # The setting is this thread's own, and is put back before the next contender's turn.
         set_threads = ctypes.CDLL(library._pydfti.__file__).MKL_Set_Num_Threads_Local
-        before = set_threads(work.case.workers)
+        before = set_threads(workers)
         try:
             yield
         finally:
             set_threads(before)
 
-    def fresh(prepare: Callable[[], Job]) -> Job:
+    def prepare() -> Job:
         # mkl_fft keeps its last descriptor, with the thread count that it was committed under.
         library.fft(np.ones(3, np.complex64))
-        return prepare()
+        return form.prepare()
+
+    return form._replace(prepare=prepare, scope=threads)
+
+
+def mkl_fft(work: Work) -> Iterator[Form]:
+    import mkl_fft as library
 
     def scaled_apart() -> Job:
         fft, ifft, lengths, axes = numpy_style(library, work.case)
@@ -102,7 +101,7 @@ def mkl_fft(work: Work) -> Iterator[Form]:
         # oneMKL applies the scale of some threaded 2-D inverses twice, which rules out the other forms.
         forms.append(Form("mkl_fft", "out=, scaled apart", scaled_apart))
     for form in forms:
-        yield form._replace(prepare=functools.partial(fresh, form.prepare), scope=threads)
+        yield under_mkl_fft(form, work.case.workers)
 
 
 def ducc0(work: Work) -> Iterator[Form]:

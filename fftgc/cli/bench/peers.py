@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import os
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,8 +23,14 @@ _PEERS: dict[str, dict[str, Peer]] = {
         "numpy": host_peers.numpy,
     },
     "sycl": {"dpnp": host_peers.dpnp},
-    "cuda": {"torch": cuda_peers.torch, "nvmath.fft": cuda_peers.nvmath, "cupy": cuda_peers.cupy},
+    "cuda": {
+        "torch": cuda_peers.torch,
+        "nvmath.fft": cuda_peers.nvmath,
+        "cupy": cuda_peers.cupy,
+        "pyvkfft.cuda": cuda_peers.vkfft,
+    },
 }
+NAMES = [path.partition(".")[0] for paths in _PEERS.values() for path in paths]
 
 
 class Field(NamedTuple):
@@ -32,13 +39,16 @@ class Field(NamedTuple):
     absent: dict[str, str]  # why
 
 
-def load(kind: str) -> Field:
+def load(kind: str, without: Collection[str] = ()) -> Field:
     """Import the peers for a kind of device. Call this before any backend is loaded."""
     # Intel's OpenMP threads spin for 200 ms after a call, and the next turn would have to wait for that.
     os.environ.setdefault("KMP_BLOCKTIME", "5")
     field = Field([], {}, {})
     for path, peer in _PEERS[kind].items():
         name = path.partition(".")[0]
+        if name in without:
+            field.absent[name] = "left out"
+            continue
         if name == "pyfftw" and name not in sys.modules and _mkl_is_loaded():
             field.absent[name] = "oneMKL was loaded first, and would run in FFTW's place"
             continue
@@ -52,6 +62,8 @@ def load(kind: str) -> Field:
         if name == "torch" and not module.cuda.is_available():
             field.absent[name] = "it finds no GPU"
             continue
+        if name == "pyvkfft":
+            module = importlib.import_module("pyvkfft.version")
         field.peers.append(peer)
         field.versions[name] = str(getattr(module, "__version__", "of unknown version"))
     return field

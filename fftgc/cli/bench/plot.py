@@ -6,6 +6,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FormatStrFormatter, LogLocator, NullFormatter
 
 from fftgc.cli.bench.report import Report
+from fftgc.cli.bench.results import Result
+
+
+def _group(result: Result) -> tuple[str, str]:
+    return result.case.contest, result.case.kind or result.case.task
 
 
 def draw(report: Report, path: Path) -> bool:
@@ -13,8 +18,8 @@ def draw(report: Report, path: Path) -> bool:
     results = [result for result in report.results if any(map(result.speedup, result.columns("fftgc")))]
     if not results:
         return False
-    tasks = list(dict.fromkeys((result.case.contest, result.case.task) for result in results))
-    results.sort(key=lambda result: tasks.index((result.case.contest, result.case.task)))
+    groups = list(dict.fromkeys(map(_group, results)))
+    results.sort(key=lambda result: groups.index(_group(result)))
     figure = Figure(figsize=(11, 2 + 0.22 * len(results)), layout="constrained")
     axes = figure.subplots()
     for column in dict.fromkeys(column for result in results for column in result.columns("fftgc")):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import statistics
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from fftgc.cli.bench.cases import Case
@@ -18,6 +19,8 @@ class Entry:
     status: Literal["ok", "wrong", "failed"] = "ok"
     detail: str = ""
     error: float | None = None  # relative L2; None if it was not measured or is not finite
+    planning_seconds: float | None = None
+    first_call_seconds: float | None = None  # after planning; only for fftgc
     calls: int = 1  # in each sample
     samples: list[float] = dataclasses.field(default_factory=list)  # seconds a call
     passes: list[str] = dataclasses.field(default_factory=list)
@@ -32,6 +35,7 @@ class Result(NamedTuple):
     case: Case
     entries: list[Entry]
     skipped: str = ""  # why
+    broken: bool = False  # it was skipped for an error outside any one form
 
     def columns(self, role: Role | None = None) -> list[str]:
         return list(dict.fromkeys(entry.column for entry in self.entries if role in (None, entry.role)))
@@ -49,6 +53,12 @@ class Result(NamedTuple):
         """How many times faster a column is than another, by default the fastest peer."""
         ours, theirs = self.seconds(column), self.seconds(over or self.fastest_peer() or "", form)
         return theirs / ours if ours and theirs else None
+
+
+def mean_and_worst(results: Iterable[Result], column: str) -> tuple[float | None, float | None]:
+    """The geometric mean and the least of a column's speed-ups over the fastest peer."""
+    leads = [lead for result in results if (lead := result.speedup(column))]
+    return (statistics.geometric_mean(leads), min(leads)) if leads else (None, None)
 
 
 class Verdict(NamedTuple):
