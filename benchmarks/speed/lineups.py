@@ -3,14 +3,28 @@
 import functools
 from collections.abc import Iterator, Sequence
 
+from benchmarks.speed import jobs
 from benchmarks.speed.routes import vendor_routes
 from benchmarks.speed.vendors import bare
 from fftgc.api.documentation import Effort
-from fftgc.cli.bench import forms
+from fftgc.cli.bench import cuda_peers, forms
 from fftgc.cli.bench.cases import Work
-from fftgc.cli.bench.forms import ONE_SHOT, PLAN, PRODUCT, Form, Lineup, Peer
+from fftgc.cli.bench.forms import DROP_IN_ON_TORCH, ONE_SHOT, PLAN, PRODUCT, Form, Lineup, Peer
+from fftgc.devices.host import default_threads
 
 ONE_THREAD = "one thread"
+
+
+def plain(work: Work, efforts: Sequence[Effort], peers: Sequence[Peer]) -> Iterator[Form]:
+    """Every way to ask fftgc for one transform."""
+    yield from forms.ours(work, efforts, (PLAN, ONE_SHOT))
+    if "estimate" in efforts and work.case.workers == default_threads():
+        yield forms.drop_in(work)
+        if cuda_peers.torch in peers:
+            yield forms.drop_in(work, DROP_IN_ON_TORCH)
+    for peer in peers:
+        yield from peer(work)
+    yield forms.floor(work)
 
 
 def calls(work: Work, efforts: Sequence[Effort], peers: Sequence[Peer]) -> Iterator[Form]:
@@ -18,7 +32,7 @@ def calls(work: Work, efforts: Sequence[Effort], peers: Sequence[Peer]) -> Itera
     yield from forms.ours(work, efforts, (PLAN, PRODUCT, ONE_SHOT))
     for peer in peers:
         yield from peer(work)
-    if work.device.name.startswith("cuda"):
+    if work.device.name.startswith("cuda") and work.case.task == "forward":
         yield bare(work)
     yield forms.floor(work)
 
@@ -50,6 +64,9 @@ def growth(work: Work, efforts: Sequence[Effort], peers: Sequence[Peer]) -> Iter
 
 LINEUPS: dict[str, Lineup] = {
     "peers": forms.against_peers,
+    "plain": plain,
+    "jobs": jobs.against_recipes,
+    "cosines": jobs.against_cosine_libraries,
     "calls": calls,
     "vendor": vendor,
     "kernels": kernels,

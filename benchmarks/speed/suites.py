@@ -3,26 +3,55 @@
 import functools
 from collections.abc import Iterable, Sequence
 
-from benchmarks.speed import goals
+from benchmarks.speed import drawn, goals, jobs
 from benchmarks.speed.goals import Goal, extra_microseconds, slowdown, speedup
 from benchmarks.speed.lineups import LINEUPS, ONE_THREAD
 from benchmarks.speed.vendors import BARE
 from fftgc.cli.bench.cases import Case, Task, case
-from fftgc.cli.bench.forms import ONE_SHOT, PLAN, PRODUCT, column
+from fftgc.cli.bench.cuda_peers import CUPY_PLAN
+from fftgc.cli.bench.forms import DROP_IN, DROP_IN_ON_TORCH, ONE_SHOT, PLAN, PRODUCT, column
 from fftgc.cli.bench.host_peers import NEW_ARRAY
-from fftgc.cli.bench.suite import Suite
+from fftgc.cli.bench.suite import EFFORTS, Suite
 from fftgc.devices.host import default_threads
 
 LOOP = case("in place", (8, 32000, 64), 1)
+CASES = 40  # plain transforms in a run, unless another number is asked for
+
+# The fewest and the most elements of a drawn array.
+_GPU_SIZES, _HOST_SIZES = (1 << 22, 1 << 25), (1 << 17, 1 << 21)
+_DRAWN_NOTES = [
+    "In the plain transforms, a plan writes into `out=`, while the one-shot and `numpy_fft` allocate their\n"
+    "result. Each is compared with the fastest peer in its fastest form, which may be a plan that does not.",
+    "In the jobs, fftgc runs one plan with `out=`. The peers keep their kernels' spectra, phase factors and\n"
+    "zero-padded buffers between calls, and may return a view. The copy moves the inputs and result once.",
+]
 
 
-def full(kind: str, threads: Sequence[int] | None) -> Suite:
+def full(kind: str, threads: Sequence[int] | None, seed: int = 0, count: int = CASES) -> Suite:
     if kind == "cpu":
-        cases, aims = _host(threads or sorted({1, default_threads()}))
+        threads = threads or sorted({1, default_threads()})
+        cases, aims = _host(threads)
+        for each in threads:
+            more_cases, more_aims = _drawn_on_host(seed, count, each)
+            cases, aims = cases + more_cases, aims + more_aims
     else:
-        cases, aims = _cuda() if kind == "cuda" else _sycl()
+        cases, aims = _cuda(seed, count) if kind == "cuda" else _sycl()
     cases += [each for goal in aims for each in goal.cases]
-    return Suite(list(dict.fromkeys(cases)), LINEUPS, functools.partial(goals.judge, aims))
+    return Suite(
+        list(dict.fromkeys(cases)),
+        LINEUPS,
+        functools.partial(goals.judge, aims),
+        jobs.SETUPS,
+        efforts=EFFORTS[:1] if kind == "cuda" else EFFORTS,
+        notes=[] if kind == "sycl" else _DRAWN_NOTES,
+    )
+
+
+def _mean_and_worst(text: str, cases: Sequence[Case], variant: str, mean: float, worst: float) -> list[Goal]:
+    return [
+        Goal(f"{text}: mean speed-up >= {mean}", cases, speedup(variant), mean, mean=True),
+        Goal(f"{text}: every speed-up >= {worst}", cases, speedup(variant), worst),
+    ]
 
 
 def _as(task: Task, cases: Iterable[Case]) -> list[Case]:
@@ -49,61 +78,48 @@ def _kernel_goal(cases: Iterable[Case]) -> Goal:
     return Goal("own kernels: every speed-up over the best vendor route >= 1.3", kinds, speedup(), 1.3)
 
 
-def _cuda() -> tuple[list[Case], list[Goal]]:
-    rows, line, square = (
-        case("forward", (32768, 1024), 1),
-        case("forward", (1 << 24,)),
-        case("forward", (4096, 4096)),
-    )
-    main = [
-        case("forward", (1024,)),
-        case("forward", (256, 256)),
-        rows,
-        case("forward", (1024, 32768), 0),
-        case("forward", (8, 32000, 64), 1),
-        case("forward", (64, 1000, 512), 1),
-        line,
-        square,
-        case("forward", (256, 256, 256)),
-        case("forward", (2048, 10007), 1),
-    ]
-    other = [
-        case("forward", (32768, 1024), 1, "float32"),
-        case("forward", (4096, 4096), None, "float32"),
-        case("forward", (16384, 1024), 1, "complex128"),
-        case("forward", (8, 32000, 64), 1, "complex128"),
-        case("forward", (2048, 2048), None, "float64"),
-    ]
-    trips, other_trips = _as("round trip", main), _as("round trip", other)
+def _cuda(seed: int, count: int) -> tuple[list[Case], list[Goal]]:
+    plain = drawn.transforms(seed, count, _GPU_SIZES)
+    small = [case(task, (1024,), contest="calls") for task in ("forward", "inverse")]
     row_filters = [case("filter", ((1 << 25) >> power, 1 << power), 1) for power in range(6, 13)]
-    other_filters = [
-        case("filter", (32768, 1000), 1),
-        case("filter", (8, 32000, 64), 1),
-        case("filter", (4096, 4096)),
-        case("filter", (1 << 24,)),
-        case("filter", (32768, 1024), 1, "float32"),
-        case("filter", (16384, 1024), 1, "complex128"),
-    ]
-    kernels = [main[4], main[5], line, main[9], case("forward", (16384, 1000), 1), other[3]]
-    small = [case("forward", (1024,), contest="calls")]
-    return [*main, *other], [
-        Goal("round trip: mean speed-up >= 1.25", trips, speedup(), 1.25, mean=True),
-        Goal("round trip: every speed-up >= 0.97", trips, speedup(), 0.97),
-        Goal("real and double round trips: every speed-up >= 0.97", other_trips, speedup(), 0.97),
+    aims = []
+    for variant in (PLAN, ONE_SHOT, DROP_IN, DROP_IN_ON_TORCH):
+        aims += _mean_and_worst(f"plain, {variant}", plain, variant, 1.3, 0.95)
+    return [], [
+        *aims,
+        *_mean_and_worst("jobs", drawn.whole_jobs(seed, count, _GPU_SIZES), PLAN, 4, 1.5),
+        Goal(
+            "DCTs: every speed-up over VkFFT >= 1",
+            drawn.cosines(seed, count, _GPU_SIZES),
+            speedup(PLAN, "VkFFT"),
+            1,
+        ),
+        Goal(
+            "`p(x, out=y)` at 1024, either direction: speed-up over CuPy's plan object >= 1",
+            small,
+            speedup(PLAN, "CuPy", CUPY_PLAN),
+            1,
+        ),
+        Goal("`p * x` at 1024: speed-up over torch >= 1", small[:1], speedup(PRODUCT, "torch"), 1),
         *_loop_goals(LOOP),
         Goal("filter on rows of 64 to 4096: every speed-up >= 3", row_filters, speedup(), 3),
-        Goal("filter on other shapes: every speed-up >= 1", other_filters, speedup(), 1),
-        Goal("filter on other shapes: mean speed-up >= 1.3", other_filters, speedup(), 1.3, mean=True),
+    ]
+
+
+def _drawn_on_host(seed: int, count: int, threads: int) -> tuple[list[Case], list[Goal]]:
+    plain, whole, cosines = (
+        [each._replace(threads=threads) for each in draw(seed, count, _HOST_SIZES)]
+        for draw in (drawn.transforms, drawn.whole_jobs, drawn.cosines)
+    )
+    suffix = f", {threads} thread{'s' * (threads > 1)}"
+    large = [each for each in plain if each.size >= 40000]
+    mean, worst = {1: (1.7, 0.95), 2: (1.4, 0.9)}.get(threads, (1.25, 0.85))
+    return plain, [
+        *_mean_and_worst(f"plain, from 40000 elements{suffix}", large, PLAN, mean, worst),
+        Goal(f"jobs{suffix}: mean speed-up >= 2.5", whole, speedup(), 2.5, mean=True),
         Goal(
-            "`p(x, out=y)` at 1024: within 3 us of the bare call",
-            small,
-            extra_microseconds(PLAN, BARE),
-            most=3,
-            style="{:+.2f} us",
+            f"DCTs{suffix}: mean speed-up over ducc0 >= 1.5", cosines, speedup(PLAN, "ducc0"), 1.5, mean=True
         ),
-        Goal("`p * x` at 1024: speed-up over torch >= 1", small, speedup(PRODUCT, "torch"), 1),
-        _vendor_goal([rows, line, square]),
-        _kernel_goal([*_as("inverse", kernels), *other_filters[:3], *other_filters[4:], row_filters[4]]),
     ]
 
 
