@@ -14,7 +14,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fftgc.layout import Shape
+from fftgc.transform.legs import Leg
 from fftgc.transform.maps import CallScale, Conjugate, Gather, Square, Table
+from fftgc.transform.step import Signal
 
 Op = Literal["c2c", "r2c", "c2r", "filter", "rfilter", "hermitian"]
 
@@ -54,6 +56,7 @@ class Core(NamedTuple):
     response: Shape = ()  # of a filter: its strides in elements, for (outer, bin, inner)
     solver: str = ""
     ragged: bool = False  # a call may take fewer than ``outer``; see ``Piece``
+    fusion: "Fusion | None" = None  # then that is what it computes, and the fields above only sum it up
 
     @property
     def size(self) -> int:
@@ -66,7 +69,7 @@ class Core(NamedTuple):
 
     def undirected(self) -> "Core":
         """Equal for a core and the one that undoes it."""
-        op, outer, lengths, inner, double, _, in_place, threads, _, response, solver, ragged = self
+        op, outer, lengths, inner, double, _, in_place, threads, _, response, solver, ragged, _ = self
         op = "r2c" if op == "c2r" else op
         return Core(
             op, outer, lengths, inner, double, False, in_place, threads, False, response, solver, ragged
@@ -82,6 +85,7 @@ class View(NamedTuple):
     strides: Shape
     dtype: np.dtype
     hops: Shape = ()  # from one slab to the next, along each of the pass's ``counts``; none if it stays
+    aligned: bool = True  # its buffer starts where a complex number may; only a fused pass gets another
 
 
 class Factor(NamedTuple):
@@ -92,7 +96,31 @@ class Factor(NamedTuple):
     divide: bool = False
 
 
-Map = Gather | Factor | Conjugate | Square | CallScale
+class Framing(NamedTuple):
+    """Element ``(f, i)`` of the axes from ``axis`` on is element ``f * hop + i`` of the one axis ``axis``.
+
+    A load cuts that axis into frames. A store joins frames, which then do not overlap.
+    """
+
+    axis: int
+    frames: int
+    length: int
+    hop: int
+
+
+Map = Gather | Factor | Conjugate | Square | CallScale | Framing  # the last only in a fused pass
+
+
+class Fusion(NamedTuple):
+    """What a fused pass computes between the maps of its load and those of its store.
+
+    Such a pass has no tiles in memory. It applies its maps as it reads and writes the views themselves.
+    """
+
+    signal: Signal  # that the load gives
+    legs: tuple[Leg, ...]  # along different axes. An "r2c" is the first, and a "c2r" the last.
+    # If not None, these maps follow the legs and leave each element in its place. Then the legs are undone.
+    middle: tuple[Map, ...] | None = None
 
 
 class Side(NamedTuple):
@@ -122,6 +150,14 @@ class Pass(NamedTuple):
     threads: int = 1  # they take a slab each if the core has only one
     tile_bytes: int = 0
 
+    @property
+    def fusion(self) -> Fusion | None:
+        return self.core.fusion if self.core else None
+
+    def maps(self) -> tuple[Map, ...]:
+        middle = self.fusion.middle if self.fusion else None
+        return (*(self.load.maps if self.load else ()), *(middle or ()), *self.store.maps)
+
 
 class Piece(NamedTuple):
     """What the passes of a ragged schedule take at a time. See fftgc/planner/ragged.py."""
@@ -143,7 +179,7 @@ class Schedule(NamedTuple):
 
     def tables(self) -> Iterator[Table]:
         for each in self.passes:
-            for step in (each.load.maps if each.load else ()) + each.store.maps:
+            for step in each.maps():
                 if isinstance(step, Factor) and isinstance(step.view.buffer, Table):
                     yield step.view.buffer
 
@@ -161,6 +197,32 @@ class Solver(ABC):
 
         ``workload`` is the elements of a whole call, over which the time to compile a kernel would be spread.
         It is 0 for a one-shot, which should compile nothing slow.
+        """
+
+
+class Fuser(ABC):
+    """A backend's way to run fused passes, for each of which it compiles a kernel. Pure."""
+
+    name: str
+    capacity: int  # no pass can keep more bytes together on the chip
+
+    @abstractmethod
+    def is_worthwhile(self, elements: int, is_bare: bool, once: bool) -> bool:
+        """Whether a transform of this size repays compiling. A bare one has nothing around it."""
+
+    @abstractmethod
+    def takes(self, length: int, double: bool, sparingly: bool) -> bool:
+        """Whether legs can be made of this length. With ``sparingly`` it should be a common one."""
+
+    @abstractmethod
+    def padded(self, least: int) -> Iterable[int]:
+        """The lengths to consider for a convolution that needs at least this one."""
+
+    @abstractmethod
+    def cost(self, fusion: Fusion, order: Shape, read: int, written: int) -> float | None:
+        """The expected time, as the bytes that could be copied in it. None declines the pass.
+
+        The data is dense with its axes in ``order``, and the pass reads and writes so many bytes of it.
         """
 
 
@@ -182,6 +244,7 @@ class Rules:
     # extreme, a real core and its inverse share nothing, so that a one-shot should not commit both.
     two_way: bool = False
     separate_reals: bool = False
+    fuser: Fuser | None = None
 
 
 class Device(ABC):

@@ -29,11 +29,13 @@ def architectures() -> list[int]:
     return list(_call("nvrtcGetSupportedArchs"))
 
 
-def source(files: tuple[str, ...], macros: Macros) -> str:
-    """Macros go into the text, since NVRTC would split a list of radices at its commas."""
-    folder = resources.files("fftgc_cufft") / "kernels"
-    lines = [f"#define {name} {value}" for name, value in macros]
-    return "\n".join(lines + [(folder / name).read_text() for name in files])
+@functools.cache
+def _file(name: str) -> str:
+    return (resources.files("fftgc_cufft") / "kernels" / name).read_text()
+
+
+def source(files: tuple[str, ...], macros: Macros, generated: str = "") -> str:
+    return "\n".join([*(f"#define {name} {value}" for name, value in macros), *map(_file, files), generated])
 
 
 def target(architecture: int) -> tuple[str, str]:
@@ -53,10 +55,9 @@ def target(architecture: int) -> tuple[str, str]:
     return f"compute_{max(older for older in known if older < architecture)}", "PTX"
 
 
-@functools.lru_cache(maxsize=64)
-def compiled(files: tuple[str, ...], macros: Macros, architecture: int) -> bytes:
+def compiled(files: tuple[str, ...], macros: Macros, architecture: int, generated: str = "") -> bytes:
     """Code that the driver can load on a card of that architecture."""
-    text = source(files, macros)
+    text = source(files, macros, generated)
     machine, product = target(architecture)
     options = ["-std=c++17", "-default-device", f"-arch={machine}"]
     name = hashlib.sha256(repr((text, options, _call("nvrtcVersion"))).encode()).hexdigest()

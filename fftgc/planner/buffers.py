@@ -4,7 +4,7 @@ from fftgc.contract import INPUT, OUTPUT, WORK, View, aligned
 from fftgc.layout import Layout, dense_strides
 from fftgc.planner.fuse import Draft, Point
 from fftgc.planner.problem import Problem
-from fftgc.transform.views import Into, Through
+from fftgc.transform.legs import Legs
 
 _FIRST, _SECOND = -1, -2  # two parts of the work area, which passes that cannot work in place take in turn
 
@@ -22,7 +22,7 @@ def _holds(layout: Layout, point: Point) -> bool:
 def _keeps_lines(problem: Problem, draft: Draft) -> bool:
     """Whether a pass from the input to the result of a padded layout writes each line where it read it."""
     axis = problem.src.padded_axis(problem.dst)
-    return draft.lines is not None and axis in draft.lines.axes and not draft.has(Through, Into)
+    return draft.lines is not None and axis in draft.lines.axes and draft.keeps_lines()
 
 
 def _homes(problem: Problem, drafts: list[Draft]) -> list[int]:
@@ -55,7 +55,10 @@ def assign(problem: Problem, drafts: list[Draft]) -> tuple[list[Draft], list[Vie
         drafts = [*drafts, Draft(drafts[-1].end(), [])]
     homes = _homes(problem, drafts)
     if homes[0] == OUTPUT and not _spares_the_input(problem, drafts[0]):
-        drafts, homes = [Draft(drafts[0].start, []), *drafts], [_FIRST, *homes]
+        if len(drafts) > 1 and isinstance(drafts[0].lines, Legs):
+            homes[0] = _FIRST
+        else:
+            drafts, homes = [Draft(drafts[0].start, []), *drafts], [_FIRST, *homes]
     points = [draft.start for draft in drafts[1:]]
     sizes = {_FIRST: 0, _SECOND: 0}
     for home, point in zip(homes, points, strict=False):

@@ -2,7 +2,8 @@
 
 import math
 
-from fftgc.contract import INPUT, OUTPUT, Core, Factor, Pass, Schedule, Side, View
+from fftgc.contract import INPUT, OUTPUT, Core, Factor, Framing, Pass, Schedule, Side, View
+from fftgc.transform.legs import Leg
 from fftgc.transform.maps import CallScale, Conjugate, Gather, Square, Table
 
 OPS = {
@@ -28,9 +29,9 @@ def _pass(step: Pass, scales: bool) -> str:
         parts = [", ".join(_maps(load, scales) + _sum(store) or ["copy"])]
     else:
         parts = [_core(core, scales)]
-        if load.tile:
+        if load.tile or load.maps:
             parts.insert(0, ", ".join(["load", *_maps(load, scales)]))
-        if store.tile:
+        if store.tile or store.maps:
             parts.append(", ".join([*_maps(store, scales), *_sum(store), "store"]))
     slabs = math.prod(step.counts)
     places = f"{_place(load.view)} -> {_place(store.view)}" + f", in {slabs} slabs" * (slabs > 1)
@@ -42,8 +43,13 @@ def _core(core: Core, scales: bool) -> str:
     if core.op != "hermitian":
         direction = ("backward " if core.backward else "forward ") if core.op == "c2c" else ""
         words = [f"{direction}{words[0]} of {' x '.join(map(str, core.lengths))}"]
+        words += [_factor(leg) for leg in (core.fusion.legs if core.fusion else ()) if not leg.is_whole]
         words += [f"batch {core.outer * core.inner}", f"stride {core.inner}", core.solver]
     return ", ".join(words + ["scaled"] * (core.scaled and scales))
+
+
+def _factor(leg: Leg) -> str:
+    return f"the {'first' if leg.done == 1 else 'second'} factor of {leg.signal_length}"
 
 
 def _maps(side: Side, scales: bool) -> list[str]:
@@ -51,6 +57,8 @@ def _maps(side: Side, scales: bool) -> list[str]:
     for step in side.maps:
         if isinstance(step, Gather):
             words.append(f"gather axis {step.axis} to length {step.length}")
+        elif isinstance(step, Framing):
+            words.append(f"frames of {step.length} along axis {step.axis}")
         elif isinstance(step, Factor):
             what = "twiddle factors" if isinstance(step.view.buffer, Table) else "an array"
             words.append(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fftgc.layout import Shape
 from fftgc.planner.lower import Lines
 from fftgc.planner.problem import order_after
+from fftgc.transform.legs import Legs
 from fftgc.transform.maps import Convert, Gather, Square, Times
 from fftgc.transform.step import Signal, Step
 from fftgc.transform.views import Into, Parts, Through
@@ -35,7 +36,7 @@ class Draft:
 
     start: Point
     load: list[Step]
-    lines: Lines | None = None
+    lines: Lines | Legs | None = None
     store: list[Step] = dataclasses.field(default_factory=list)
 
     def end(self) -> Point:
@@ -44,10 +45,18 @@ class Draft:
     def has(self, *kinds: type) -> bool:
         return _has(self.load + self.store, *kinds)
 
+    def keeps_lines(self) -> bool:
+        """Whether each part of the data that it has read in full is all that it then writes to."""
+        if self.has(Through, Into):
+            return False
+        gathered = {step.axis for step in self.load + self.store if isinstance(step, Gather)}
+        if isinstance(self.lines, Legs):
+            return not self.lines.transposes and gathered <= set(self.lines.axes)
+        return self.lines is not None or not gathered  # a core's tile has the whole of each gathered axis
+
     def keeps_places(self) -> bool:
-        """Whether it can write where it reads. With a core it goes through a tile, so it may also gather."""
-        moves = self.has(Through, Into) or (self.lines is None and self.has(Gather))
-        return not moves and self.start == self.end()
+        """Whether it can write where it reads."""
+        return self.keeps_lines() and self.start == self.end()
 
 
 def _has(steps: Iterable[Step], *kinds: type) -> bool:
@@ -120,7 +129,12 @@ def drafts(steps: list[Step], start: Point) -> list[Draft]:
             continue
         groups, load, maps = _groups(maps), [], []
         loads = step is not None and bool(groups) and not _has(groups[-1], Into)
-        if groups and passes and (last := passes[-1]).lines and not _has(groups[0], Through):
+        if (
+            groups
+            and passes
+            and isinstance((last := passes[-1]).lines, Lines)
+            and not _has(groups[0], Through)
+        ):
             shared = step is not None and loads and len(groups) == 1
             cut = _best_cut(groups[0], start, last.lines, step) if step and shared else len(groups[0])
             last.store, rest = groups[0][:cut], groups[0][cut:]

@@ -130,10 +130,10 @@ class Lowering:
                 steps += fused
                 position += 2
             else:
-                steps += self._transform(step, x, order, alone=len(chain.steps) == 1)
+                steps += self._transform(step, x, order)
         return steps
 
-    def _trips(self, lines: Lines, x: Signal, order: Shape, **options: Any) -> float:
+    def trips(self, lines: Lines, x: Signal, order: Shape, **options: Any) -> float:
         core = lines.core(x, order, threads=self.problem.threads, **options)
         offer = core and solve(core, 0 if self.problem.once else core.size, self.rules, self.strategy.solver)
         return offer[0] if offer else math.inf
@@ -142,16 +142,13 @@ class Lowering:
         """Whether to take one core instead of several. A strategy takes it whenever it can."""
         return trips <= apart if self.strategy.solver is None else trips < math.inf
 
-    def _transform(
-        self, step: Fourier | RealFourier, x: Signal, order: Shape, alone: bool = False
-    ) -> list[Step]:
+    def _transform(self, step: Fourier | RealFourier, x: Signal, order: Shape) -> list[Step]:
         """The real core comes first on the way forward, and last on the way back."""
         backward, y = step.backward, step.output(x)
         spectrum = x if backward else y
         halved = step.dims[-1] if isinstance(step, RealFourier) else None
         axes = [axis for axis in order if max(x.shape[axis], y.shape[axis]) > 1 or axis == halved]
         pending = [axis for axis in axes if axis in step.dims]
-        scaled = alone and halved is None  # then one of these cores has to apply the scale
 
         def widest(last: Lines, given: Signal) -> Lines:
             """Over the axis of ``last``, and as many pending ones just before it as pays."""
@@ -161,10 +158,10 @@ class Lowering:
             for start in range(first, end):
                 wide = last.but(axes=tuple(axes[start : end + 1]))
                 others = [
-                    self._trips(Lines("c2c", (axis,), backward), spectrum, order) for axis in axes[start:end]
+                    self.trips(Lines("c2c", (axis,), backward), spectrum, order) for axis in axes[start:end]
                 ]
-                apart = self._trips(last, given, order) + sum(others)
-                if self._pays(self._trips(wide, given, order, scaled=scaled), apart):
+                apart = self.trips(last, given, order) + sum(others)
+                if self._pays(self.trips(wide, given, order), apart):
                     last = wide
                     break
             pending[:] = [axis for axis in pending if axis not in last.axes]
@@ -208,8 +205,8 @@ class Lowering:
             single = Lines("r2c", (axis,), length=x.shape[axis]) if real else Lines("c2c", (axis,))
             fused = single.but(op="rfilter" if real else "filter", response=times.factors)
             given = x if real else spectrum
-            trips = self._trips(fused, given, order, response=in_elements(layout))
-            if self._pays(trips, 2 * self._trips(single, given, order) + 1):
+            trips = self.trips(fused, given, order, response=in_elements(layout))
+            if self._pays(trips, 2 * self.trips(single, given, order) + 1):
                 if real:
                     return [fused]
                 rest: Any = there.over(tuple([each for each in there.dims if each != axis]))

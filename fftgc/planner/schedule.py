@@ -7,7 +7,10 @@ import math
 from fftgc.contract import OUTPUT, Core, Pass, Rules, Schedule, Side, Solver, View
 from fftgc.planner import buffers
 from fftgc.planner.bare import bare_schedule
-from fftgc.planner.fuse import Point, drafts
+from fftgc.planner.fuse import Draft, Point
+from fftgc.planner.fused.passes import fused_drafts, fused_pass
+from fftgc.planner.fused.lower import FusedLowering
+from fftgc.transform.legs import Legs
 from fftgc.planner.lower import Lowering, Unsolvable, solve
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.ragged import in_pieces
@@ -23,13 +26,27 @@ def plain(rules: Rules) -> Strategy:
 
 
 def schedule(problem: Problem, rules: Rules, strategy: Strategy = BY_COST) -> Schedule:
-    found = bare_schedule(problem, rules, strategy) or cheapest(problem, rules, strategy)
+    found = None if _may_fuse(problem, rules, strategy) else bare_schedule(problem, rules, strategy)
+    found = found or cheapest(problem, rules, strategy)
     return in_pieces(problem, found) if problem.ragged else found
+
+
+def _may_fuse(problem: Problem, rules: Rules, strategy: Strategy) -> bool:
+    fuser, transform = rules.fuser, problem.transform
+    if fuser is None or strategy.solver is not None:
+        return fuser is not None and strategy.solver == fuser.name
+    elements = max([math.prod(signal.shape) for signal in transform.signals])
+    return fuser.is_worthwhile(elements, len(transform.primitives.steps) == 1, problem.once)
 
 
 @functools.lru_cache(maxsize=128)
 def cheapest(problem: Problem, rules: Rules, strategy: Strategy) -> Schedule:
     options = []
+    if _may_fuse(problem, rules, strategy):
+        with contextlib.suppress(Unsolvable):
+            options.append(_Plan(problem, rules, strategy, fused=True))
+            if strategy.solver is not None:
+                return options[0].schedule
     with contextlib.suppress(Unsolvable):
         options.append(_Plan(problem, rules, strategy))
     several_axes = len(problem.transform.dims) > 1
@@ -41,13 +58,14 @@ def cheapest(problem: Problem, rules: Rules, strategy: Strategy) -> Schedule:
 
 def strategies(rules: Rules) -> list[Strategy]:
     """Those worth timing besides the plain one and ``BY_COST``. Many give the same schedule."""
-    return [Strategy(solver.name, split) for solver in rules.solvers for split in (False, True)]
+    names = [each.name for each in (*rules.solvers, rules.fuser) if each]
+    return [Strategy(name, split) for name in names for split in (False, True)]
 
 
 class _Plan:
     """One way to run a problem, and its cost in bytes through memory."""
 
-    def __init__(self, problem: Problem, rules: Rules, strategy: Strategy) -> None:
+    def __init__(self, problem: Problem, rules: Rules, strategy: Strategy, fused: bool = False) -> None:
         self.problem, self.rules, self.strategy = problem, rules, strategy
         self.cost = 0.0
         x = problem.transform.input
@@ -56,20 +74,32 @@ class _Plan:
         ):  # a sum of nothing, or padding alone
             self.schedule = Schedule((Pass(None, None, Side(View(OUTPUT, 0, *problem.dst[:3]))),))
             return
-        steps = Lowering(problem, rules, strategy).steps()
+        steps = (FusedLowering if fused else Lowering)(problem, rules, strategy).steps()
         if x.is_complex and problem.src.dtype != x.dtype:
             steps.insert(0, Convert(True, x.double))  # or a lens might look for parts that are not stored
-        found, views, work_bytes = buffers.assign(problem, drafts(steps, Point(x, problem.order())))
-        groups = [
-            list(Tiling(problem, rules, *each).passes())
-            for each in zip(found, views, views[1:], strict=False)
-        ]
-        if CallScale() not in steps:
+        found, views, work_bytes = buffers.assign(problem, fused_drafts(steps, Point(x, problem.order())))
+        groups = [self._passes(*each) for each in zip(found, views, views[1:], strict=False)]
+        if CallScale() not in problem.transform.steps:
             self._place_scale(groups)
         passes = [self._solved(each, group) for group in groups for each in group]
         if problem.adds:
             passes[-1] = passes[-1]._replace(store=passes[-1].store._replace(adds=True))
         self.schedule = Schedule(tuple(passes), work_bytes)
+
+    def _passes(self, draft: Draft, src: View, dst: View) -> list[Pass]:
+        """Those of one trip through memory."""
+        if not isinstance(draft.lines, Legs):
+            return list(Tiling(self.problem, self.rules, draft, src, dst).passes())
+        fuser = self.rules.fuser
+        assert fuser is not None
+        step = fused_pass(self.problem, fuser.name, draft, src, dst)
+        assert step.fusion is not None
+        sizes = [math.prod(view.shape) * view.dtype.itemsize for view in (src, dst)]
+        cost = fuser.cost(step.fusion, draft.start.after(*draft.load).order, *sizes)
+        if cost is None:
+            raise Unsolvable
+        self.cost += self.rules.launch_bytes + cost
+        return [step]
 
     def has_tiles(self) -> bool:
         return any(
@@ -90,6 +120,8 @@ class _Plan:
             core = group[0].core
             if core is None or group[0].store.tile or (group[0].load and group[0].load.tile):
                 return self.rules.maps_scale_freely
+            if core.fusion:
+                return True
             if core.op == "hermitian":
                 return not core.in_place  # in place it touches only two planes
             return self._solver(core, group)[1].scales_freely
@@ -104,6 +136,8 @@ class _Plan:
             chosen[:] = map(_scaled, chosen)
 
     def _solved(self, step: Pass, group: list[Pass]) -> Pass:
+        if step.fusion:
+            return step
         rules, slabs = self.rules, math.prod(step.counts)
         sides = (
             [side for side in (step.load, step.store) if side and side.tile] if step.core else [step.store]

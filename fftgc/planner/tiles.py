@@ -10,6 +10,8 @@ from fftgc.planner.buffers import dense_view
 from fftgc.planner.fuse import Draft, Point
 from fftgc.planner.lower import Unsolvable, in_elements
 from fftgc.planner.problem import Problem
+from fftgc.planner.sides import maps_of, operand_view, seen
+from fftgc.transform.legs import Legs
 from fftgc.transform.maps import CallScale, Conjugate, Convert, Gather, Source, Square, Table, Times
 from fftgc.transform.step import Signal, Step
 from fftgc.transform.views import Into, Lens, Parts, Through
@@ -20,50 +22,23 @@ _VECTOR = 16  # lines that kernels like to take together
 _PRIVATE_BYTES = 4 << 20  # threads share a larger tile, so that scratch does not grow with their number
 
 
-def _seen(view: View, lens: Lens) -> View:
-    offset, strides = lens.strides(view.strides)
-    shape, dtype = lens.seen()
-    layout = Layout.of(shape, strides, dtype if isinstance(lens, Parts) else view.dtype)
-    return View(view.buffer, view.offset + offset, *layout[:3])
-
-
 class Tiling:
     def __init__(self, problem: Problem, rules: Rules, draft: Draft, src: View, dst: View) -> None:
+        assert not isinstance(draft.lines, Legs)
         self.problem, self.rules, self.lines = problem, rules, draft.lines
         ends = {src.buffer, dst.buffer} == {INPUT, OUTPUT}
         self.aliased = src[:2] == dst[:2] or (ends and problem.overlap != "none")
         steps = draft.load + draft.store
         for step in steps:
             if isinstance(step, Through):
-                src = _seen(src, step.lens)
+                src = seen(src, step.lens)
         for step in reversed(steps):
             if isinstance(step, Into):
-                dst = _seen(dst, step.lens)
+                dst = seen(dst, step.lens)
         self.before = draft.start.after(*draft.load)
         self.after = self.before.after(self.lines) if self.lines else self.before
-        self.load = Side(src, self._maps(draft.load, draft.start.signal))
-        self.store = Side(dst, self._maps(draft.store, self.after.signal))
-
-    def _operand(self, source: Source | Table, shape: Shape) -> View:
-        if isinstance(source, Table):
-            layout = Layout.dense(shape, source.dtype)
-            return View(source, 0, *layout[:3])
-        slot = list(self.problem.transform.sources).index(source)
-        return View(OPERANDS + slot, 0, *self.problem.operands[slot][:3])
-
-    def _maps(self, steps: list[Step], x: Signal) -> tuple[Map, ...]:
-        """Lenses have become part of the views, and conversions follow from the dtypes."""
-        maps: list[Map] = []
-        for step in steps:
-            if isinstance(step, Times):
-                view = self._operand(step.factors, step.shape)._replace(shape=x.shape)
-                maps.append(Factor(view, step.conjugate, step.divide))
-            elif isinstance(step, Gather | Conjugate | Square | CallScale):
-                maps.append(step)
-            else:
-                assert isinstance(step, Convert | Through | Into), f"{step} is no primitive"
-            x = step.output(x)
-        return tuple(maps)
+        self.load = Side(src, maps_of(problem, draft.load, draft.start.signal))
+        self.store = Side(dst, maps_of(problem, draft.store, self.after.signal))
 
     def _is_ready(self, view: View, point: Point) -> bool:
         """Whether a core can work on every slab of the view where it lies."""
@@ -144,7 +119,7 @@ class Tiling:
             Point(Signal(cut(p.signal.shape), p.signal.dtype), p.order) for p in (self.before, self.after)
         )
         load, store, tile_bytes = self._tiles(side(self.load), side(self.store), before, after)
-        response = self.lines.response and slab(self._operand(self.lines.response, ()))
+        response = self.lines.response and slab(operand_view(self.problem, self.lines.response, ()))
         threads = self.problem.threads
         private = (
             math.prod(counts.values()) > 1

@@ -58,7 +58,8 @@ class Ways:
             return None
         whole = schedule(problem, self.backend.rules)
         is_bare = all(
-            each.load and each.core and not (each.load.tile or each.store.tile) for each in whole.passes
+            each.load and each.core and not (each.load.tile or each.store.tile or each.maps())
+            for each in whole.passes
         )
         scratch = whole.work_bytes + max([each.tile_bytes for each in whole.passes])
         if scratch <= (limit // 2 if is_bare else 2 * room) or not (sizes := self.slabs.sizes()):

@@ -53,6 +53,18 @@ def gather(axis: int, length: int, *runs: Run) -> Gather:
     return Gather(axis, length, tuple([run for run in runs if run.source]))
 
 
+def layers(runs: Iterable[Run], sources: bool) -> list[list[Run]]:
+    """Groups of runs, within each of which no two have a source in common, or else no two a target."""
+    found: list[list[Run]] = []
+    side = 0 if sources else 1
+    for run in runs:
+        free = (each for each in found if not any(common(run[side], other[side]) for other in each))  # type: ignore[arg-type]
+        if (layer := next(free, None)) is None:
+            found.append(layer := [])
+        layer.append(run)
+    return found
+
+
 @dataclasses.dataclass(frozen=True)
 class Table(ABC):
     """Values that follow from these fields alone. They are committed and released with a handle."""
@@ -66,6 +78,10 @@ class Table(ABC):
     @property
     def nbytes(self) -> int:
         return self.length * self.dtype.itemsize
+
+
+class SharedTable(Table):
+    """Marks a pass whose code should serve many lengths, and so have none of the table's built in."""
 
 
 @dataclasses.dataclass(frozen=True)

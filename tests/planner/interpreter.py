@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fftgc.contract import INPUT, OPERANDS, OUTPUT, TILE, WORK, Factor
+from fftgc.contract import INPUT, OPERANDS, OUTPUT, TILE, WORK, Factor, Framing
 from fftgc.transform.maps import CallScale, Conjugate, Gather, Square, Table
 
 POISON = 0xFF  # a NaN in every precision
@@ -77,6 +77,39 @@ def transformed(core, x, response):
             return hermitian(x, lengths)
 
 
+def through_leg(values, leg):
+    """As fftgc/transform/legs.py describes it."""
+    x, points = np.moveaxis(values, leg.axis, -1), leg.points
+    sign = 1 if leg.backward else -1
+    turn = np.exp(-1j * np.pi * np.arange(points + 1) / points)
+    if leg.op == "c2r" and leg.done == 1:
+        x = hermitian(x[..., None], (2 * points,))[..., 0]
+        x = (x + x[..., ::-1].conj() + 1j * turn.conj() * (x - x[..., ::-1].conj()))[..., :points]
+    elif (
+        leg.op != "c2c"
+        and x.shape[-1] == 2 * points
+        and not (leg.op == "r2c" and leg.done > 1 and leg.transposed)
+    ):
+        x = x.real[..., 0::2] + 1j * x.real[..., 1::2]
+    point, other = np.arange(leg.length), np.arange(leg.others)[:, None]
+    before, after = (point * step + other * other_step for step, other_step in leg.steps())
+    lines = x[..., before] * (np.exp(sign * 2j * np.pi * point * other / points) if leg.done > 1 else 1)
+    y = np.zeros((*x.shape[:-1], points), complex)
+    y[..., after] = np.fft.ifft(lines, norm="forward") if leg.backward else np.fft.fft(lines)
+    if leg.op == "r2c" and (leg.rest == 1 or leg.transposed):
+        y = np.concatenate([y, y[..., :1]], -1)
+        if leg.rest == 1:
+            y = (y + y[..., ::-1].conj() - 1j * turn * (y - y[..., ::-1].conj())) / 2
+    elif leg.op != "c2c":
+        y = np.stack([y.real, y.imag], -1).reshape(*y.shape[:-1], -1)
+    return np.moveaxis(y, -1, leg.axis)
+
+
+def framed(values, step):
+    places = np.arange(step.frames)[:, None] * step.hop + np.arange(step.length)
+    return values.take(places, step.axis)
+
+
 class Interpreter:
     """One call. ``src``, ``dst`` and the operands are pointers."""
 
@@ -102,6 +135,8 @@ class Interpreter:
         load, core, store = step[:3]
         if load is None:
             self.array(store.view)[...] = 0
+        elif core and core.fusion:
+            self.run_fused(step)
         elif core is None:
             assert not (load.tile or store.tile or store.maps)
             self.move(load.view, load.maps, store.view)
@@ -112,6 +147,29 @@ class Interpreter:
             self.run_core(step)
             if store.tile:
                 self.move(store.tile, store.maps, store.view)
+
+    def run_fused(self, step):
+        load, core, store = step[:3]
+        signal, legs, middle = core.fusion
+        assert not (load.tile or store.tile or step.counts) and core.solver == self.rules.fuser.name
+        values = self.array(load.view).astype(complex)
+        for each in load.maps:
+            values = framed(values, each) if isinstance(each, Framing) else self.mapped(values, each)
+        assert values.shape == signal.shape
+        for leg in legs:
+            values = through_leg(values, leg)
+        for each in middle or ():
+            values = self.mapped(values, each)
+        for leg in () if middle is None else reversed(legs):
+            values = through_leg(values, leg.undone())
+        for each in store.maps:
+            if isinstance(each, Framing):
+                assert each.hop == each.length
+                values = values.reshape(*values.shape[: each.axis], -1, *values.shape[each.axis + 2 :])
+            else:
+                values = self.mapped(values, each)
+        power = 2 if Square() in store.maps else 1
+        put(self.array(store.view), values * (self.scale**power if core.scaled else 1))
 
     def pointer(self, view):
         """To the first element of the current slab."""

@@ -14,6 +14,7 @@ from fftgc.contract import Factor
 from fftgc.planner.schedule import schedule
 from fftgc.toolkit.boxes import boxes_of
 from fftgc.transform.maps import CallScale, Square
+from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.rules import cufft_rules
 from fftgc_mkl.rules import mkl_rules
 from fftgc_portable.rules import RULES as PORTABLE_RULES
@@ -22,6 +23,7 @@ from support import all_strategies, double, error, random, require
 
 RULES = {
     "cufft": cufft_rules,
+    "cufft on a tiny chip": lambda: cufft_rules(chip=Chip(shared=256, cluster=2)),  # so that legs are divided
     "cufft without kernels": lambda: cufft_rules(kernels=False),
     "mkl": lambda: mkl_rules(require("native").executor, require("native").isa, intel=False),
     "mkl on Intel": lambda: mkl_rules(require("native").executor, require("native").isa, intel=True),
@@ -131,6 +133,8 @@ class BoxInterpreter(Interpreter):
     """Runs the boxes of a pass, as ``Box`` describes them, in the place of its maps."""
 
     def run_slab(self, step):
+        if step.fusion:
+            return self.run_fused(step)
         before, after = boxes_of(step)
         for box in before:
             self.run_box(box)

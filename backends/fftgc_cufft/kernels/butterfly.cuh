@@ -1,20 +1,6 @@
-// Short forward transforms in registers. Every index is a compile-time constant, or the arrays would
-// move to local memory.
+// Short transforms in registers. Every loop is unrolled, or the arrays would move to local memory.
 
-template <int V>
-struct Constant {
-    static constexpr int value = V;
-};
-
-template <int From, int To, typename F>
-INLINE void unrolled(F body) {
-    if constexpr (From < To) {
-        body(Constant<From>{});
-        unrolled<From + 1, To>(body);
-    }
-}
-#define UNROLLED(name, from, to) unrolled<from, to>([&](auto name##_) { constexpr int name = decltype(name##_)::value;
-#define END });
+#define EACH(name, count) _Pragma("unroll") for (int name = 0; name < (count); ++name)
 
 // cos(2 pi k / n), reduced in integers to an angle of at most pi / 4 and then summed as a series.
 __device__ constexpr double cos_of_turn(int k, int n) {
@@ -27,107 +13,139 @@ __device__ constexpr double cos_of_turn(int k, int n) {
     for (int m = 20 + as_sine; m > 1; m -= 2) sum = 1 - sum * x * x / (m * (m - 1));
     return as_sine ? sum * x : sum;
 }
-__device__ constexpr double sin_of_turn(int k, int n) { return cos_of_turn(4 * k - n, 4 * n); }
 
-// a * exp(-2 pi i K / M)
-template <int K, int M>
-INLINE Complex rotated(Complex a) {
-    constexpr Real c = cos_of_turn(K, M), s = sin_of_turn(K, M);
-    if constexpr (K == 0) return a;
-    else if constexpr (M % 4 == 0 && 4 * K >= M) return times_minus_i(rotated<K - M / 4, M>(a));
-    else return a * Complex{c, -s};
+// exp(-2 pi i k / N). Once the loops are unrolled, every element is a constant in the code.
+template <int N>
+struct Roots {
+    Real re[N] = {}, im[N] = {};
+    __device__ constexpr Roots() {
+        for (int k = 0; k < N; ++k) re[k] = cos_of_turn(k, N), im[k] = -cos_of_turn(4 * k - N, 4 * N);
+    }
+};
+template <int N>
+__device__ constexpr Roots<N> ROOTS;
+
+// a * exp(-2 pi i k / N), for a constant k under N.
+template <int N>
+INLINE Complex rotated(Complex a, int k) {
+    const int quarters = N % 4 == 0 ? 4 * k / N : 0, rest = k - quarters * (N / 4);
+    if (rest) a = a * Complex{ROOTS<N>.re[rest], ROOTS<N>.im[rest]};
+    if (quarters & 1) a = times_minus_i(a);
+    return quarters & 2 ? Complex{-a.re, -a.im} : a;
 }
 
-// The series of cos(x) from FIRST = 0, or of sin(x) / x from FIRST = 1, for x up to pi / 4.
-template <int FIRST>
-INLINE Real series(Real square) {
-    constexpr int TERMS = sizeof(Real) == 4 ? 6 - FIRST : 9;
-    Real sum = 0;
-    UNROLLED(t, 0, TERMS)
-        constexpr Real coefficient = [] {
-            double c = 1;
-            for (int m = FIRST + 2; m <= FIRST + 2 * (TERMS - 1 - t); m += 2) c /= -m * (m - 1);
-            return c;
-        }();
-        sum = t ? fma(sum, square, coefficient) : coefficient;
-    END
-    return sum;
+// exp(i x), for |x| up to pi / 4, by the series of the cosine and the sine.
+INLINE Complex turned(Real x) {
+    constexpr int TERMS = sizeof(Real) == 4 ? 5 : 9;
+    constexpr double INVERSE_FACTORIALS[] = {
+        1., 1., 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880, 1. / 3628800,
+        1. / 39916800, 1. / 479001600, 1. / 6227020800, 1. / 87178291200, 1. / 1307674368000,
+        1. / 20922789888000, 1. / 355687428096000, 1. / 6402373705728000};
+    const Real square = -x * x;
+    Real cosine = INVERSE_FACTORIALS[2 * TERMS], sine = INVERSE_FACTORIALS[2 * TERMS - 1];
+    EACH(t, TERMS) cosine = fma(cosine, square, Real(INVERSE_FACTORIALS[2 * (TERMS - 1 - t)]));
+    EACH(t, TERMS - 1) sine = fma(sine, square, Real(INVERSE_FACTORIALS[2 * (TERMS - t) - 3]));
+    return {cosine, sine * x};
 }
 
-// exp(-2 pi i k / M) for 0 <= k < M. Whole quarter turns are taken off in integers, which is exact. Unlike
-// sincospi this is plain arithmetic, so the compiler does it once however often it is asked for.
+// exp(-2 pi i k / M) for 0 <= k <= M. Whole quarter turns are taken off in integers, which is exact. A pass that
+// is bound by memory has time for this, and then needs no table.
 template <int M>
 INLINE Complex root(unsigned k) {
     const unsigned quarters = (4 * k + M / 2) / M;
-    const Real x = int(quarters * M - 4 * k) * Real(1.570796326794896619 / M);
-    Complex w = {series<0>(x * x), x * series<1>(x * x)};
+    Complex w = turned(int(quarters * M - 4 * k) * Real(1.570796326794896619 / M));
     if (quarters & 1) w = times_minus_i(w);
     return quarters & 2 ? Complex{-w.re, -w.im} : w;
 }
 
-// root(k P). Powers of 4 are computed afresh, so that no error passes through many products.
-template <int M, int P>
-INLINE Complex power(int k) {
-    constexpr int base = P >= 16 ? 16 : P >= 4 ? 4 : 1, low = P % base ? P % base : base;
-    if constexpr (P == base) return root<M>(k * P);
-    else return power<M, P - low>(k) * power<M, low>(k);
+// The twiddle factors root<M>(k r) of a butterfly of radix R. Those of the powers of 4 are computed afresh, so
+// that no error passes through many products. The compiler drops the ones that are not used.
+template <int M, int R>
+struct Twiddles {
+    Complex w[R];
+    INLINE Twiddles(int k) {
+        if constexpr (M > 0) {
+            if constexpr (R > 1) w[1] = root<M>(k);
+            if constexpr (R > 4) w[4] = root<M>(4 * k);
+            if constexpr (R > 16) w[16] = root<M>(16 * k);
+            EACH(r, R) {
+                const int base = r >= 16 ? 16 : r >= 4 ? 4 : 1, low = r % base ? r % base : base;
+                if (r > base) w[r] = w[r - low] * w[low];
+            }
+        }
+    }
+};
+
+// The transform of a prime length: bins m and R - m share their sums and differences.
+template <int R>
+INLINE void prime_butterfly(Complex (&v)[R]) {
+    constexpr int H = R / 2;
+    Complex sum[H], difference[H];
+    const Complex first = v[0];
+    EACH(j, H) {
+        sum[j] = v[j + 1] + v[R - 1 - j], difference[j] = times_minus_i(v[R - 1 - j] - v[j + 1]);
+        v[0] = v[0] + sum[j];
+    }
+    EACH(m, H) {
+        Complex even = first, odd;
+        EACH(j, H) {
+            const int k = (j + 1) * (m + 1) % R;
+            even = even + sum[j] * ROOTS<R>.re[k];
+            odd = j ? odd + difference[j] * ROOTS<R>.im[k] : difference[j] * ROOTS<R>.im[k];
+        }
+        v[m + 1] = even + odd, v[R - 1 - m] = even - odd;
+    }
 }
 
-// The transform of v[r] * root<M>(k r STEP); with M = 0, of v itself.
-template <int M = 0, int STEP = 1, int R>
-INLINE void butterfly(Complex (&v)[R], int k = 0) {
+// The transform of v[r] * w[r STEP]; without TWIDDLED, of v itself.
+template <bool TWIDDLED, int STEP, int R>
+INLINE void transform(Complex (&v)[R], const Complex* w) {
     constexpr int P = R % 2 == 0 ? 2 : R > 3 && R % 3 == 0 ? 3 : R > 5 && R % 5 == 0 ? 5 : R, Q = R / P;
-    if constexpr (R % 2 == 0) {  // the roots ride in the halving steps, at six fused operations a pair
-        Complex even[Q], odd[Q];
-        UNROLLED(q, 0, Q) even[q] = v[2 * q], odd[q] = v[2 * q + 1]; END
-        butterfly<M, 2 * STEP>(even, k);
-        butterfly<M, 2 * STEP>(odd, k);
-        UNROLLED(q, 0, Q)
-            const Complex a = even[q], b = odd[q];
-            if constexpr (M == 0 && (q == 0 || 4 * q == R)) {
-                v[q] = a + rotated<q, R>(b);
-                v[q + Q] = a - rotated<q, R>(b);
+    if constexpr (R % 2 == 0) {  // the factors ride in the halving steps, at six fused operations a pair
+        Complex halves[2][Q];
+        EACH(q, Q) halves[0][q] = v[2 * q], halves[1][q] = v[2 * q + 1];
+        EACH(half, 2) transform<TWIDDLED, 2 * STEP>(halves[half], w);
+        EACH(q, Q) {
+            const Complex a = halves[0][q], b = halves[1][q];
+            if (!TWIDDLED && (q == 0 || 4 * q == R)) {
+                const Complex c = q ? times_minus_i(b) : b;
+                v[q] = a + c, v[q + Q] = a - c;
             } else {
-                constexpr Real c = cos_of_turn(q, R), s = sin_of_turn(q, R);
-                Complex w = {c, -s};
-                if constexpr (M > 0) w = rotated<q, R>(power<M, STEP>(k));
-                v[q] = {fma(w.re, b.re, fma(-w.im, b.im, a.re)), fma(w.re, b.im, fma(w.im, b.re, a.im))};
+                const Complex t = TWIDDLED ? rotated<R>(w[STEP], q) : Complex{ROOTS<R>.re[q], ROOTS<R>.im[q]};
+                v[q] = {fma(t.re, b.re, fma(-t.im, b.im, a.re)), fma(t.re, b.im, fma(t.im, b.re, a.im))};
                 v[q + Q] = {fma(Real(2), a.re, -v[q].re), fma(Real(2), a.im, -v[q].im)};
             }
-        END
-    } else if constexpr (R > 1 && M > 0) {
-        UNROLLED(r, 1, R) v[r] = v[r] * power<M, r * STEP>(k); END
-        butterfly(v);
-    } else if constexpr (R > 1 && Q == 1) {  // a prime: bins m and R - m share their sums and differences
-        constexpr int H = R / 2;
-        Complex sum[H], difference[H];
-        const Complex first = v[0];
-        UNROLLED(j, 0, H)
-            sum[j] = v[j + 1] + v[R - 1 - j];
-            difference[j] = times_minus_i(v[j + 1] - v[R - 1 - j]);
-            v[0] = v[0] + sum[j];
-        END
-        UNROLLED(m, 1, H + 1)
-            Complex even = first, odd = {};
-            UNROLLED(j, 0, H)
-                constexpr Real c = cos_of_turn((j + 1) * m, R), s = sin_of_turn((j + 1) * m, R);
-                even = even + sum[j] * c;
-                odd = j ? odd + difference[j] * s : difference[j] * s;
-            END
-            v[m] = even + odd;
-            v[R - m] = even - odd;
-        END
-    } else if constexpr (R > 1) {  // Q transforms of length P, a rotation, and P of length Q
-        Complex rows[P][Q];
-        UNROLLED(q, 0, Q)
-            Complex column[P];
-            UNROLLED(p, 0, P) column[p] = v[p * Q + q]; END
-            butterfly(column);
-            UNROLLED(p, 0, P) rows[p][q] = rotated<p * q, R>(column[p]); END
-        END
-        UNROLLED(p, 0, P)
-            butterfly(rows[p]);
-            UNROLLED(q, 0, Q) v[q * P + p] = rows[p][q]; END
-        END
+        }
+    } else if constexpr (R > 1) {
+        if constexpr (TWIDDLED) EACH(r, R - 1) v[r + 1] = v[r + 1] * w[(r + 1) * STEP];
+        if constexpr (Q == 1) {
+            prime_butterfly(v);
+        } else {  // Q transforms of length P, a rotation, and P of length Q
+            Complex rows[P][Q];
+            EACH(q, Q) {
+                Complex column[P];
+                EACH(p, P) column[p] = v[p * Q + q];
+                prime_butterfly(column);
+                EACH(p, P) rows[p][q] = rotated<R>(column[p], p * q);
+            }
+            EACH(p, P) {
+                transform<false, 1>(rows[p], w);
+                EACH(q, Q) v[q * P + p] = rows[p][q];
+            }
+        }
     }
+}
+
+// The forward transform of v[r] * root<M>(k r); with M = 0, of v itself.
+template <int M, int R>
+INLINE void butterfly(Complex (&v)[R], int k) {
+    transform<(M > 0), 1>(v, Twiddles<M, R>(k).w);
+}
+
+// Swapping the real and the imaginary parts, before and after, turns the direction and costs nothing.
+template <int M, int R>
+INLINE void backward_butterfly(Complex (&v)[R], int k) {
+    EACH(r, R) v[r] = {v[r].im, v[r].re};
+    butterfly<M>(v, k);
+    EACH(r, R) v[r] = {v[r].im, v[r].re};
 }

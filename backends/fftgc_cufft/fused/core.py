@@ -1,0 +1,237 @@
+"""Writes the stages of a kernel. Each is a type with the two functions that ``run`` of tile.cuh calls."""
+
+import math
+from typing import NamedTuple
+
+from fftgc_cufft.fused.source import block, weighted
+from fftgc_cufft.fused.stages import Lane, Layout, Stage
+
+_IN_FLIGHT = 128  # bytes that each thread should have asked memory for, before it waits
+
+
+class End(NamedTuple):
+    """How the stages meet the load or the store."""
+
+    packed: int | None  # the leg whose points are pairs of samples there
+    takes_pairs: bool  # the function moves both at once
+    is_riffled: bool  # a copy should take the even samples and the odd ones from the two ends of the line
+
+
+class Core:
+    def __init__(
+        self, layout: Layout, slots: dict[str, int], rank: int, ends: tuple[End, End], signed: bool
+    ) -> None:
+        """With ``signed``, the direction of the transform is an argument of the launch."""
+        self.layout, self.task, self.slots = layout, layout.task, slots
+        self.rank, self.ends, self.signed = rank, ends, signed
+
+    def stage(self, name: str, stage: Stage) -> str:
+        halves = 1 + stage.is_paired
+        at_once = max(1, _IN_FLIGHT // (self.task.itemsize * halves * stage.held)) if stage.loads else 1
+        step = self.layout.shape.threads * (self.layout.shape.cluster if stage.is_remote else 1)
+        at_once = min(at_once, -(-stage.items // step))
+        head = "static INLINE void {}(const Place& p, unsigned item, Complex (&v)[HALVES][HELD])"
+        start = ["const Arguments& a = p.arguments;", *self._lanes(stage)]
+        return block(
+            f"struct {name}",
+            [
+                f"static constexpr int ITEMS = {stage.items}, HALVES = {halves}, HELD = {stage.held}, AT_ONCE = {at_once};",
+                f"static constexpr bool REMOTE = {str(stage.is_remote).lower()};",
+                block(head.format("fetch"), [*start, self._each(stage, self._fetch(stage))]),
+                block(
+                    head.format("finish"),
+                    [*start, *self._compute(stage), self._each(stage, self._put(stage), stage.stores)],
+                ),
+            ],
+            ";",
+        )
+
+    def _lanes(self, stage: Stage) -> list[str]:
+        """Finds a thread's lanes from its item."""
+        layout, lines, below = self.layout, [], 1
+        for lane in stage.lanes:
+            value = f"item / {below} % {lane.size}" if below > 1 else f"item % {lane.size}"
+            if lane.name == layout.shared:
+                value = f"p.rank * {lane.size} + {value}"
+            lines.append(f"const int {'first' if lane.name == stage.digit else lane.name} = {value};")
+            below *= lane.size
+        named = {stage.digit, *(name for lane in stage.lanes for name in lane.digits)} | (
+            {"side"} if stage.is_paired else set()
+        )
+        return lines + [f"const int {name} = 0;" for name in layout.sizes if name not in named]
+
+    def _digits(self, stage: Stage, lane: Lane) -> list[str]:
+        """Of a lane that is a whole index. The highest digit of the Nyquist bin is one past its radix."""
+        layout, value, lines = self.layout, lane.name, []
+        if lane.name == "pair":
+            span, value = layout.bins()[stage.digit], "low"
+            lines += [f"const int low = half ? {span - self.task.is_mirrored} - pair : pair;"]
+            lines += [f"const int side = {'half' if self.task.is_mirrored else 0};"]
+        elif stage.leg is None and self._is_riffled(stage, lane):
+            value = f"riffled{lane.leg}"
+            lines += [
+                f"const int {value} = {lane.name} % 2 ? {self._size(stage, lane) - 1} - {lane.name} / 2 : {lane.name} / 2;"
+            ]
+        for name, weight in lane.digits.items():
+            whole = name == layout.paired == list(lane.digits)[-1]
+            lines += [
+                f"const int {name} = unsigned({value}) / {weight}{'' if whole else f' % {layout.sizes[name]}'};"
+            ]
+        return lines
+
+    def _size(self, stage: Stage, lane: Lane) -> int:
+        return lane.size * (stage.held if lane.name == stage.digit else 1)
+
+    def _is_riffled(self, stage: Stage, lane: Lane) -> bool:
+        return self.ends[stage.stores].is_riffled and lane is stage.lanes[0]
+
+    def _each(self, stage: Stage, body: list[str], only_existing: bool = False) -> str:
+        """Runs the body for each point ``z`` of the thread, with all its digits and its line."""
+        step = f"first + r * {stage.lanes[-1].size}" if stage.leg is None else "r"
+        point = [f"const int {stage.digit} = {step};", "Complex& z = v[half][r];"]
+        line = [text for lane in stage.lanes if lane.leg is not None for text in self._digits(stage, lane)]
+        line += [
+            "const Line line = line_of(p, near, far, side);",
+            "if (!line.exists) continue;" * only_existing,
+        ]
+        if stage.leg is None:
+            return block("EACH(half, HALVES) EACH(r, HELD)", [*point, *line, *body])
+        return block("EACH(half, HALVES)", [*line, block("EACH(r, HELD)", [*point, *body])])
+
+    def _slot(self, stage: Stage, has_bins: bool) -> str:
+        layout, terms = self.layout, []
+        for name, stride in self.slots.items():
+            if name == layout.shared:
+                name = f"unsigned({name}) % {layout.local_size(name)}"
+            elif has_bins and stage.is_paired and name == stage.digit:
+                name = f"{name} + (low == {layout.bins()[name]})"
+            terms.append((name, stride))
+        if stage.is_remote:
+            return f"remote(p, {stage.digit} / {layout.local_size(stage.digit)}, {weighted(terms)})"
+        return f"p.tile[{weighted(terms)}]"
+
+    def _point(self, stage: Stage, leg: int, is_output: bool) -> str:
+        """The index of ``z`` in a leg."""
+        layout = self.layout
+        for lane in stage.lanes:
+            if lane.leg == leg and lane.name != "pair":
+                return f"riffled{leg}" if stage.leg is None and self._is_riffled(stage, lane) else lane.name
+        if stage.is_paired and leg == stage.leg and self._is_spectrum(leg, is_output):
+            return f"low + {stage.digit} * {layout.bins()[stage.digit]}"
+        return weighted(reversed(layout.weights(leg, is_output).items()))
+
+    def _is_spectrum(self, leg: int, is_output: bool) -> bool:
+        return leg == self.layout.halved and is_output == (self.task.legs[leg].op == "r2c")
+
+    def _indices(self, stage: Stage, is_output: bool, packed: int | None = None) -> list[str]:
+        """Of ``z`` along each axis of the signal. Along the axis of ``packed``, that of its first sample."""
+        indices = [f"line.i{axis}" for axis in range(self.rank)]
+        for k, leg in enumerate(self.task.legs):
+            point, (step, other_step) = self._point(stage, k, is_output), leg.steps()[is_output]
+            other = "line.other" if self._is_spectrum(k, is_output) else "line.stored"
+            if k == packed and self._moves_samples(stage):
+                index = (
+                    point
+                    if leg.is_whole
+                    else f"({point} / 2 * {step} + {other} * {other_step}) * 2 + {point} % 2"
+                )
+            else:
+                index = weighted([(point, step), (other, 0 if leg.is_whole else other_step)])
+                index = f"2 * ({index})" if k == packed else index
+            indices[leg.axis] = index
+        return indices
+
+    def _moves_samples(self, stage: Stage) -> bool:
+        packed, walk = self.ends[stage.stores].packed, self.task.dst if stage.stores else self.task.src
+        return stage.leg is None and packed is not None and self.layout.copies_samples(packed, walk)
+
+    def _second(self, indices: list[str], packed: int) -> str:
+        axis = self.task.legs[packed].axis
+        return ", ".join([*indices[:axis], f"{indices[axis]} + 1", *indices[axis + 1 :]])
+
+    def _sample(self, stage: Stage, packed: int) -> str:
+        """In the tile."""
+        return f"part({self._slot(stage, False)}, {self._point(stage, packed, False)} % 2)"
+
+    def _fetch(self, stage: Stage) -> list[str]:
+        if not stage.loads:
+            packed = self.ends[1].packed
+            if packed is not None and self._moves_samples(stage):
+                return [f"z = {{{self._sample(stage, packed)}, 0}};"]
+            return [f"z = {self._slot(stage, self._takes_bins(stage))};"]
+        packed, takes_pairs, _ = self.ends[0]
+        indices = self._indices(stage, False, packed)
+        value = f"load(a, {', '.join(indices)})"
+        if packed is not None and not takes_pairs and not self._moves_samples(stage):
+            value = f"{{{value}.re, load(a, {self._second(indices, packed)}).re}}"
+        return [f"z = {value};"]
+
+    def _takes_bins(self, stage: Stage) -> bool:
+        """Whether a paired stage starts from the half spectrum."""
+        return stage.leg is not None and (stage.is_back or self.task.legs[stage.leg].op == "c2r")
+
+    def _put(self, stage: Stage) -> list[str]:
+        gives_bins = stage.is_paired and not (stage.turns or self._takes_bins(stage))
+        conditions = []
+        if stage.is_paired and (stage.stores or not self.task.is_mirrored):
+            conditions.append(self._is_distinct(stage, gives_bins))
+        elif stage.stores and self.task.is_mirrored:
+            conditions.append("line.distinct")
+        if not stage.stores:
+            packed = self.ends[0].packed
+            if packed is not None and self._moves_samples(stage):
+                return [f"{self._sample(stage, packed)} = z.re;"]
+            statement = f"{self._slot(stage, gives_bins)} = z;"
+        else:
+            packed, takes_pairs, _ = self.ends[1]
+            indices = self._indices(stage, not self.task.turns, packed)
+            statement = f"store(a, scaled(a, z), {', '.join(indices)});"
+            if packed is not None and not takes_pairs and not self._moves_samples(stage):
+                second = f"store(a, {{scaled(a, z).im, 0}}, {self._second(indices, packed)});"
+                statement = f"{{ {statement} {second} }}"
+        return [f"if ({' && '.join(conditions)}) {statement}" if conditions else statement]
+
+    def _is_distinct(self, stage: Stage, gives_bins: bool) -> str:
+        """The first pair and the middle one are their own mirror images, but for the Nyquist bin."""
+        span = self.layout.bins()[stage.digit]
+        if self.task.is_mirrored:
+            test, is_last = "line.distinct", f"line.other == {self.task.legs[0].others} && low == {span - 1}"
+        else:
+            test, is_last = f"!half || (pair > 0 && 2 * pair != {span})", "pair == 0"
+        return f"({test} || (r == HELD - 1 && {is_last}))" if gives_bins else f"({test})"
+
+    def _compute(self, stage: Stage) -> list[str]:
+        lines = ["EACH(r, HELD) v[0][r].im *= sign_of(a);"] if self.signed and stage.loads else []
+        if stage.leg is None:
+            return lines
+        points = self.task.legs[stage.leg].points
+
+        def tangling(name: str) -> list[str]:
+            leg = self.task.legs[stage.leg or 0]
+            first = "pair" if leg.is_whole else f"line_of(p, near, far, 0).other + pair * {leg.others}"
+            return [f"{name}<{points}>(v[0], v[1], {first});"] if stage.is_paired else []
+
+        if self._takes_bins(stage):
+            return [*lines, *tangling("tangle"), self._butterflies(stage, stage.is_back)]
+        lines += [self._butterflies(stage, False), *tangling("untangle")]
+        if stage.turns:
+            lines += [self._each(stage, [f"z = filtered(a, z, {', '.join(self._indices(stage, True))});"])]
+            lines += [*tangling("tangle"), self._butterflies(stage, True)]
+        return lines
+
+    def _butterflies(self, stage: Stage, is_back: bool) -> str:
+        """The twiddle factors follow from the digits that this half of the kernel has transformed already."""
+        assert stage.leg is not None
+        layout, leg = self.layout, self.task.legs[stage.leg]
+        leg = leg.undone() if is_back else leg
+        weights = layout.weights(stage.leg, is_output=not is_back)
+        earlier = dict(list(weights.items())[: list(weights).index(stage.digit)])
+        is_untangled = stage.is_paired and leg.op == "r2c"
+        done = leg.done * math.prod([layout.sizes[name] for name in earlier])
+        index = "low" if is_untangled else weighted(reversed(earlier.items()))
+        index = weighted([(index, leg.done), ("line.other", leg.done > 1)])
+        roots = done * stage.held if done > 1 or is_untangled else 0
+        name = "backward_butterfly" if leg.backward and not self.signed else "butterfly"
+        lines = [line for lane in stage.lanes if lane.name == "pair" for line in self._digits(stage, lane)]
+        lines += ["const Line line = line_of(p, near, far, side);"] * (leg.done > 1)
+        return block("EACH(half, HALVES)", [*lines, f"{name}<{roots}>(v[half], {index});"])

@@ -1,0 +1,226 @@
+"""The ways to lay a fused pass out on the chip."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fftgc.layout import Shape
+from fftgc_cufft.fused.task import Task
+
+WARP = 32
+REGISTERS = 65536  # of a multiprocessor
+RESERVED = 1024  # bytes of shared memory that the system takes for each block
+
+
+class Chip(NamedTuple):
+    """What a card's attributes say. The defaults are those of an H100."""
+
+    processors: int = 132
+    shared: int = 227 << 10  # the most shared memory that a block can have
+    threads: int = 2048  # that a multiprocessor can hold
+    cluster: int = 8  # the most blocks that can share their memory
+    cache: int = 50 << 20  # the size of L2
+    double_slowdown: int = 2  # of arithmetic, against single precision
+
+
+class Geometry(NamedTuple):
+    radices: tuple[Shape, ...]  # of each leg, in the order of its stages
+    order: Shape  # the leg of each stage
+    near: int = 1  # lines of a tile along the fastest axis of lines,
+    far: int = 1  # and along the next
+    cluster: int = 1  # blocks that share a tile. Each has some values of the digit of one stage:
+    shares_last: bool = False  # the last, or else the first
+    copies_in: bool = False  # a stage of its own loads the tile, in the order of the array's memory
+    copies_out: bool = False
+    threads: int = 0
+    blocks: int = 1  # that should fit a multiprocessor together, which limits registers and shared memory
+
+    def reversed(self) -> "Geometry":
+        """For the legs that undo this one's."""
+        return self._replace(
+            radices=tuple([each[::-1] for each in self.radices[::-1]]),
+            order=tuple([len(self.radices) - 1 - leg for leg in self.order[::-1]]),
+            shares_last=self.cluster > 1 and not self.shares_last,
+            copies_in=self.copies_out,
+            copies_out=self.copies_in,
+        )
+
+
+def largest_prime(n: int) -> int:
+    return next((largest_prime(n // p) for p in range(2, math.isqrt(n) + 1) if n % p == 0), n)
+
+
+@functools.lru_cache(4096)
+def radices(n: int, largest: int) -> Shape:
+    """The fewest factors up to ``largest``, as even as they can be, the largest first. Larger primes stay."""
+    if n == 1:
+        return ()
+    if (prime := largest_prime(n)) > largest:
+        return prime, *radices(n // prime, largest)
+    options = [(r, *radices(n // r, r)) for r in range(prime, min(n, largest) + 1) if n % r == 0]
+    return min(options, key=lambda option: (len(option), option[0], -option[-1]))
+
+
+@functools.lru_cache(1024)
+def _factorings(n: int, largest: int, is_paired: bool, is_alone: bool) -> list[Shape]:
+    """A thread of a paired stage holds two butterflies, so that stage, which is the last, has a small radix."""
+    if is_paired:
+        lasts = [r for r in range(1, largest // 2 + 1) if n % r == 0]
+        options = [(*radices(n // r, largest), r) for r in lasts]
+        return [min(options, key=lambda each: (len(each), max(*each, 2 * each[-1]), -each[-1]))]
+    fewest = radices(n, largest)
+    options = [fewest, fewest[::-1]]
+    if len(fewest) == 1 and n >= 8 and largest_prime(n) < n:  # so that threads can read a row together
+        two = radices(n, max(r for r in range(2, n) if n % r == 0))
+        options += [two, two[::-1]] if is_alone else [two]
+    return list(dict.fromkeys(options))
+
+
+def _orders(task: Task, factors: tuple[Shape, ...]) -> list[Shape]:
+    """Neither the first stage nor the last should hold a whole row in one thread."""
+    strides = task.src.legs if task.turns else task.dst.legs
+    slow_last = sorted(range(len(factors)), key=lambda leg: (task.legs[leg].op == "c2c", strides[leg]))
+    order = tuple([leg for leg in slow_last for _ in factors[leg]])
+    if len(factors) == 1 or task.legs[0].op != "c2c":
+        return [order]
+    return [order, order[::-1], (order[-1], *order[:-1])]
+
+
+def _every_order(task: Task, factors: tuple[Shape, ...]) -> list[Shape]:
+    orders = [
+        each
+        for each in itertools.permutations(range(len(factors)))
+        if task.legs[0].op == "c2c" or not each[0]
+    ]
+    return [tuple([leg for leg in each for _ in factors[leg]]) for each in orders]
+
+
+def _lines(task: Task, chip: Chip) -> list[tuple[int, int]]:
+    """Enough for columns to fill a few sectors, and for a block to have work."""
+    columns = [walk.near for walk in (task.src, task.dst) if 0 < walk.near < min(walk.legs)]
+    widths = [max(1, nbytes // min(columns)) for nbytes in (32, 64, 128, 256)] if columns else [1]
+    found = []
+    for width, nbytes in itertools.product(
+        widths + [task.inner] * (bool(columns) and task.inner <= 64), TILES
+    ):
+        width = min(width, task.inner)
+        fill = max(1, nbytes // (width * task.points * task.itemsize))
+        count = min(width << (fill.bit_length() - 1), max(width, task.lines), 1024)
+        while count >= 2 * width and task.lines < 2 * chip.processors * count:  # work for every processor
+            count //= 2
+        found.append((count, 1) if count <= task.inner else (task.inner, count // task.inner))
+    return list(dict.fromkeys(found))
+
+
+TILES = (24 << 10,)
+
+
+def tile_points(task: Task, shape: Geometry) -> int:
+    """Of one block."""
+    return task.points * shape.near * shape.far // shape.cluster
+
+
+def most_held(task: Task, shape: Geometry) -> int:
+    """The most points that a thread has in one butterfly, or in one pair of them."""
+    most = max(map(max, shape.radices))
+    for leg, factors in zip(task.legs, shape.radices, strict=True):
+        if leg.has_half_spectrum:
+            most = max(most, 2 * factors[-1 if leg.op == "r2c" else 0])
+    return most
+
+
+def has_bins(task: Task, shape: Geometry) -> bool:
+    """Whether a half spectrum lies in shared memory, with its one more point."""
+    for leg in task.legs:
+        if leg.has_half_spectrum:
+            copies = shape.copies_in if leg.op == "c2r" else shape.copies_out and not task.turns
+            return len(task.legs) > 1 or copies
+    return False
+
+
+def least_shared(task: Task, shape: Geometry) -> int:
+    """Bytes for one block, with the gaps that keep its threads off each other's banks."""
+    if len(shape.order) == 1 and not (shape.copies_in or shape.copies_out):
+        return 0
+    nbytes = tile_points(task, shape) * task.itemsize
+    if has_bins(task, shape):
+        radix = shape.radices[0][-1] if task.legs[0].op == "r2c" else shape.radices[-1][0]
+        nbytes += -(-nbytes // radix)
+    return nbytes + nbytes // 16
+
+
+def shared_room(chip: Chip, blocks: int) -> int:
+    return (chip.shared + RESERVED) // blocks - RESERVED
+
+
+def _with_threads(task: Task, shape: Geometry, chip: Chip) -> Iterator[Geometry]:
+    nbytes, held = least_shared(task, shape), most_held(task, shape)
+    if nbytes > chip.shared:
+        return
+    held *= max(1, 128 // task.itemsize // held)  # small butterflies are loaded several at a time
+    words = held * task.itemsize // 4
+    registers = min(255, -(-(words + 24 + words // 4 * (1 + task.turns)) // 8) * 8)
+    fit = min((chip.shared + RESERVED) // (nbytes + RESERVED), 16)
+    found = 0
+    for rounds in range(1, 9):
+        threads = -(-tile_points(task, shape) // (held * rounds * WARP)) * WARP
+        blocks = min(fit, REGISTERS // (threads * registers), chip.threads // threads)
+        if threads <= 1024 and blocks >= min(fit, 2):
+            yield shape._replace(threads=threads, blocks=blocks)
+            found += 1
+            if blocks == fit or found == 2 or threads <= 128:
+                return
+
+
+def _clusters(task: Task, shape: Geometry, chip: Chip) -> Iterator[Geometry]:
+    """A half spectrum's mirror images must not lie in other blocks, unless its own stage is the shared one."""
+    nbytes = least_shared(task, shape)
+    for last in (False, True) if nbytes > shared_room(chip, 3) and len(shape.order) > 1 else ():
+        leg = shape.order[-1 if last else 0]
+        if task.legs[leg].has_half_spectrum and not (last and len(task.legs) == 1):
+            continue
+        radix = shape.radices[leg][-1 if last else 0]
+        sizes = [n for n in range(2, chip.cluster + 1) if radix % n == 0]
+        fitting = [
+            next((n for n in sizes if nbytes // n <= shared_room(chip, fit)), 0) for fit in (1, 2, 3, 5)
+        ]
+        for size in filter(None, dict.fromkeys(fitting)):
+            yield shape._replace(cluster=size, shares_last=last)
+
+
+def _copies(task: Task, shape: Geometry) -> Iterator[Geometry]:
+    """Where a side is made of rows that its stage would take in short pieces."""
+    choices = []
+    for walk, stage in (task.src, 0), (task.dst, 0 if task.turns else -1):
+        leg = shape.order[stage]
+        is_row = walk.legs[leg] == min(walk.legs) and not 0 < walk.near < walk.legs[leg]
+        is_narrow = is_row or (walk.legs[leg] == min(walk.legs) and task.inner <= 4)
+        piece = task.legs[leg].length // shape.radices[leg][stage] * walk.legs[leg]
+        is_short = is_narrow and (piece < 128 or (piece < 512 and piece % 32 > 0))
+        choices.append((False, True) if (is_short or walk.scatters) and not task.is_mirrored else (False,))
+    for copies_in, copies_out in itertools.product(*choices):
+        yield shape._replace(copies_in=copies_in, copies_out=copies_out)
+
+
+def candidates(task: Task, chip: Chip, any_way: bool = False) -> Iterator[Geometry]:
+    """With ``any_way``, whether there are any depends on the legs alone, however badly they suit the strides."""
+    if task.legs[-1].op == "c2r":
+        legs = tuple([leg.undone() for leg in reversed(task.legs)])
+        src, dst = (walk._replace(legs=walk.legs[::-1]) for walk in (task.dst, task.src))
+        forward = task._replace(legs=legs, src=src, dst=dst)
+        yield from (shape.reversed() for shape in candidates(forward, chip, any_way))
+        return
+    is_alone = len(task.legs) == 1
+    options: dict[tuple[Shape, ...], None] = {}
+    for largest in (32, 16) if task.itemsize == 8 else (16, 10):
+        each = [_factorings(leg.length, largest, leg.has_half_spectrum, is_alone) for leg in task.legs]
+        options.update(dict.fromkeys(itertools.product(*each)))
+    lines = [(1, 1)] if any_way else _lines(task, chip)
+    for factors in options:
+        orders = _every_order(task, factors) if any_way else _orders(task, factors)
+        for order, (near, far) in itertools.product(dict.fromkeys(orders), lines):
+            shape = Geometry(factors, order, near, far)
+            for each_shape in itertools.chain(_copies(task, shape), _clusters(task, shape, chip)):
+                yield from _with_threads(task, each_shape, chip)

@@ -1,0 +1,152 @@
+"""Puts together the source of a fused pass's kernel, and what a launch of it needs."""
+
+import math
+from typing import NamedTuple
+
+from fftgc.contract import Fusion, Pass, Side, View
+from fftgc.transform.legs import after
+from fftgc.transform.maps import CallScale, Gather
+from fftgc.transform.step import Signal
+from fftgc_cufft.fused import banks
+from fftgc_cufft.fused.core import Core, End
+from fftgc_cufft.fused.geometry import Chip, Geometry, least_shared, shared_room
+from fftgc_cufft.fused.maps import Maps
+from fftgc_cufft.fused.source import Arguments, block
+from fftgc_cufft.fused.stages import Layout, Stage
+from fftgc_cufft.fused.task import LineAxis, Task, Walk, can_pair, ends_of, line_axes, result_of, task_of
+
+HEADERS = ("complex.cuh", "butterfly.cuh", "real.cuh", "machine.cuh", "formats.cuh", "tile.cuh")
+
+
+class Kernel(NamedTuple):
+    macros: tuple[tuple[str, object], ...]
+    source: str  # which follows the headers
+    blocks: int
+    threads: int
+    shared: int
+    arguments: bytes
+    views: tuple[tuple[int, View], ...]  # with the place of each one's address in the arguments
+
+
+def _line_of(arguments: Arguments, task: Task, shape: Geometry, axes: list[LineAxis], rank: int) -> list[str]:
+    """Lines past the end repeat the last, so that their threads can run like the others, and store nothing."""
+    fields = f"int {', '.join(f'i{axis}' for axis in range(rank))};"
+    comment = "int other, stored;  // which transform of a divided leg it is, and which one holds its data"
+    count = arguments.number("lines", math.prod([each.length for each in axes]), "unsigned")
+    lines = [
+        "const Arguments& a = p.arguments;",
+        f"const unsigned number = p.number * {shape.near * shape.far} + far * {shape.near} + near;",
+        "Line line = {};",
+        *([f"line.exists = number < {count};"] if shape.near * shape.far > 1 else ["line.exists = true;"]),
+        f"unsigned rest = line.exists ? number : {count} - 1;",
+    ]
+    divided = {leg.axis: leg.others for leg in task.legs if not leg.is_whole}
+    for each in axes:
+        if each is axes[-1]:
+            value = "rest"
+        elif each.axis in divided:
+            value = f"take<{each.length}>(rest)"
+        else:
+            shift = (each.length - 1).bit_length()
+            numbers = each.length, (1 << (31 + shift)) // each.length + 1, shift - 1
+            names = "length", "reciprocal", "shift"
+            value = f"take(rest, {', '.join(arguments.number(*each, 'unsigned') for each in zip(names, numbers, strict=True))})"
+        lines.append(f"line.{'other = line.stored' if each.axis in divided else f'i{each.axis}'} = {value};")
+    if task.is_mirrored:
+        (others,) = divided.values()
+        lines += [
+            f"line.distinct = !side || (line.other > 0 && 2 * line.other != {others});",
+            f"if (side) line.other = {others} - line.other, line.stored = line.stored ? line.other : 0;",
+        ]
+    return [
+        block("struct Line", [fields, comment, "bool exists, distinct;"], ";"),
+        block("INLINE Line line_of(const Place& p, int near, int far, int side)", [*lines, "return line;"]),
+    ]
+
+
+def _end(fusion: Fusion, side: Side, signal: Signal, walk: Walk, is_load: bool) -> End:
+    packed = None if signal.is_complex else next(k for k, leg in enumerate(fusion.legs) if leg.op != "c2c")
+    takes_pairs = packed is not None and can_pair(side, fusion.legs[packed].axis, is_load)
+    fastest = fusion.legs[walk.legs.index(min(walk.legs))]
+    gathers = [step for step in side.maps if isinstance(step, Gather) and step.axis == fastest.axis]
+    skips = any(
+        abs((run.source if is_load else run.target).step) == 2 for step in gathers for run in step.runs
+    )
+    return End(packed, takes_pairs, walk.scatters and skips and fastest.is_whole and packed is not None)
+
+
+def _body(stages: list[Stage]) -> list[str]:
+    """No block may reach into another's memory before that one has started, or after it has ended."""
+    lines = ["meet_cluster_lightly();"] if stages[0].is_remote else []
+    for k, stage in enumerate(stages):
+        if k:
+            lines.append("meet_cluster();" if stage.is_remote or stages[k - 1].is_remote else "meet();")
+        lines.append(f"run<Stage{k}>(p);")
+    return lines + (["meet_cluster_lightly();"] if stages[-1].is_remote else [])
+
+
+def task_for(step: Pass) -> Task:
+    assert step.fusion is not None
+    return task_of(step.fusion, *ends_of(step))
+
+
+def kernel_for(step: Pass, shape: Geometry, chip: Chip) -> Kernel:
+    fusion, load, store = step.fusion, step.load, step.store
+    assert fusion is not None and load is not None
+    task, axes = task_for(step), line_axes(fusion, *ends_of(step))
+    x, y, rank = fusion.signal, result_of(fusion), len(fusion.signal.shape)
+    layout = Layout(task, shape)
+    stages, order = layout.stages()
+    slots, nbytes = banks.strides(layout, stages, order, shared_room(chip, shape.blocks))
+
+    arguments = Arguments()
+    maps = Maps(arguments, step.maps(), tuple([leg.signal_length for leg in fusion.legs]))
+    ends = _end(fusion, load, x, task.src, is_load=True), _end(fusion, store, y, task.dst, is_load=False)
+    pairs = [fusion.legs[end.packed or 0].axis if end.takes_pairs else None for end in ends]
+    parts = ["// The load", maps.load(load, x.shape, pairs[0])]
+    if fusion.middle is not None:
+        parts += ["// The filter", maps.response(fusion.middle, after(fusion.legs, x).shape)]
+    parts += ["// The store", maps.store(store, y.shape, pairs[1], not y.is_complex)]
+
+    # One kernel serves both directions, since a backward transform is a forward one between two conjugations.
+    signed = fusion.middle is None and all(leg.op == "c2c" for leg in fusion.legs)
+    sign = arguments.number("sign", -1 if fusion.legs[0].backward else 1) if signed else "1"
+    gain = 0.5 if fusion.legs[0].op == "r2c" and fusion.legs[0].has_half_spectrum else 1  # see ``untangle``
+    scale = f"Real(a.scale_re) * Real({gain})" if not _has_own_scale(step) else f"Real({gain})"
+    parts += [
+        f"INLINE Real sign_of(const Arguments& a) {{ return {sign}; }}",
+        block(
+            "INLINE Complex scaled(const Arguments& a, Complex z)",
+            [f"const Real scale = {scale};", "return {z.re * scale, z.im * (scale * sign_of(a))};"],
+        ),
+        "// The core",
+        *_line_of(arguments, task, shape, axes, rank),
+    ]
+    core = Core(layout, slots, rank, ends, signed)
+    parts += [core.stage(f"Stage{k}", stage) for k, stage in enumerate(stages)]
+    parts.append(block("KERNEL(fused, p)", _body(stages)))
+    macros = {
+        "REAL": "double" if x.double else "float",
+        "THREADS": shape.threads,
+        "BLOCKS": shape.blocks,
+        "CLUSTER": shape.cluster,
+    }
+    tiles = -(-math.prod([each.length for each in axes]) // (shape.near * shape.far))
+    return Kernel(
+        tuple(macros.items()),
+        "\n\n".join([arguments.declaration(), *parts]),
+        tiles * shape.cluster,
+        shape.threads,
+        nbytes if least_shared(task, shape) else 0,
+        arguments.packed(),
+        tuple([(arguments.position(k), view) for k, view in enumerate(arguments.views)]),
+    )
+
+
+def _has_own_scale(step: Pass) -> bool:
+    """Whether one of its maps applies the call's scale, which may then be complex."""
+    return CallScale() in step.maps()
+
+
+def takes_scale(step: Pass) -> bool:
+    return bool(step.core and step.core.scaled) or _has_own_scale(step)

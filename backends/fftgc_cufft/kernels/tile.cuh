@@ -1,0 +1,36 @@
+// Runs one thread's share of a stage. fftgc_cufft/fused/core.py writes the stages, each with
+//
+//   ITEMS           the pieces of work, which the threads of a block share out; if REMOTE, those of a cluster
+//   HALVES, HELD    the butterflies in one item, and the points in each
+//   AT_ONCE         how many items a thread fetches before it finishes any, so that their loads overlap
+//   fetch, finish   the two halves of the work on one item
+
+template <typename Stage>
+INLINE void run_as(const Place& p, unsigned thread) {
+    constexpr unsigned TEAM = Stage::REMOTE ? THREADS * CLUSTER : THREADS, ROUND = TEAM * Stage::AT_ONCE;
+    if constexpr (Stage::REMOTE) thread += p.rank * THREADS;
+#pragma unroll 1
+    for (unsigned start = 0; start < Stage::ITEMS; start += ROUND) {
+        const unsigned first = start + thread;
+        if (Stage::ITEMS % TEAM && first >= Stage::ITEMS) break;
+        Complex v[Stage::AT_ONCE][Stage::HALVES][Stage::HELD];
+        auto exists = [&](int k) { return !k || Stage::ITEMS % ROUND == 0 || first + k * TEAM < Stage::ITEMS; };
+        // A fetch under a condition would tie up its registers for the whole kernel.
+        EACH(k, Stage::AT_ONCE) Stage::fetch(p, exists(k) ? first + k * TEAM : first, v[k]);
+        EACH(k, Stage::AT_ONCE) if (exists(k)) Stage::finish(p, first + k * TEAM, v[k]);
+    }
+}
+
+// Returns rest % length and leaves rest / length, for rest under 2^31.
+INLINE int take(unsigned& rest, unsigned length, unsigned reciprocal, unsigned shift) {
+    const unsigned whole = rest;
+    rest = __umulhi(whole, reciprocal) >> shift;
+    return whole - rest * length;
+}
+
+template <unsigned LENGTH>
+INLINE int take(unsigned& rest) {
+    const unsigned whole = rest;
+    rest = whole / LENGTH;
+    return whole % LENGTH;
+}

@@ -1,0 +1,115 @@
+"""Finds the transforms and the filters of a chain, and has each divided into fused passes."""
+
+from typing import Any
+
+import numpy as np
+
+from fftgc.layout import Shape
+from fftgc.planner.fused.search import Search, Task
+from fftgc.planner.lower import Lowering
+from fftgc.planner.problem import order_after
+from fftgc.transform.chain import Transform
+from fftgc.transform.fourier import Fourier, RealFourier
+from fftgc.transform.maps import CallScale, Conjugate, Convert, Gather, Run, Times, gather, layers
+from fftgc.transform.moving import Resize
+from fftgc.transform.step import Signal, Step
+
+_LONGEST_TRACED = 1 << 20  # gathers along a longer axis are not examined for whether they cancel
+
+
+def _as_complex(step: RealFourier, x: Signal) -> list[Step]:
+    """Through a complex transform of the same length, for a line that cannot be taken as pairs of samples."""
+    axis, n, bins = step.dims[-1], step.length, step.length // 2 + 1
+    if not step.backward:
+        return [Convert(True, x.double), Fourier(step.dims), *Resize(axis, bins).expand(x)]
+    first, paired, last = range(1), range(1, (n + 1) // 2), range((n + 1) // 2, bins)
+    doubled = gather(axis, n, Run(first, first), Run(paired, paired, 2.0), Run(last, last))
+    return [doubled, Fourier(step.dims, True), Convert(False, x.double)]
+
+
+def _stays_in_place(steps: tuple[Step, ...], x: Signal) -> bool:
+    """Whether these maps only multiply each element, whichever way their gathers move it in between.
+
+    Where they keep little of a signal with several axes, it is better to store just that.
+    """
+    chain = Transform(x, steps)
+    if chain.output != x or any(4 * each.nbytes < x.nbytes for each in chain.signals):
+        return False
+    origins: dict[int, np.ndarray] = {}
+    for step, signal in chain:
+        if isinstance(step, Gather):
+            if signal.shape[step.axis] > _LONGEST_TRACED or step.adds() or len(layers(step.runs, True)) > 1:
+                return False
+            before, moved = origins.get(step.axis, np.arange(x.shape[step.axis])), np.full(step.length, -1)
+            for source, target, _ in step.runs:
+                moved[np.arange(target.start, target.stop, target.step)] = before[
+                    np.arange(source.start, source.stop, source.step)
+                ]
+            origins[step.axis] = moved
+    return all(((each < 0) | (each == np.arange(len(each)))).all() for each in origins.values())
+
+
+def _commutes(step: Step, dims: Shape) -> bool:
+    """Whether it is a gather along one of these axes that may change places with the other axes' steps."""
+    return isinstance(step, Gather) and step.axis in dims and not any(run.gain.imag for run in step.runs)
+
+
+class FusedLowering(Lowering):
+    def steps(self) -> list[Step]:
+        """Maps, ``Legs``, and ``Lines`` for the lengths that are better left to the vendor."""
+        chain, order = self._with_pairs_only(), self.problem.order()
+        steps: list[Step] = []
+        position = settled = 0  # the first so many of ``steps`` belong to an earlier transform
+        while position < len(chain.steps):
+            step, x = chain.steps[position], chain.signals[position]
+            position += 1
+            order = order_after(step, order)
+            if not isinstance(step, Fourier | RealFourier):
+                steps.append(step)
+                continue
+            before: list[Any] = []
+            while len(steps) > settled and _commutes(steps[-1], step.dims):
+                before.insert(0, steps.pop())
+            start = chain.signals[position - 1 - len(before)]
+            middle = self._middle(chain, position - 1)
+            position += 0 if middle is None else len(middle) + 1
+            after: list[Any] = []
+            while position < len(chain.steps) and _commutes(chain.steps[position], step.dims):
+                after.append(chain.steps[position])
+                position += 1
+            steps += (
+                Search(self, Task(start, order, tuple(before), step, x, middle, tuple(after))).best().steps
+            )
+            settled = len(steps)
+        return steps
+
+    def takes(self, length: int, x: Signal, rank: int) -> bool:
+        """One-shots along one axis come in every length, and must share a few kernels."""
+        assert self.rules.fuser is not None
+        sparingly = self.problem.once and rank == 1 and self.strategy.solver is None
+        return self.rules.fuser.takes(length, x.double, sparingly)
+
+    def _with_pairs_only(self) -> Transform:
+        """The primitives, with no real transform left but those that legs can be made of."""
+        chain = self.problem.transform.primitives
+        steps: list[Step] = []
+        for step, x in chain:
+            if isinstance(step, RealFourier) and not (
+                step.length % 2 == 0 and step.length > 2 and self.takes(step.length // 2, x, len(step.dims))
+            ):
+                steps += _as_complex(step, x)
+            else:
+                steps.append(step)
+        return Transform(chain.input, tuple(steps))
+
+    def _middle(self, chain: Transform, position: int) -> tuple[Step, ...] | None:
+        """If the transform at ``position`` begins a filter, the maps between it and its inverse."""
+        there = chain.steps[position]
+        if not self.strategy.fuse or (isinstance(there, RealFourier) and there.backward):
+            return None
+        end = position + 1
+        while end < len(chain.steps) and isinstance(chain.steps[end], Times | Gather | Conjugate | CallScale):
+            end += 1
+        middle = chain.steps[position + 1 : end]
+        is_filter = chain.steps[end : end + 1] == (there.inverse(chain.signals[position]),)
+        return middle if is_filter and _stays_in_place(middle, chain.signals[position + 1]) else None

@@ -1,0 +1,269 @@
+"""Divides one transform or filter into the passes that are expected to take the least time.
+
+A pass takes up to three axes, in any places, if they fit the chip together. An axis may also be divided
+between two passes. Padding and cuts go next to the pass of their own axis, so lines that are all zeros, or that
+would be cut off, are neither stored nor transformed.
+
+The search goes from the signal to the spectrum. A backward real transform is found in that direction too, and
+then read backwards, as is the second half of a filter.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from fftgc.contract import Fusion, Rules
+from fftgc.layout import Shape
+from fftgc.planner.fused.chirp import Chirp, ChirpResponse
+from fftgc.planner.lower import Lines, Unsolvable
+from fftgc.planner.problem import Strategy
+from fftgc.transform.fourier import Fourier, RealFourier
+from fftgc.transform.legs import Leg, Legs
+from fftgc.transform.maps import Gather, Times
+from fftgc.transform.moving import Resize
+from fftgc.transform.step import Signal, Step
+
+_MOST_LEGS = 3
+
+
+class Planner(Protocol):
+    rules: Rules
+    strategy: Strategy
+
+    def takes(self, length: int, x: Signal, rank: int) -> bool: ...
+
+    def trips(self, lines: Lines, x: Signal, order: Shape, **options: Any) -> float: ...
+
+
+class Task(NamedTuple):
+    """``before``, then ``transform``, then for a filter ``middle`` and the inverse, and last ``after``."""
+
+    start: Signal
+    order: Shape
+    before: tuple[Gather, ...]
+    transform: Fourier | RealFourier
+    x: Signal  # that the transform takes
+    middle: tuple[Step, ...] | None
+    after: tuple[Gather, ...]
+
+
+class Found(NamedTuple):
+    cost: float
+    steps: list[Step]
+
+
+NOTHING, IMPOSSIBLE = Found(0.0, []), Found(math.inf, [])
+
+
+def _joined(*parts: Found) -> Found:
+    return Found(sum(part.cost for part in parts), [step for part in parts for step in part.steps])
+
+
+def _through(x: Signal, steps: Iterable[Step]) -> Signal:
+    for step in steps:
+        x = step.output(x)
+    return x
+
+
+def _along(gathers: tuple[Gather, ...], axes: Iterable[int]) -> list[Step]:
+    axes = set(axes)
+    return [step for step in gathers if step.axis in axes]
+
+
+def _divisors(n: int) -> list[int]:
+    """The nearest to each power of two and to each one and a half times that, but for 1 and ``n``."""
+    low = [d for d in range(2, math.isqrt(n) + 1) if n % d == 0]
+    every = low + [n // d for d in low]
+    targets = [2 ** (k / 2) for k in range(2, 2 * n.bit_length())] if every else []
+    return sorted({min(every, key=lambda d: abs(math.log(d / target))) for target in targets})
+
+
+class Search:
+    def __init__(self, planner: Planner, task: Task) -> None:
+        self.planner, self.task = planner, task
+        fuser, transform, x = planner.rules.fuser, task.transform, task.x
+        assert fuser is not None
+        self.fuser = fuser
+        self.halved = transform.dims[-1] if isinstance(transform, RealFourier) else None
+        self.is_filter = task.middle is not None
+        self.is_reversed = self.halved is not None and transform.backward
+        self.signal = transform.output(x) if self.is_reversed else x
+        self.legs = {
+            axis: Leg(axis, "r2c", n // 2) if axis == self.halved else Leg(axis, "c2c", n, transform.backward)
+            for axis in reversed(task.order)
+            if axis in transform.dims and (n := self.signal.shape[axis]) > 1
+        }
+        if self.is_reversed:
+            self.legs = {axis: leg._replace(backward=False) for axis, leg in self.legs.items()}
+        self.easy = {axis for axis, leg in self.legs.items() if planner.takes(leg.length, x, len(self.legs))}
+        self.end = _through(x if self.is_filter else transform.output(x), task.after)
+        self._best: dict[tuple[frozenset[int], Leg | None], Found] = {}
+
+    def best(self) -> Found:
+        task = self.task
+        trivial = [axis for axis in task.transform.dims if axis not in self.legs]
+        if not self.legs or _along(task.before + task.after, trivial):
+            # Gathers along an axis of length 1 have no pass to go with, so all gathers stay outside.
+            inner = task._replace(start=task.x, before=(), after=())
+            found = Search(self.planner, inner).best() if self.legs else Found(0.0, [*(task.middle or ())])
+            return Found(found.cost, [*task.before, *found.steps, *task.after])
+        found = self._from(frozenset(), None)
+        if self.is_filter and found.cost == math.inf:  # no pass can turn round
+            there = task._replace(middle=None, after=())
+            spectrum, inverse = task.transform.output(task.x), task.transform.inverse(task.x)
+            assert isinstance(inverse, Fourier | RealFourier)
+            back = Task(spectrum, task.order, (), inverse, spectrum, None, task.after)
+            first, second = (Search(self.planner, each).best() for each in (there, back))
+            return _joined(first, Found(0.0, [*(task.middle or ())]), second)
+        if found.cost == math.inf:
+            raise Unsolvable
+        return found
+
+    def _state(self, done: frozenset[int], begun: Leg | None, returning: bool) -> Signal:
+        """The data between two passes, on the way to the spectrum or on the way back from it.
+
+        The axes ``done`` are in the spectrum, and the axis of the leg ``begun`` is half way.
+        """
+        task, x = self.task, self.end if returning else self.task.start
+        spectrum = task.start if self.is_reversed else self.end
+        for axis in done:
+            leg = self.legs[axis]
+            n = leg.points + (leg.op == "r2c") if self.is_filter else spectrum.shape[axis]
+            x = x.resized(axis, n).as_complex()
+        if begun is not None:
+            x = x.resized(begun.axis, begun.signal_length)
+            x = x if returning else begun.output(x)
+        return x
+
+    def _from(self, done: frozenset[int], begun: Leg | None) -> Found:
+        """The best way to finish."""
+        if len(done) == len(self.legs):
+            return NOTHING
+        if (done, begun) not in self._best:
+            best = IMPOSSIBLE
+            for legs in self._groups(done, begun):
+                best = min(best, self._with(legs, done, begun, best.cost), key=lambda found: found.cost)
+            self._best[done, begun] = best
+        return self._best[done, begun]
+
+    def _groups(self, done: frozenset[int], begun: Leg | None) -> Iterator[tuple[Leg, ...]]:
+        """What the next pass could take, with whole axes first: they give a bound that spares most others."""
+        waiting = [leg for axis, leg in self.legs.items() if axis not in done]
+        most = 1 if self.planner.strategy.split else _MOST_LEGS
+        needed: tuple[Leg, ...] = ()
+        if begun is not None:
+            needed = (begun._replace(length=begun.rest, done=begun.length, rest=1),)
+            most = most if begun.op == "c2c" else 1
+        elif self.halved is not None and self.halved not in done:
+            needed = (self.legs[self.halved],)
+        free = [leg for leg in waiting if leg.axis in self.easy and leg.axis not in [n.axis for n in needed]]
+        for count in reversed(range(most + 1 - len(needed))):
+            yield from filter(None, (needed + each for each in itertools.combinations(free, count)))
+        if not needed:
+            yield from ((leg,) for leg in waiting if leg.axis not in self.easy)
+        if begun is not None:
+            return
+        # A reversed leg has the opposite flag, and there too the first pass is the one that transposes.
+        transposed = not (self.is_filter or self.is_reversed)
+        for leg in [*needed, *free]:
+            others = [each for each in free if each is not leg] if leg.op == "c2c" else []
+            with_it = needed if leg.op == "c2c" else ()
+            for count in range(most - len(with_it)):
+                for group, factor in itertools.product(
+                    itertools.combinations(others, count), _divisors(leg.length)
+                ):
+                    yield (
+                        *with_it,
+                        *group,
+                        leg._replace(length=factor, rest=leg.length // factor, transposed=transposed),
+                    )
+
+    def _with(self, legs: tuple[Leg, ...], done: frozenset[int], begun: Leg | None, bound: float) -> Found:
+        """The best way to finish that takes these legs next. It need not be found if it exceeds the bound."""
+        following = (
+            done | {leg.axis for leg in legs if leg.rest == 1},
+            None if legs[-1].rest == 1 else legs[-1],
+        )
+        is_last = len(following[0]) == len(self.legs)
+        is_easy, itemsize = legs[0].axis in self.easy, 16 if self.signal.double else 8
+        longest = max(math.prod([leg.length for leg in legs]), legs[-1].rest)
+        if (is_easy and longest * itemsize > self.fuser.capacity) or (
+            self.is_filter and is_last and not is_easy
+        ):
+            return IMPOSSIBLE
+        ways = [False, True] if self.is_filter and not is_last else [self.is_reversed]
+        ends = [(self._state(done, begun, back), self._state(*following, back)) for back in ways]
+        least = sum(near.nbytes + far.nbytes * (1 if is_last else 2) for near, far in ends) / 2
+        if least >= bound and not (self.is_filter and is_last):
+            return IMPOSSIBLE
+        parts = [
+            self._pass(legs, far if back else near, back, self.is_filter and is_last)
+            for back, (near, far) in zip(ways, ends, strict=True)
+        ]
+        if sum(part.cost for part in parts) >= bound:
+            return IMPOSSIBLE
+        rest = self._from(*following)
+        return _joined(rest, *parts) if self.is_reversed else _joined(parts[0], rest, *parts[1:])
+
+    def _pass(self, legs: tuple[Leg, ...], start: Signal, back: bool, turns: bool) -> Found:
+        """With the gathers that go with it."""
+        task = self.task
+        if back:
+            legs = tuple([leg.undone() for leg in reversed(legs)])
+        first, last = [leg.axis for leg in legs if leg.done == 1], [leg.axis for leg in legs if leg.rest == 1]
+        before = [] if back and self.is_filter else _along(task.before, first)
+        after = _along(task.after, first if turns else last if back or not self.is_filter else [])
+        x = _through(start, before)
+        if legs[0].axis not in self.easy:
+            options = [
+                self._by_vendor(legs[0], start, before, after),
+                *self._by_chirp(legs[0], start, before, after),
+            ]
+            return min(options, key=lambda found: found.cost)
+        core = Legs(legs, task.middle if turns else None)
+        written = _through(x, [core, *after]).nbytes
+        cost = self.fuser.cost(Fusion(x, legs, () if turns else None), task.order, start.nbytes, written)
+        if cost is None:
+            return IMPOSSIBLE
+        return Found(cost + self.planner.rules.launch_bytes, [*before, core, *after])
+
+    def _by_vendor(self, leg: Leg, start: Signal, before: list[Step], after: list[Step]) -> Found:
+        if self.planner.strategy.solver is not None:
+            return IMPOSSIBLE
+        lines, x = Lines("c2c", (leg.axis,), leg.backward), _through(start, before)
+        trips = (
+            self.planner.trips(lines, x, self.task.order, scaled=len(self.legs) == 1)
+            + bool(before)
+            + bool(after)
+        )
+        return Found(trips * x.nbytes + self.planner.rules.launch_bytes, [*before, lines, *after])
+
+    def _by_chirp(self, leg: Leg, start: Signal, before: list[Step], after: list[Step]) -> Iterator[Found]:
+        """Only the samples that padding has not put there count, and only the bins that are kept."""
+        axis, n, x = leg.axis, leg.length, _through(start, before)
+        samples = bins = n
+        if before and isinstance(last := before[-1], Gather) and last.runs:
+            samples = 1 + max(max(run.target[0], run.target[-1]) for run in last.runs)
+            before = [*before[:-1], last.but(length=samples)]
+        if after and isinstance(first := after[0], Gather) and first.runs:
+            bins = 1 + max(max(run.source[0], run.source[-1]) for run in first.runs)
+        chirp, short = Chirp(n, x.dtype, leg.backward), x.resized(axis, samples)
+        for length in self.fuser.padded(max(2, samples + bins - 1)):
+            padded = x.resized(axis, length)
+            response = Times(
+                x.along(axis, length), ChirpResponse(length, x.dtype, leg.backward, n, samples, bins)
+            )
+            # The passes are chosen for the padded length alone, so that many lengths share their kernels.
+            task = Task(padded, self.task.order, (), Fourier((axis,)), padded, (response,), ())
+            found = Search(self.planner, task)._from(frozenset(), None)
+            steps = [
+                *before,
+                Times(x.along(axis, samples), chirp),
+                *Resize(axis, length).expand(short),
+                *found.steps,
+                *Resize(axis, bins).expand(padded),
+                Times(x.along(axis, bins), chirp),
+                *after,
+            ]
+            yield Found(found.cost, steps)

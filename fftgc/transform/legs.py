@@ -1,0 +1,100 @@
+"""The parts into which the planner divides a Fourier transform, for a backend that fuses passes.
+
+A line of ``n = p q`` points that is too long for the chip takes two passes. Seen as a matrix of ``p`` rows,
+its columns are transformed first. Then each row is multiplied by twiddle factors and transformed, and element
+``(k, j)`` of the matrix is bin ``k + p j``. So one of the two passes has to transpose, unless a filter turns
+round in the second and puts everything back where it was.
+
+A real line of even length is transformed as half as many complex numbers, each a pair of samples. The half
+spectrum follows from bins ``k`` and ``-k`` of that, so no line is ever mixed with another.
+"""
+
+from typing import Literal, NamedTuple
+
+from fftgc.layout import Shape
+from fftgc.transform.step import Signal, Step
+
+LegOp = Literal["c2c", "r2c", "c2r"]
+_OPPOSITE: dict[LegOp, LegOp] = {"c2c": "c2c", "r2c": "c2r", "c2r": "r2c"}
+
+
+class Leg(NamedTuple):
+    """The transform along one axis, or one of its two factors. Lengths count complex numbers."""
+
+    axis: int
+    op: LegOp
+    length: int
+    backward: bool = False  # the exponent is positive; always so for "c2r"
+    done: int = 1  # of a second factor, the first
+    rest: int = 1  # of a first factor, the second
+    transposed: bool = False  # the matrix is, between the two passes
+
+    @property
+    def others(self) -> int:
+        """How many transforms of ``length`` it takes to cover one line."""
+        return self.done * self.rest
+
+    @property
+    def is_whole(self) -> bool:
+        return self.others == 1
+
+    @property
+    def points(self) -> int:
+        return self.length * self.others
+
+    @property
+    def signal_length(self) -> int:
+        return self.points * (1 if self.op == "c2c" else 2)
+
+    @property
+    def has_half_spectrum(self) -> bool:
+        """Whether this is the leg that makes a half spectrum, or that takes one."""
+        return (self.op == "r2c" and self.rest == 1) or (self.op == "c2r" and self.done == 1)
+
+    def steps(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """In its input and in its output: from one point to the next, and from one of ``others`` to the next."""
+        apart, together = (self.others, 1), (1, self.length)
+        if self.done == 1:
+            return apart, together if self.transposed else apart
+        return apart if self.transposed else together, apart
+
+    def undone(self) -> "Leg":
+        transposed = not (self.transposed or self.is_whole)
+        return Leg(
+            self.axis, _OPPOSITE[self.op], self.length, not self.backward, self.rest, self.done, transposed
+        )
+
+    def output(self, x: Signal) -> Signal:
+        """Between two passes, a real line has the shape of the end at which a pass can work in place."""
+        if self.op == "c2c":
+            return x
+        if self.op == "r2c" and (self.rest == 1 or self.transposed):
+            return x.resized(self.axis, self.points + 1).as_complex()
+        return x.resized(self.axis, self.signal_length).as_complex(False)
+
+
+def after(legs: tuple[Leg, ...], x: Signal) -> Signal:
+    for leg in legs:
+        x = leg.output(x)
+    return x
+
+
+class Legs(Step):
+    """The core of a fused pass, before its maps and its arrays are known. See ``contract.Fusion``."""
+
+    legs: tuple[Leg, ...]
+    middle: tuple[Step, ...] | None = None
+
+    @property
+    def axes(self) -> Shape:
+        """Those that it has the whole of on the chip."""
+        return tuple([leg.axis for leg in self.legs if leg.is_whole])
+
+    @property
+    def transposes(self) -> bool:
+        return self.middle is None and any(
+            not leg.is_whole and leg.steps()[0] != leg.steps()[1] for leg in self.legs
+        )
+
+    def output(self, x: Signal) -> Signal:
+        return after(self.legs, x) if self.middle is None else x

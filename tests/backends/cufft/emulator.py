@@ -1,0 +1,115 @@
+"""Runs the fused CUDA kernels on the host, so that they are tested where there is no GPU.
+
+No thread keeps anything from one stage to the next, so a stage can run as a loop over its threads. Only
+``machine.cuh`` is replaced. Shared memory starts as NaN, and an access outside it ends the kernel with an error.
+"""
+
+import ctypes
+import functools
+import hashlib
+import struct
+import subprocess
+import tempfile
+from importlib import resources
+from pathlib import Path
+
+from interpreter import Interpreter
+
+from fftgc_cufft.fused import cost, kernel
+from fftgc_cufft.fused.source import SCALE_AT
+
+LANGUAGE = """
+#define __device__
+#define __forceinline__ inline
+#define __noinline__
+#define fma(a, b, c) ((a) * (b) + (c))
+#define fabs __builtin_fabs
+#define fmax __builtin_fmax
+inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+"""
+MACHINE = """
+inline float float_of_half(unsigned short bits) {
+    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    const float size = __builtin_ldexpf(exponent ? 1024 + fraction : 2 * fraction, exponent - 25);
+    return bits >> 15 ? -size : size;
+}
+template <typename T> T read_only(const T* at) { return *at; }
+static unsigned slots, faults;
+static Complex memory[CLUSTER][1 << 15];
+struct Tile {
+    unsigned rank;
+    Complex& operator[](unsigned slot) const {
+        const bool inside = rank < CLUSTER && slot < slots;
+        faults += !inside;
+        return inside ? memory[rank][slot] : memory[0][0];
+    }
+};
+struct Arguments;
+struct Place { const Arguments& arguments; Tile tile; unsigned number, rank; };
+inline void meet() {}
+inline void meet_cluster() {}
+inline void meet_cluster_lightly() {}
+inline Complex& remote(const Place&, unsigned rank, unsigned slot) { return Tile{rank}[slot]; }
+template <typename Stage> void run_as(const Place& p, unsigned thread);
+template <typename Stage> void run(const Place& p) {
+    for (unsigned k = 0; k < CLUSTER * THREADS; ++k) {
+        const unsigned any = (k * 7919 + 5) % (CLUSTER * THREADS), rank = any / THREADS;
+        run_as<Stage>({p.arguments, {rank}, p.number, rank}, any % THREADS);
+    }
+}
+#define KERNEL(name, p) \\
+    static void stages(const Place& p); \\
+    extern "C" int name(const Arguments* a, unsigned blocks, unsigned shared, unsigned size) { \\
+        slots = shared / sizeof(Complex), faults = size != sizeof(Arguments); \\
+        for (unsigned tile = blocks / CLUSTER; tile-- > 0;) { \\
+            for (auto& each : memory) __builtin_memset(each, 0xFF, shared); \\
+            stages({*a, {0}, tile, 0}); \\
+        } \\
+        return faults; \\
+    } \\
+    static void stages(const Place& p)
+"""
+_folder = tempfile.TemporaryDirectory()
+
+
+@functools.cache
+def compiled(macros, source):
+    kernels = resources.files("fftgc_cufft") / "kernels"
+    headers = [MACHINE if name == "machine.cuh" else (kernels / name).read_text() for name in kernel.HEADERS]
+    text = "\n".join([LANGUAGE, *(f"#define {name} {value}" for name, value in macros), *headers, source])
+    path = Path(_folder.name, hashlib.sha256(text.encode()).hexdigest())
+    flags = [
+        "-std=c++17",
+        "-shared",
+        "-fPIC",
+        "-fno-gnu-unique",
+        "-fno-exceptions",
+        "-Werror=return-type",
+        "-pipe",
+    ]
+    done = subprocess.run(
+        ["c++", *flags, "-xc++", "-", "-o", path], input=text, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[:3000] + source
+    return ctypes.CDLL(str(path)).fused
+
+
+class Emulator(Interpreter):
+    """Runs a schedule's fused passes by their kernels, and the others as the interpreter does."""
+
+    def geometry(self, task, chip):
+        return cost.best(task, chip)[1]
+
+    def run_fused(self, step):
+        chip = self.rules.fuser.chip
+        found = kernel.kernel_for(step, self.geometry(kernel.task_for(step), chip), chip)
+        assert found.shared <= chip.shared
+        arguments = ctypes.create_string_buffer(found.arguments, len(found.arguments))
+        for position, view in found.views:
+            memory, offset = self.pointer(view)
+            struct.pack_into("Q", arguments, position, memory.ctypes.data + offset)
+        if kernel.takes_scale(step):
+            struct.pack_into("2d", arguments, SCALE_AT, self.scale.real, self.scale.imag)
+        function = compiled(found.macros, found.source)
+        assert function(arguments, found.blocks, found.shared, len(found.arguments)) == 0
