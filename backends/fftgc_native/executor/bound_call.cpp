@@ -1,7 +1,6 @@
 // The bound call for NumPy arrays: checks them, pins the handle and runs its routine, in no Python frame.
 // fftgc/run/bound.py has its twin, to which this passes whatever takes more than that.
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include "python.h"
 
@@ -90,15 +89,6 @@ struct BoundCall {
     }
 };
 
-struct Name {
-    explicit Name(const char* text) : name(PyUnicode_InternFromString(text)) {}
-    nb::object of(nb::handle object) const { return checked(PyObject_GetAttr(object.ptr(), name)); }
-    void set(nb::handle object, nb::handle value) const {
-        if (PyObject_SetAttr(object.ptr(), name, value.ptr()) != 0) throw nb::python_error();
-    }
-    PyObject* name;
-};
-
 struct Names {
     Name routine{"routine"}, execute{"execute"}, reserves{"reserves"}, handle{"handle"}, pins{"pins"},
         owners{"owners"}, live{"live"}, used{"used"}, cache_hits{"cache_hits"}, arrays{"arrays"},
@@ -106,38 +96,6 @@ struct Names {
     PyObject* monotonic = nb::object(nb::module_::import_("time").attr("monotonic")).release().ptr();
 };
 const Names* names;
-
-// Python code may let go of the GIL. If Python is exiting by then, it ends this daemon thread by unwinding
-// it. That would run destructors without the GIL, or abort, so the thread sleeps instead.
-nb::object call_python(nb::handle function, std::initializer_list<PyObject*> args) {
-    PyObject* result;
-    try {
-        result = PyObject_Vectorcall(function.ptr(), args.begin(), args.size(), nullptr);
-    } catch (...) {
-        for (;;) pause();
-    }
-    return checked(result);
-}
-
-class Pin {
-public:
-    explicit Pin(nb::handle handle)
-        : pins_(names->pins.of(handle)),
-          thread_(checked(PyLong_FromUnsignedLong(PyThread_get_thread_ident()))) {
-        if (PyList_Append(pins_.ptr(), thread_.ptr()) != 0) throw nb::python_error();
-    }
-    Pin(const Pin&) = delete;
-    // Removes an equal number, as the twin does: its calls on this thread may have removed this very one.
-    ~Pin() {
-        Py_ssize_t index = PyList_GET_SIZE(pins_.ptr()) - 1;
-        if (index < 0 || PyList_GET_ITEM(pins_.ptr(), index) != thread_.ptr())
-            index = PySequence_Index(pins_.ptr(), thread_.ptr());
-        if (index < 0 || PyList_SetSlice(pins_.ptr(), index, index + 1, nullptr) != 0) PyErr_Clear();
-    }
-
-private:
-    nb::object pins_, thread_;
-};
 
 // (x, out, scale, owner, operands), bound to the tuple (BoundCall, its Bound, the job, the store).
 nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
@@ -196,7 +154,7 @@ nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
         return out;
     }
     try {
-        const Pin pin(handle);
+        const Pin pin(names->pins.of(handle));
         const nb::object execute = names->execute.of(routine);
         const BoundRoutine* const compiled = routine_of(execute.ptr());
         if (!compiled || names->live.of(handle).ptr() != Py_True) return nb::none();

@@ -205,13 +205,6 @@ const BoundRoutine* routine_of(PyObject* execute) {
     return ours ? nb::inst_ptr<BoundRoutine>(PyCFunction_GET_SELF(execute)) : nullptr;
 }
 
-std::complex<double> as_scale(PyObject* number) {
-    if (PyFloat_CheckExact(number)) return PyFloat_AS_DOUBLE(number);
-    const Py_complex value = PyComplex_AsCComplex(number);
-    if (value.real == -1 && PyErr_Occurred()) throw nb::python_error();
-    return {value.real, value.imag};
-}
-
 void set_python_error() noexcept {
     try {
         throw;

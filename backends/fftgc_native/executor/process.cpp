@@ -9,6 +9,7 @@
 #include <mutex>
 #include <new>
 
+#include "calling.h"
 #include "pool.h"
 #include "vendor.h"
 
@@ -24,24 +25,6 @@ std::mutex freeing;  // held while oneMKL's buffers are freed, by a call that is
 
 constexpr int kPollMicroseconds = 100;
 constexpr int kForkPatience = 500;  // polls
-
-class WithoutGil {
-public:
-    WithoutGil() = default;
-    WithoutGil(const WithoutGil&) = delete;
-    ~WithoutGil() {
-        try {
-            PyEval_RestoreThread(state_);
-        } catch (...) {
-            // Python is exiting and ends this daemon thread by unwinding it. That would run destructors
-            // without the GIL, or abort, so the thread sleeps instead.
-            for (;;) pause();
-        }
-    }
-
-private:
-    PyThreadState* state_ = PyEval_SaveThread();
-};
 
 void wait_for_vendor_calls() {
     while (vendor_calls > 0) usleep(kPollMicroseconds);
