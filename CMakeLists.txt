@@ -5,10 +5,10 @@ option(FFTGC_SANITIZE "Build the executor with AddressSanitizer" OFF)
 option(FFTGC_MKL "Add oneMKL's solvers to the executor" ON)
 
 # Where the executor cannot be built the wheel goes without it, and the portable backend serves the host.
+# Without the launcher, the cufft backend launches from Python.
 include(CheckLanguage)
 check_language(CXX)
-if(NOT CMAKE_CXX_COMPILER OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux"
-   OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+if(NOT CMAKE_CXX_COMPILER OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   message(WARNING "The native and mkl backends need x86-64 Linux and a C++ compiler; building without them")
   return()
 endif()
@@ -30,6 +30,20 @@ if(FFTGC_SANITIZE)
   add_compile_options(-fsanitize=address -fno-omit-frame-pointer -g1)
   add_link_options(-fsanitize=address)
   set(keep_symbols NOSTRIP)
+endif()
+
+# It is given the addresses of the driver's and cuFFT's functions at run time. The build needs nothing of CUDA.
+set(launching ${CMAKE_CURRENT_SOURCE_DIR}/backends/fftgc_cufft/launching)
+nanobind_add_module(_launcher NOMINSIZE ${keep_symbols}
+  ${launching}/bound_call.cpp ${launching}/launch_list.cpp ${launching}/module.cpp)
+target_compile_options(_launcher PRIVATE -Wall -Wextra)
+target_include_directories(_launcher PRIVATE ${source})
+target_link_libraries(_launcher PRIVATE Threads::Threads)
+install(TARGETS _launcher LIBRARY DESTINATION fftgc_cufft)
+
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  message(WARNING "The native and mkl backends need x86-64; building without them")
+  return()
 endif()
 
 # One source gives the SIMD code for each instruction set and precision. Only these objects use more than

@@ -9,7 +9,7 @@ from fftgc import installing
 from fftgc.contract import Backend, Program, Queue, Schedule
 from fftgc.errors import BackendUnavailableError
 from fftgc.settings import kernel_switch
-from fftgc_cufft import compiler
+from fftgc_cufft import compiler, launcher
 from fftgc_cufft.launches import call
 from fftgc_cufft.program import CufftProgram
 from fftgc_cufft.rules import cufft_rules
@@ -36,6 +36,8 @@ class CufftBackend(Backend):
             raise BackendUnavailableError(
                 f"cuFFT or NVRTC cannot be loaded ({error}); {installing.advice('cuda')}"
             ) from error
+        if compiled := launcher.compiled():
+            self.compile_gpu_call = compiled.bound_call
 
     def describe(self) -> tuple[str, dict[str, str]]:
         devices = {}

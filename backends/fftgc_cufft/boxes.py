@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from fftgc.contract import OPERANDS
 from fftgc.layout import BFLOAT16, Shape, offset_of
 from fftgc.toolkit.boxes import Box
 from fftgc.toolkit.stepwise import Launch
-from fftgc_cufft import launches
+from fftgc_cufft import launcher, launches
+from fftgc_cufft.calls import AdjustedCall, KernelCall, Place
 
 _MAX_AXES, _PLAIN_AXES, _ARRAYS = 12, 4, 4
 _FORMATS = [
@@ -20,7 +22,6 @@ _FORMATS = [
     np.dtype("f4"),
     np.dtype("f8"),
 ]
-_pack_call = struct.Struct("4Q2d").pack
 _FEW_SUMS, _LONG_SUM = 1 << 14, 256  # so few sums that long are each shared by a block
 
 
@@ -32,11 +33,14 @@ def _reach(shape: Shape, strides: Shape) -> int:
     return sum([(n - 1) * abs(stride) for n, stride in zip(shape, strides, strict=True)])
 
 
-def box_launch(box: Box) -> Launch:
+def is_one_call(box: Box) -> bool:
+    return len(box.shape) <= _MAX_AXES
+
+
+def box_call(box: Box, places: Sequence[Place]) -> AdjustedCall:
+    """``places`` are those of its arrays."""
     dtypes = [array.view.dtype for array in box.arrays]
     columns = list(zip(*(array.view.strides for array in box.arrays), strict=True))  # each axis's strides
-    if (extra := len(box.shape) - _MAX_AXES) > 0:
-        return _looped(box, extra)
     summed, kept = box.shape[: box.summed], box.shape[box.summed :]
     count, terms, itemsize = math.prod(kept), math.prod(summed), 16 if dtypes[0].char in "dD" else 8
     fixed = [count, terms, len(dtypes), len(kept), len(summed), box.square, box.add]
@@ -54,7 +58,7 @@ def box_launch(box: Box) -> Launch:
     shifts = [31 + (n - 1).bit_length() for n in fastest]
     fixed += _padded([(1 << shift) // n + 1 for n, shift in zip(fastest, shifts, strict=True)], _PLAIN_AXES)
     fixed += _padded(shifts, _PLAIN_AXES)
-    rest, gain, unused = struct.pack(f"{len(fixed)}q", *fixed), box.gain, (0,) * (_ARRAYS - len(dtypes))
+    arguments = struct.pack(f"{8 * _ARRAYS}x2d{len(fixed)}q", box.gain.real, box.gain.imag, *fixed)
 
     kind = "product" if len(dtypes) > 2 else "copy"
     name, blocks = f"any_{kind}", -(-count // (launches.BLOCK * launches.EACH))
@@ -71,14 +75,18 @@ def box_launch(box: Box) -> Launch:
     )
     if is_plain and not (summed or box.square or box.add or box.arrays[-1].divide):
         plain = launches.box_function(itemsize, f"plain_{kind}")
+    addresses = tuple([(8 * k, *place) for k, place in enumerate(places)])
+    scale_at = 8 * _ARRAYS if box.scaled else -1
+    kernel = KernelCall(int(plain), blocks, launches.BLOCK, 0, arguments, addresses, scale_at)
+    return AdjustedCall(kernel, box.gain, alignment=itemsize, unaligned_function=int(general))
 
-    def launch(addresses: Sequence[int], scale: complex, scratch: int, queue: Any) -> None:
-        factor = gain * scale
-        function = general if any([address % itemsize for address in addresses]) else plain  # noqa: C419
-        arguments = _pack_call(*addresses, *unused, factor.real, factor.imag) + rest
-        launches.start(function, blocks, launches.BLOCK, 0, queue.stream, arguments)
 
-    return launch
+def box_launch(box: Box) -> Launch:
+    """For a loop in Python, which passes the addresses as if they were those of operands."""
+    if not is_one_call(box):
+        return _looped(box, len(box.shape) - _MAX_AXES)
+    execute = launcher.prepare([box_call(box, [(OPERANDS + k, 0) for k in range(len(box.arrays))])])
+    return lambda addresses, scale, scratch, queue: execute(0, 0, scale, tuple(addresses), 0, queue)
 
 
 def _looped(box: Box, extra: int) -> Launch:

@@ -10,6 +10,7 @@ from cuda.bindings import driver
 
 from fftgc.errors import BackendError
 from fftgc_cufft import compiler
+from fftgc_cufft.calls import KernelCall, Place
 from fftgc_cufft.geometry import Geometry
 
 BLOCK, EACH, TILE = 256, 4, 32  # as in sweeps.cu and box.cu
@@ -110,19 +111,27 @@ class Launch:
         )
 
 
-def _sweep(itemsize: int, name: str, blocks: int, fixed: Sequence[int]) -> Launch:
-    return Launch(_function(_SWEEPS, precision(itemsize), name), max(1, blocks), BLOCK, 0, fixed)
+def _sweep(itemsize: int, name: str, blocks: int, fixed: Sequence[int]) -> KernelCall:
+    """It has no addresses yet; see ``between``."""
+    function = int(_function(_SWEEPS, precision(itemsize), name))
+    arguments = struct.pack(f"2Q2d{len(fixed)}q", 0, 0, 1.0, 0.0, *fixed)
+    return KernelCall(function, max(1, blocks), BLOCK, 0, arguments, (), -1)
+
+
+def between(sweep: KernelCall, src: Place, dst: Place, scaled: bool = False) -> KernelCall:
+    """Fills in ``Common`` of sweeps.cu."""
+    return sweep._replace(places=((0, *src), (8, *dst)), scale_at=16 if scaled else -1)
 
 
 def _blocks(count: int, each: int = BLOCK * EACH) -> int:
     return -(-count // each)
 
 
-def scale(itemsize: int, reals: int) -> Launch:
+def scale(itemsize: int, reals: int) -> KernelCall:
     return _sweep(itemsize, "scale", _blocks(reals // 2), [reals])
 
 
-def hermitian(itemsize: int, outer: int, lengths: tuple[int, ...], inner: int) -> Launch:
+def hermitian(itemsize: int, outer: int, lengths: tuple[int, ...], inner: int) -> KernelCall:
     n0, n1, n = (1, 1, *lengths)[-3:]
     planes = 2 - n % 2
     count = outer * n0 * n1 * planes * inner
@@ -131,7 +140,7 @@ def hermitian(itemsize: int, outer: int, lengths: tuple[int, ...], inner: int) -
 
 def transpose(
     itemsize: int, real: bool, shape: tuple[int, int, int], src: tuple[int, int], dst: tuple[int, int]
-) -> Launch:
+) -> KernelCall:
     """``shape`` is (matrices, rows, columns); ``src`` and ``dst`` are the strides of a matrix and a row."""
     matrices, rows, columns = shape
     kind = "real" if real else "complex"

@@ -1,19 +1,21 @@
 """The cuFFT plans, kernels and tables of some schedules, committed in one context."""
 
 import functools
+import math
 import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cuda.bindings import driver
 
-from fftgc.contract import INPUT, OUTPUT, Core, Execute, Schedule
+from fftgc.contract import INPUT, OUTPUT, WORK, Core, Execute, Pass, Schedule, aligned
 from fftgc.toolkit.boxes import Box
 from fftgc.toolkit.stack import with_stack
-from fftgc.toolkit.stepwise import Launch, StepwiseProgram
+from fftgc.toolkit.stepwise import Launch, StepwiseProgram, moves_of
 from fftgc.transform.maps import Table
-from fftgc_cufft import sentinel
-from fftgc_cufft.boxes import box_launch
+from fftgc_cufft import launcher, sentinel
+from fftgc_cufft.boxes import box_call, box_launch, is_one_call
+from fftgc_cufft.calls import Call, Place
 from fftgc_cufft.stages import Recipe
 from fftgc_cufft.tables import DeviceTable
 from fftgc_cufft.vendor import VendorPlan
@@ -33,7 +35,9 @@ class CufftProgram(StepwiseProgram):
         self._recipe = functools.cache(functools.partial(Recipe, shared_bytes=shared_bytes))
         super().__init__(schedules, queue)
         self._resources: dict[Any, Any] = {
-            part: DeviceTable(part, queue.stream) if isinstance(part, Table) else VendorPlan(part)
+            part: DeviceTable(part, queue.stream)
+            if isinstance(part, Table)
+            else VendorPlan(part, launcher.compiled())
             for part in [*self.parts, *self.tables]
         }
         self._bound: dict[Schedule, Execute] = {}
@@ -82,7 +86,15 @@ class CufftProgram(StepwiseProgram):
     def table_address(self, table: Table) -> int:
         return int(self._resources[table].address)
 
+    def _core_calls(self, core: Core, src: Place, dst: Place, scratch: Place) -> list[Call] | None:
+        recipe = self._recipe(core)
+        parts = [self._resources[part] for part in recipe.parts]
+        return None if recipe.calls is None else recipe.calls(src, dst, scratch, *parts)
+
     def core_launch(self, core: Core) -> Launch:
+        if (calls := self._core_calls(core, (INPUT, 0), (OUTPUT, 0), (WORK, 0))) is not None:
+            execute = launcher.prepare(calls)
+            return lambda at, scale, scratch, queue: execute(at[1], at[0], scale, (), scratch, queue)
         recipe = self._recipe(core)
         stage = recipe.build(*(self._resources[part] for part in recipe.parts))
 
@@ -101,48 +113,43 @@ class CufftProgram(StepwiseProgram):
         with self.queue.current():
             return self._bind(schedule)
 
+    def _calls_of(self, step: Pass, schedule: Schedule) -> list[Call] | None:
+        """All that a pass launches. None leaves it to the Python loop, as suits one of many large slabs."""
+        if math.prod(step.counts) > 1:
+            return None
+        calls: list[Call] = []
+        scratch = WORK, aligned(schedule.work_bytes) + step.tile_bytes
+        for each, views in moves_of(step):
+            places = [self.place(view, schedule) for view in views]
+            if isinstance(each, Box):
+                found: list[Call] | None = [box_call(each, places)] if is_one_call(each) else None
+            else:
+                found = self._core_calls(each, places[1], places[0], scratch)
+            if found is None:
+                return None
+            calls += found
+        return calls
+
     def _bind(self, schedule: Schedule) -> Execute:
-        dense = all(
-            each.core and each.load and not (each.load.tile or each.store.tile or each.counts)
-            for each in schedule.passes
-        )
-        return self._bind_dense(schedule) if dense else super().bind(schedule)
+        """One list of launches, unless some pass needs the Python loop."""
+        parts: list[Execute] = []
+        waiting: list[Call] = []
+        for step in schedule.passes:
+            if (calls := self._calls_of(step, schedule)) is not None:
+                waiting += calls
+                continue
+            if waiting:
+                parts.append(launcher.prepare(waiting))
+                waiting = []
+            parts.append(super().bind(schedule._replace(passes=(step,))))
+        if waiting:
+            parts.append(launcher.prepare(waiting))
 
-    def _bind_dense(self, schedule: Schedule) -> Execute:
-        """For passes that are nothing but cores.
+        def execute(*arguments: Any) -> None:
+            for part in parts:
+                part(*arguments)
 
-        A small transform takes no longer than the Python around it.
-        """
-        stages: list[tuple[Any, ...]] = []
-        for load, core, store, response, *_ in schedule.passes:
-            assert load and core
-            recipe = self._recipe(core)
-            stage = recipe.build(*(self._resources[part] for part in recipe.parts))
-            places = [
-                number for view in (load.view, store.view, response or store.view) for number in view[:2]
-            ]
-            stages.append((stage, *places, core.scaled))
-        scratch_at, direction = schedule.work_bytes, recipe.direction
-        alone = len(stages) == 1 and stages[0][1:] == (INPUT, 0, OUTPUT, 0, OUTPUT, 0, True) and stages[0][0]
-        only = self._resources[recipe.parts[0]].execute if alone and recipe.one_call else None
-
-        def execute(src: int, dst: int, scale: Any, operands: tuple[int, ...], work: int, queue: Any) -> Any:
-            if only and scale == 1.0:
-                return only(src, dst, direction, work, queue.stream)
-            if alone:
-                return alone(src, dst, scale, 0, work + scratch_at, queue.stream)
-            bases: Any = src, dst, work, 0, *operands
-            for stage, a, a_at, b, b_at, c, c_at, scaled in stages:
-                stage(
-                    bases[a] + a_at,
-                    bases[b] + b_at,
-                    scale if scaled else 1.0,
-                    bases[c] + c_at,
-                    work + scratch_at,
-                    queue.stream,
-                )
-
-        return execute
+        return parts[0] if len(parts) == 1 else execute
 
     def quiet(self) -> bool:
         if not self._resources or not self.queue.alive():

@@ -1,4 +1,4 @@
-"""Turns each core into a stage: a function that enqueues the core's launches on a stream."""
+"""Turns each core into its calls, or else into a stage: a function that enqueues them on a stream."""
 
 import math
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import numpy as np
 from fftgc.contract import Core, aligned
 from fftgc.layout import even_part
 from fftgc_cufft import launches, rules
+from fftgc_cufft.calls import AdjustedCall, Call, Place, VendorCall, moved
 from fftgc_cufft.geometry import Geometry
 from fftgc_cufft.tables import Chirp, DeviceTable
 from fftgc_cufft.vendor import Dft, VendorPlan
@@ -32,49 +33,49 @@ class Recipe:
         self.bins = math.prod(core.lengths[:-1]) * (core.lengths[-1] // 2 + 1)
         self.parts: list[Dft | Chirp] = []  # the cuFFT plans and the tables
         self.geometries: tuple[Geometry, ...] = ()
-        self.one_call = False
         self.scratch = 0  # bytes, which come before cuFFT's work area
-        self.build: Callable[..., Stage] = self._hermitian
+        # (src, dst, scratch, *parts). None if the core has only a stage.
+        self.calls: Callable[..., list[Call]] | None = None
         if core.solver == rules.Transposed.name:
             self._plan_tiled()
         elif core.solver != rules.Direct.name:
             self._plan_kernel(rules.geometries(core, shared_bytes))
         elif core.op != "hermitian":
             self._plan_vendor()
+        else:
+            self.calls = self._hermitian
 
-    def _hermitian(self) -> Stage:
+    def _hermitian(self, src: Place, dst: Place, scratch: Place) -> list[Call]:
         core, itemsize = self.core, self.itemsize
-        copy, aliased = launches.scale(itemsize, 2 * core.outer * self.bins * core.inner), core.in_place
-        planes = launches.hermitian(itemsize, core.outer, core.lengths, core.inner)
-
-        def stage(src: int, dst: int, scale: float, response: int, scratch: int, stream: int) -> None:
-            if scale != 1 or not aliased:
-                copy(src, dst, scale, 0, 0, stream)
-            planes(dst, dst, 1.0, 0, 0, stream)
-
-        return stage
+        planes = launches.between(
+            launches.hermitian(itemsize, core.outer, core.lengths, core.inner), dst, dst
+        )
+        if core.in_place and not core.scaled:
+            return [planes]
+        copy = launches.scale(itemsize, 2 * core.outer * self.bins * core.inner)
+        return [
+            AdjustedCall(launches.between(copy, src, dst, core.scaled), only_scales=core.in_place),
+            planes,
+        ]
 
     def _plan_vendor(self) -> None:
         core = self.core
         batch = core.inner if core.inner > 1 else core.outer
         self.parts = [Dft(core.op, self.itemsize, core.lengths, batch, core.inner)]
-        self.one_call = 1 in (core.outer, core.inner)
-        self.build = self._vendor
+        self.calls = self._vendor
 
-    def _vendor(self, plan: VendorPlan) -> Stage:
-        core, direction, execute = self.core, self.direction, plan.execute
-        reals = {"c2c": 2 * core.size, "r2c": 2 * core.outer * self.bins, "c2r": core.size}[core.op]
-        sweep = launches.scale(self.itemsize, reals) if core.scaled else None
+    def _vendor(self, src: Place, dst: Place, scratch: Place, plan: VendorPlan) -> list[Call]:
+        core = self.core
         nbytes = core.size * self.itemsize
-        offsets = tuple(range(0, nbytes, nbytes // core.outer if core.inner > 1 else nbytes))
-
-        def stage(src: int, dst: int, scale: float, response: int, scratch: int, stream: int) -> None:
-            for offset in offsets:
-                execute(src + offset, dst + offset, direction, scratch, stream)
-            if scale != 1 and sweep:
-                sweep(dst, dst, scale, 0, 0, stream)
-
-        return stage
+        calls: list[Call] = [
+            VendorCall(plan, moved(src, offset), moved(dst, offset), scratch, self.direction)
+            for offset in range(0, nbytes, nbytes // core.outer if core.inner > 1 else nbytes)
+        ]
+        if core.scaled:
+            reals = {"c2c": 2 * core.size, "r2c": 2 * core.outer * self.bins, "c2r": core.size}[core.op]
+            sweep = launches.between(launches.scale(self.itemsize, reals), dst, dst, True)
+            calls.append(AdjustedCall(sweep, only_scales=True))
+        return calls
 
     def _sides(self) -> list[tuple[int, int]]:
         """The length of a line and the size of an element, in the source and in the destination."""
@@ -95,13 +96,15 @@ class Recipe:
         sizes = [aligned(rows * n * size) for n, size in self._sides()]
         self.result_at = 0 if core.op == "c2c" else sizes[0]
         self.scratch = self.result_at + sizes[1]
-        self.build = self._tiled
+        self.calls = self._tiled
 
-    def _tiled(self, plan: VendorPlan) -> Stage:
+    def _tiled(self, src: Place, dst: Place, scratch: Place, plan: VendorPlan) -> list[Call]:
         """A last, smaller tile is transformed whole; the rows past its end are never copied back."""
         core, itemsize, direction = self.core, self.itemsize, self.direction
         (n, src_size), (m, dst_size) = self._sides()
-        tiles = []
+        result = moved(scratch, self.result_at)
+        transform = VendorCall(plan, scratch, result, moved(scratch, self.scratch), direction)
+        calls: list[Call] = []
         for o in range(0, core.outer, self.tile[0]):
             for i in range(0, core.inner, self.tile[1]):
                 outer, inner = min(self.tile[0], core.outer - o), min(self.tile[1], core.inner - i)
@@ -119,17 +122,14 @@ class Recipe:
                     (inner * m, m),
                     (m * core.inner, core.inner),
                 )
-                offsets = (o * n * core.inner + i) * src_size, (o * m * core.inner + i) * dst_size
-                tiles.append((gather, scatter, *offsets))
-        result_at, work_at = self.result_at, self.scratch
-
-        def stage(src: int, dst: int, scale: float, response: int, scratch: int, stream: int) -> None:
-            for gather, scatter, src_offset, dst_offset in tiles:
-                gather(src + src_offset, scratch, 1.0, 0, 0, stream)
-                plan.execute(scratch, scratch + result_at, direction, scratch + work_at, stream)
-                scatter(scratch + result_at, dst + dst_offset, scale, 0, 0, stream)
-
-        return stage
+                first = moved(src, (o * n * core.inner + i) * src_size)
+                last = moved(dst, (o * m * core.inner + i) * dst_size)
+                calls += [
+                    launches.between(gather, first, scratch),
+                    transform,
+                    launches.between(scatter, result, last, core.scaled),
+                ]
+        return calls
 
     def _plan_kernel(self, geometries: tuple[Geometry, ...]) -> None:
         core = self.core

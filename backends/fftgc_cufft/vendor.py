@@ -57,9 +57,13 @@ def _call(name: str, *args: Any) -> Any:
 
 
 class VendorPlan:
-    def __init__(self, dft: Dft) -> None:
+    """Only a ``VendorCall`` may run it: through ``twin`` if the module is built, or else by ``execute``."""
+
+    def __init__(self, dft: Dft, launcher: Any) -> None:
         self.dft = dft
         self.work = 0
+        self.twin: Any = None
+        self._launcher = launcher
         self._ids: list[int] = []
         self._lock = threading.RLock()
         self._stream: int | None = None  # the stream and the work area that cuFFT has now
@@ -86,6 +90,8 @@ class VendorPlan:
         kind = cufft.Type[_TYPES[op, itemsize]]
         maker = "get_size_many64" if sizing_only else "make_plan_many64"
         self.work = _call(maker, plan, len(lengths), signal, *src, *dst, kind, batch)
+        if self._launcher:
+            self.twin = self._launcher.plan(plan, self.work > 0)
 
     def execute(self, src: int, dst: int, direction: int, work: Any, stream: int) -> None:
         try:
@@ -116,6 +122,8 @@ class VendorPlan:
         self._stream, self._area = stream, area
 
     def destroy(self) -> None:
+        if self.twin:
+            self.twin.close()
         ids = self._ids
         if ids:
             plan = ids[0]

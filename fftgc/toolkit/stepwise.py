@@ -14,6 +14,17 @@ from fftgc.transform.maps import Table
 Launch = Callable[[Sequence[int], Any, int, Any], None]
 
 
+def moves_of(step: Pass) -> Iterator[tuple[Box | Core, list[View]]]:
+    """What a pass runs on each slab, with the views of the addresses that a ``Launch`` takes."""
+    before, after = boxes_of(step)
+    for each in [*before, *[step.core] * bool(step.core), *after]:
+        if isinstance(each, Box):
+            yield each, [array.view for array in each.arrays]
+        elif each and step.load:
+            views = [side.tile or side.view for side in (step.store, step.load)]
+            yield each, [*views, step.response] if step.response else views
+
+
 class StepwiseProgram(Program):
     """Its work area holds what lies between passes, then the tiles, then a core's or box's scratch."""
 
@@ -41,27 +52,27 @@ class StepwiseProgram(Program):
             most, transient = max(most, step.tile_bytes + scratch), max(transient, taken)
         return schedule.work_bytes + most, transient
 
+    def place(self, view: View, schedule: Schedule) -> tuple[int, int]:
+        """The view's buffer and offset. Among a call's addresses, that of TILE is 0 and serves the tables."""
+        if isinstance(view.buffer, Table):
+            return TILE, self.table_address(view.buffer) + view.offset
+        if view.buffer == TILE:
+            return WORK, aligned(schedule.work_bytes) + view.offset
+        return view.buffer, view.offset
+
     def _moves(self, step: Pass) -> Iterator[tuple[Launch, list[View], bool]]:
-        before, after = boxes_of(step)
-        for each in [*before, *[step.core] * bool(step.core), *after]:
-            if isinstance(each, Box):
-                yield self.box_launch(each), [array.view for array in each.arrays], each.scaled
-            elif each and step.load:
-                views = [side.tile or side.view for side in (step.store, step.load)]
-                yield self.core_launch(each), [*views, step.response] if step.response else views, each.scaled
+        for each, views in moves_of(step):
+            yield (
+                self.box_launch(each) if isinstance(each, Box) else self.core_launch(each),
+                views,
+                each.scaled,
+            )
 
     def bind(self, schedule: Schedule) -> Execute:
         tiles_at = aligned(schedule.work_bytes)
 
         def place(view: View) -> tuple[int, int, tuple[int, ...]]:
-            """Among a call's addresses, that of TILE is 0 and serves the tables."""
-            if isinstance(view.buffer, Table):
-                return TILE, self.table_address(view.buffer) + view.offset, view.hops
-            return (
-                (WORK, tiles_at + view.offset, ())
-                if view.buffer == TILE
-                else (view.buffer, view.offset, view.hops)
-            )
+            return *self.place(view, schedule), () if view.buffer == TILE else view.hops
 
         passes = [
             (

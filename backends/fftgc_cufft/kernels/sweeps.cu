@@ -18,8 +18,7 @@ INLINE void sweep(Index count, Load load, Store store) {
 struct Common {
     const void* src;
     void* dst;
-    const Complex* response;
-    double scale;
+    double scale, scale_im;  // the scale of a core is real, so the second is never read
 };
 
 struct Scale : Common {
