@@ -40,6 +40,9 @@ class Adapter(ABC):
     # ``claim(x, out)`` says whether a bound call on ``x`` may write to ``out``, and tells the library that it
     # does.
     claim: Callable[[Array, Array], bool] | None = None
+    # For the compiled call on a GPU, if the arrays have CuPy's attributes: their class, and the function that
+    # gives the current stream of a device's number.
+    gpu_access: tuple[type, Callable[[int], Any]] | None = None
 
     def coerce(self, x: Any) -> Array:
         """``x`` as an array of this library that the other methods take, sharing its memory if it has any."""

@@ -20,6 +20,7 @@ _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 
 class CupyAdapter(Adapter):
     check_every = 1 << 22  # asking the pool takes as long as a small transform
+    gpu_access = cupy.ndarray, _current_stream
 
     def __init__(self) -> None:
         self._find_ready = cuda.ReadyQueues().find

@@ -1,11 +1,12 @@
 """The bound call: the one way in which a transform runs. It checks, pins and launches.
 
 It is made once for an operation and a kind of array. A small transform takes less time than a few Python
-calls, so this is written out flat, and the host's executor has a compiled twin of it for NumPy arrays.
+calls, so this is written out flat. It has two compiled twins: in the host's executor for NumPy arrays, and in
+the cufft backend's launcher for CuPy arrays.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from fftgc.arrays import adapter_of, native
 from fftgc.arrays.adapter import Adapter, Array, Match, Pattern
@@ -15,12 +16,20 @@ from fftgc.layout import Layout, Shape, c_strides
 from fftgc.lifetime.descriptor import Owner
 from fftgc.planner.ragged import rows_taken
 from fftgc.run.job import Caller, Job
-from fftgc.run.operands import NO_FACTORS, Factors, Held, Operand
+from fftgc.run.operands import NO_FACTORS, Factors, Held, KnownFactors, Operand
 from fftgc.run.results import allocate
 
 # (x, out, scale, owner, operands). Returns the result; or None, having written nothing, for other kinds of
 # array.
 Call = Callable[[Any, Any, Any, Owner | None, tuple[Operand, ...]], Array | None]
+
+
+class Expected(NamedTuple):
+    """An array that the compiled call on a GPU takes."""
+
+    layout: Layout
+    alignment: int
+    clashes: range  # the distances from it to the result at which the two may overlap
 
 
 def result_order(src: Layout, shape: Shape) -> Shape | None:
@@ -69,11 +78,13 @@ class Bound:
     __slots__ = (
         "adapter",
         "allocates",
+        "clashes",
         "device",
         "dtype",
         "is_simple",
         "job",
         "kinds",
+        "known_factors",
         "match",
         "order",
         "shape",
@@ -89,12 +100,16 @@ class Bound:
         self.is_simple = order is None and output.nbytes < adapter.large  # a new result need not be counted
         self.kinds: tuple[Any, Any] = None, None  # of the input and of ``out``, as ``learn`` has seen them
         self.match: Match = _no_match
+        self.clashes = [layout.clashes(problem.dst) for layout in problem.operands]
+        self.known_factors: KnownFactors | None = None
         self.twin_only = False  # the compiled twin never passes a call to ``__call__``
 
     def entry(self) -> Call:
         """The compiled twin if there is one, which comes back here for more than a routine that is ready."""
         job, adapter = self.job, self.adapter
         problem, make = job.problem, job.backend.compile_call
+        if job.backend.compile_gpu_call is not None and adapter.gpu_access is not None:
+            return self._gpu_twin(job.backend.compile_gpu_call, *adapter.gpu_access)
         if make is None or adapter is not adapter_of("numpy"):
             return self.__call__
         sources = zip(problem.transform.sources, problem.operands, strict=True) if problem.operands else ()
@@ -105,6 +120,30 @@ class Bound:
         twin: Call = make(self, job, job.allocator.store, *arrays, adapter.large, rows.start, rows.stop - 1)
         return twin
 
+    def _gpu_twin(self, make: Callable[..., Call], array_type: type, current_stream: Any) -> Call:
+        job, problem = self.job, self.job.problem
+
+        def expected(layout: Layout) -> Expected:
+            return Expected(layout, self.adapter.alignment(layout.dtype), layout.clashes(problem.dst))
+
+        sources = zip(problem.transform.sources, problem.operands, strict=True) if problem.operands else ()
+        operands = [(source.operand, source.derivation, expected(layout)) for source, layout in sources]
+        library = array_type, current_stream, int(self.device.partition(":")[2])
+        arrays = expected(problem.src), expected(problem.dst), operands
+        overlaps = problem.overlap != "none", problem.overlap == "same"
+        return make(self, job, job.allocator.store, *library, *arrays, *overlaps, self.allocates)
+
+    def ready(self, x: Array) -> Queue | None:
+        return self.adapter.ready(x, self.device)
+
+    def result(self, x: Array, queue: Queue) -> Array:
+        if self.is_simple:
+            try:
+                return self.adapter.result(self.shape, self.dtype, queue, x)
+            except MemoryError:
+                pass
+        return self.new_result(x, queue)
+
     def new_result(self, x: Array, queue: Queue = HOST_QUEUE) -> Array:
         """Counts a large one, and makes room if memory is short."""
         shape = (len(x), *self.shape[1:]) if self.job.problem.ragged else self.shape
@@ -113,6 +152,13 @@ class Bound:
     def run(self, src: int, dst: int, scale: Any, owner: Owner | None, factors: tuple[int, ...]) -> None:
         """For a call that the twin has checked, and that needs a reservation or a commit."""
         self.job.run(Caller(self.adapter, HOST_QUEUE, owner), src, dst, scale, Factors((), (), factors))
+
+    def run_on(
+        self, queue: Queue, src: int, dst: int, scale: Any, owner: Owner | None, factors: tuple[int, ...]
+    ) -> None:
+        """Likewise on a GPU, where it may also be a routine that runs in Python."""
+        if not self.job.run_if_ready(src, dst, scale, factors, owner, queue):
+            self.job.run(Caller(self.adapter, queue, owner), src, dst, scale, Factors((), (), factors))
 
     def drain(self) -> None:
         """After a call during which its handle was retired. Another thread may be waiting for the memory."""
@@ -153,22 +199,14 @@ class Bound:
         src, dst, queue = found
         job, adapter, factors = self.job, self.adapter, NO_FACTORS
         if operands:
-            if any(
-                type(each) is Held and each.original.adapter.locate(each.original.array)[0] is None
-                for each in operands
-            ):
+            if (with_queue := self._factors(x, operands, queue)) is None:
                 return None
-            problem, queue = job.problem, adapter.queue(x)  # with its stream object, for ``keep``
-            factors = Factors.find(problem.transform, operands, adapter, x, queue)
-            if factors.layouts != problem.operands or (out is not None and factors.clash(problem.dst, dst)):
-                return None
+            factors, queue = with_queue
+            for address, clashes in zip(factors.addresses, self.clashes, strict=True):
+                if out is not None and dst - address in clashes:
+                    return None
         if out is None:
-            try:
-                out = adapter.result(self.shape, self.dtype, queue, x) if self.is_simple else None
-            except MemoryError:
-                out = None
-            if out is None:
-                out = self.new_result(x, queue)
+            out = self.result(x, queue)
             dst = adapter.address(out)
         elif adapter.claim is not None and not adapter.claim(x, out):
             return None
@@ -177,6 +215,23 @@ class Bound:
                 factors.keep(queue)
             return out
         return self.launch(x, out, src, dst, scale, owner, factors, queue)
+
+    def _factors(self, x: Array, operands: tuple[Operand, ...], queue: Queue) -> tuple[Factors, Queue] | None:
+        """None unless they are laid out as the job expects. The queue has its stream object, for ``keep``."""
+        adapter, problem, known = self.adapter, self.job.problem, self.known_factors
+        if known is not None and (factors := known.find(operands, x, queue)) is not None:
+            return factors, adapter.queue(x) if factors.may_need_keeping(queue) else queue
+        if any(
+            type(each) is Held and each.original.adapter.locate(each.original.array)[0] is None
+            for each in operands
+        ):
+            return None
+        queue = adapter.queue(x)
+        factors = Factors.find(problem.transform, operands, adapter, x, queue)
+        if factors.layouts != problem.operands:
+            return None
+        self.known_factors = KnownFactors.like(factors, problem.transform, operands, adapter)
+        return factors, queue
 
     def launch(
         self,

@@ -187,6 +187,10 @@ class Factors(NamedTuple):
             for each, at in zip(self.layouts, self.addresses, strict=True)
         )
 
+    def may_need_keeping(self, queue: Queue) -> bool:
+        """Not while all work is on the default stream."""
+        return any(home is not None and (home.stream or queue.stream) for _, _, home in self.arrays)
+
     def keep(self, queue: Queue) -> None:
         """Keep the constants' memory safe for the work that ``queue`` has just been given."""
         for array, adapter, home in self.arrays:
@@ -195,6 +199,56 @@ class Factors(NamedTuple):
 
 
 NO_FACTORS = Factors()
+
+
+class KnownFactors(NamedTuple):
+    """Recognises operands like those of an earlier call, in a fraction of the time of ``Factors.find``.
+
+    It holds no array, since it outlives the plans.
+    """
+
+    adapter: Adapter
+    layouts: tuple[Layout, ...]
+    # For each source: its operand, its derivation, the operand's shape, and the array's kind and alignment.
+    sources: tuple[tuple[int, Derivation | None, Shape, Hashable, int], ...]
+
+    @classmethod
+    def like(
+        cls, factors: Factors, transform: Transform, operands: tuple[Operand, ...], adapter: Adapter
+    ) -> "KnownFactors | None":
+        """None unless each array is aligned, is of the call's library, and is used as it is."""
+        sources = []
+        for source, placed, layout in zip(transform.sources, factors.arrays, factors.layouts, strict=True):
+            operand = operands[source.operand]
+            stored = operand.arrays.get(source.derivation)
+            if stored is None or stored.array is not placed.array or placed.adapter is not adapter:
+                return None
+            if not layout.aligned or (kind := adapter.locate(placed.array)[0]) is None:
+                return None
+            alignment = adapter.alignment(layout.dtype)
+            sources.append((source.operand, source.derivation, operand.shape, kind, alignment))
+        return cls(adapter, factors.layouts, tuple(sources))
+
+    def find(self, operands: tuple[Operand, ...], x: Array, queue: Queue) -> Factors | None:
+        adapter, arrays, addresses = self.adapter, [], []
+        for index, derivation, shape, kind, alignment in self.sources:
+            operand = operands[index]
+            placed = operand.arrays.get(derivation)
+            if placed is None or placed.adapter is not adapter or operand.shape != shape:
+                return None
+            array, _, home = placed
+            found, address = adapter.locate(array)
+            if found != kind or address % alignment:
+                return None
+            if home is None:
+                if adapter.device(array) != queue.device:
+                    return None
+                adapter.check_together(x, array, "w")
+            elif home.space != queue.space:
+                return None
+            arrays.append(placed)
+            addresses.append(address)
+        return Factors(tuple(arrays), self.layouts, tuple(addresses))
 
 
 def _reshaped(layout: Layout, shape: Shape) -> Layout:
