@@ -10,9 +10,33 @@ from fftgc.contract import Backend, Program, Queue, Schedule
 from fftgc.errors import BackendUnavailableError
 from fftgc.settings import kernel_switch
 from fftgc_cufft import compiler, launcher
+from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.launches import call
 from fftgc_cufft.program import CufftProgram
 from fftgc_cufft.rules import cufft_rules
+
+_FIRST_WITH_CLUSTERS, _PORTABLE_CLUSTER = 90, 8
+
+
+def _least_chip() -> Chip:
+    """What every card in the machine has, since one schedule serves them all."""
+    devices = [call("cuDeviceGet", index) for index in range(call("cuDeviceGetCount"))]
+
+    def values(name: str) -> list[int]:
+        attribute = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return [int(call("cuDeviceGetAttribute", attribute, device)) for device in devices]
+
+    if not devices:
+        return Chip()
+    has_clusters = max(compiler.architectures()) >= _FIRST_WITH_CLUSTERS and all(values("CLUSTER_LAUNCH"))
+    return Chip(
+        processors=min(values("MULTIPROCESSOR_COUNT")),
+        shared=min(values("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")),
+        threads=min(values("MAX_THREADS_PER_MULTIPROCESSOR")),
+        cluster=_PORTABLE_CLUSTER if has_clusters else 1,
+        cache=min(values("L2_CACHE_SIZE")),
+        double_slowdown=max(values("SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO")),
+    )
 
 
 class CufftBackend(Backend):
@@ -25,10 +49,6 @@ class CufftBackend(Backend):
             raise BackendUnavailableError(
                 f"no NVIDIA GPU with a working driver was found: {error}"
             ) from error
-        limit = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
-        devices = [call("cuDeviceGet", index) for index in range(call("cuDeviceGetCount"))]
-        self._shared = min((call("cuDeviceGetAttribute", limit, device) for device in devices), default=0)
-        self.rules = cufft_rules(kernel_switch() != "0", self._shared)
         try:
             self.version = cufft.get_version()
             compiler.architectures()  # even the plain route scales with a kernel of ours
@@ -36,6 +56,8 @@ class CufftBackend(Backend):
             raise BackendUnavailableError(
                 f"cuFFT or NVRTC cannot be loaded ({error}); {installing.advice('cuda')}"
             ) from error
+        self._chip = _least_chip()
+        self.rules = cufft_rules(kernel_switch() != "0", self._chip)
         if compiled := launcher.compiled():
             self.compile_gpu_call = compiled.bound_call
 
@@ -48,4 +70,4 @@ class CufftBackend(Backend):
         return f"cuFFT {self.version // 1000}.{self.version % 1000 // 100}.{self.version % 100}", devices
 
     def program(self, schedules: Iterable[Schedule], queue: Queue) -> Program:
-        return CufftProgram(schedules, queue, self._shared)
+        return CufftProgram(schedules, queue, self._chip)

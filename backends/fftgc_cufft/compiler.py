@@ -55,6 +55,7 @@ def target(architecture: int) -> tuple[str, str]:
     return f"compute_{max(older for older in known if older < architecture)}", "PTX"
 
 
+@functools.lru_cache(maxsize=64)
 def compiled(files: tuple[str, ...], macros: Macros, architecture: int, generated: str = "") -> bytes:
     """Code that the driver can load on a card of that architecture."""
     text = source(files, macros, generated)

@@ -1,4 +1,4 @@
-"""Loads our kernels into a context, and launches them."""
+"""Loads and launches the few kernels that suit every shape. They stay for the life of the process."""
 
 import ctypes
 import functools
@@ -11,14 +11,10 @@ from cuda.bindings import driver
 from fftgc.errors import BackendError
 from fftgc_cufft import compiler
 from fftgc_cufft.calls import KernelCall, Place
-from fftgc_cufft.geometry import Geometry
 
 BLOCK, EACH, TILE = 256, 4, 32  # as in sweeps.cu and box.cu
-MAX_TRANSFORM_KERNELS = 256  # loaded code is never unloaded, since a captured graph may still run it
 _SWEEPS = ("complex.cuh", "sweeps.cu")
 _BOXES = ("complex.cuh", "box.cu")
-_TRANSFORM = ("complex.cuh", "butterfly.cuh", "fft.cu")
-_pack_common = struct.Struct("QQQd").pack
 _libraries: dict[tuple[Any, ...], tuple[Any, bytes]] = {}
 
 
@@ -52,26 +48,9 @@ def precision(itemsize: int) -> compiler.Macros:
     return (("REAL", "float" if itemsize == 8 else "double"),)
 
 
-def transform_macros(shape: Geometry, itemsize: int, twist: int) -> compiler.Macros:
-    values = {
-        "LENGTH": shape.length,
-        "RADICES": ", ".join(map(str, shape.radices)),
-        "THREADS": shape.threads,
-        "LINES": shape.lines,
-        "BLOCKS": shape.blocks,
-        "PITCH": shape.pitch,
-        "COLUMNS": int(shape.columns),
-        "MODE": shape.mode.upper(),
-        "TWIST": twist,
-    }
-    return (*precision(itemsize), *values.items())
-
-
 def _function(files: tuple[str, ...], macros: compiler.Macros, name: str) -> Any:
     key = files, macros, architecture()
     if key not in _libraries:
-        if files is _TRANSFORM and len(_libraries) >= MAX_TRANSFORM_KERNELS:
-            raise BackendError("cuLibraryLoadData", -1, "this process has loaded enough kernels")
         code = compiler.compiled(*key)
         _libraries.setdefault(key, (call("cuLibraryLoadData", code, [], [], 0, [], [], 0), code))
     return call("cuKernelGetFunction", call("cuLibraryGetKernel", _libraries[key][0], name.encode()))
@@ -89,26 +68,6 @@ def start(function: Any, blocks: int, threads: int, shared: int, stream: int, ar
     )
     if status:
         raise failure("cuLaunchKernel", status)
-
-
-class Launch:
-    """A kernel with its grid and all its arguments but the four that change from call to call."""
-
-    __slots__ = ("blocks", "fixed", "function", "shared", "threads")
-
-    def __init__(self, function: Any, blocks: int, threads: int, shared: int, fixed: Sequence[int]) -> None:
-        self.function, self.blocks, self.threads, self.shared = function, blocks, threads, shared
-        self.fixed = struct.pack(f"{len(fixed)}q", *fixed)
-
-    def __call__(self, src: int, dst: int, scale: float, response: int, scratch: int, stream: int) -> None:
-        start(
-            self.function,
-            self.blocks,
-            self.threads,
-            self.shared,
-            stream,
-            _pack_common(src, dst, response, scale) + self.fixed,
-        )
 
 
 def _sweep(itemsize: int, name: str, blocks: int, fixed: Sequence[int]) -> KernelCall:
@@ -148,12 +107,3 @@ def transpose(
         return _sweep(itemsize, f"narrow_{kind}", _blocks(matrices * rows * columns), [*shape, *src, *dst])
     tiles = matrices * _blocks(rows, TILE) * _blocks(columns, TILE)
     return _sweep(itemsize, f"tiles_{kind}", tiles, [*shape, *src, *dst])
-
-
-def transform(shape: Geometry, itemsize: int, twist: int, fixed: Sequence[int]) -> Launch:
-    """``fixed`` is the rest of ``Arguments`` in fft.cu, from ``backward`` on."""
-    function = _function(_TRANSFORM, transform_macros(shape, itemsize, twist), "transform")
-    shared = shape.pitch * shape.lines * itemsize
-    attribute = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-    call("cuFuncSetAttribute", function, attribute, shared)
-    return Launch(function, _blocks(fixed[1], shape.lines), shape.threads * shape.lines, shared, fixed)

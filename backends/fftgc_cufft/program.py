@@ -3,7 +3,7 @@
 import functools
 import math
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from cuda.bindings import driver
@@ -16,11 +16,12 @@ from fftgc.transform.maps import Table
 from fftgc_cufft import launcher, sentinel
 from fftgc_cufft.boxes import box_call, box_launch, is_one_call
 from fftgc_cufft.calls import Call, Place
+from fftgc_cufft.fused.geometry import Chip
+from fftgc_cufft.modules import FusedKernels
 from fftgc_cufft.stages import Recipe
 from fftgc_cufft.tables import DeviceTable
 from fftgc_cufft.vendor import VendorPlan
 
-KERNEL_BYTES = 1 << 16  # the code of a transform kernel, which has no tables
 _measuring = threading.RLock()  # free memory is the whole device's, so commits take turns
 
 
@@ -31,8 +32,8 @@ def _free_bytes() -> int:
 class CufftProgram(StepwiseProgram):
     """The scratch of a core is that of its stage, and then cuFFT's work area."""
 
-    def __init__(self, schedules: Iterable[Schedule], queue: Any, shared_bytes: int) -> None:
-        self._recipe = functools.cache(functools.partial(Recipe, shared_bytes=shared_bytes))
+    def __init__(self, schedules: Iterable[Schedule], queue: Any, chip: Chip) -> None:
+        self._recipe = functools.cache(functools.partial(Recipe, cache=chip.cache))
         super().__init__(schedules, queue)
         self._resources: dict[Any, Any] = {
             part: DeviceTable(part, queue.stream)
@@ -40,19 +41,28 @@ class CufftProgram(StepwiseProgram):
             else VendorPlan(part, launcher.compiled())
             for part in [*self.parts, *self.tables]
         }
+        self._kernels = FusedKernels([step for each in self.schedules for step in each.passes], chip)
+        if self._kernels.passes:
+            self._resources[FusedKernels] = self._kernels
         self._bound: dict[Schedule, Execute] = {}
         self.stalls = bool(self._resources)
-        kernels = max(
-            sum(bool(self._recipe(core).geometries) for core in each.cores()) for each in self.schedules
-        )
+        self._bound_sizes()
+
+    def _bound_sizes(self) -> None:
         bounds = [resource.bounds() for resource in self._resources.values()]
-        self.least = self.objects + KERNEL_BYTES * kernels + sum(least for least, _ in bounds)
-        self.held = self.objects + KERNEL_BYTES * kernels + sum(most for _, most in bounds)
+        self.least = self.objects + sum(least for least, _ in bounds)
+        self.held = self.objects + sum(most for _, most in bounds)
 
     def parts_of(self, core: Core) -> list[Any]:
-        return self._recipe(core).parts
+        return [] if core.fusion else self._recipe(core).parts
+
+    def serves(self, schedule: Schedule) -> bool:
+        fused = [step for step in schedule.passes if step.fusion]
+        return all(step in self._kernels.passes for step in fused) and super().serves(schedule)
 
     def core_needs(self, core: Core) -> tuple[int, int]:
+        if core.fusion:
+            return 0, 0
         recipe = self._recipe(core)
         return recipe.scratch + max((self._resources[part].work for part in recipe.parts), default=0), 0
 
@@ -73,6 +83,9 @@ class CufftProgram(StepwiseProgram):
 
     def _commit(self) -> None:
         with self.queue.current():
+            if self._kernels.passes:  # before the lock, so that other threads need not wait for a compile
+                self._kernels.compile()
+                self._bound_sizes()
             with _measuring:
                 sentinel.prepare(self.queue.scope)
                 before = _free_bytes()
@@ -80,28 +93,19 @@ class CufftProgram(StepwiseProgram):
                     resource.commit()
                 # The driver takes memory in 2 MiB pages, and other threads allocate too.
                 self.held = min(max(before - _free_bytes(), self.least), self.held)
-            # This compiles the kernels now, while a refusal can still lead to a fallback.
+            # This compiles the general kernels now, while a refusal can still lead to a fallback.
             self._bound = {schedule: self._bind(schedule) for schedule in self.schedules}
 
     def table_address(self, table: Table) -> int:
         return int(self._resources[table].address)
 
-    def _core_calls(self, core: Core, src: Place, dst: Place, scratch: Place) -> list[Call] | None:
+    def _core_calls(self, core: Core, src: Place, dst: Place, scratch: Place) -> list[Call]:
         recipe = self._recipe(core)
-        parts = [self._resources[part] for part in recipe.parts]
-        return None if recipe.calls is None else recipe.calls(src, dst, scratch, *parts)
+        return recipe.calls(src, dst, scratch, *[self._resources[part] for part in recipe.parts])
 
     def core_launch(self, core: Core) -> Launch:
-        if (calls := self._core_calls(core, (INPUT, 0), (OUTPUT, 0), (WORK, 0))) is not None:
-            execute = launcher.prepare(calls)
-            return lambda at, scale, scratch, queue: execute(at[1], at[0], scale, (), scratch, queue)
-        recipe = self._recipe(core)
-        stage = recipe.build(*(self._resources[part] for part in recipe.parts))
-
-        def launch(at: Sequence[int], scale: float, scratch: int, queue: Any) -> None:
-            stage(at[1], at[0], scale, at[-1], scratch, queue.stream)
-
-        return launch
+        execute = launcher.prepare(self._core_calls(core, (INPUT, 0), (OUTPUT, 0), (WORK, 0)))
+        return lambda at, scale, scratch, queue: execute(at[1], at[0], scale, (), scratch, queue)
 
     def box_launch(self, box: Box) -> Launch:
         return box_launch(box)
@@ -115,6 +119,8 @@ class CufftProgram(StepwiseProgram):
 
     def _calls_of(self, step: Pass, schedule: Schedule) -> list[Call] | None:
         """All that a pass launches. None leaves it to the Python loop, as suits one of many large slabs."""
+        if step.fusion:
+            return [self._kernels.call(step, lambda view: self.place(view, schedule))]
         if math.prod(step.counts) > 1:
             return None
         calls: list[Call] = []
@@ -166,7 +172,7 @@ class CufftProgram(StepwiseProgram):
         with self.queue.current():
             self._destroy(list(self._resources.values()))
 
-    def _destroy(self, resources: list[VendorPlan | DeviceTable]) -> None:
+    def _destroy(self, resources: list[VendorPlan | DeviceTable | FusedKernels]) -> None:
         """One failure does not spare the rest."""
         if resources:
             try:

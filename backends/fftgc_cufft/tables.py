@@ -1,31 +1,11 @@
 """Tables in the GPU's memory."""
 
-import dataclasses
 from typing import Any
 
-import numpy as np
 from cuda.bindings import driver
 
 from fftgc.transform.maps import Table
 from fftgc_cufft.launches import call, failure
-
-
-@dataclasses.dataclass(frozen=True)
-class Chirp(Table):
-    """Turns a transform of an awkward number of ``points`` into a filter of a fast length (Bluestein's
-    method).
-
-    It holds the filter's response, and after it the chirp that multiplies the input and the output.
-    """
-
-    points: int
-
-    def values(self) -> np.ndarray:
-        n, k = self.points, np.arange(self.points, dtype=np.int64)
-        chirp = np.exp(-1j * np.pi * ((k * k + n) % (2 * n) - n) / n)
-        taps = np.zeros(self.length - n, complex)
-        taps[k] = taps[-k] = chirp.conj()
-        return np.concatenate([np.fft.fft(taps, norm="forward"), chirp]).astype(self.dtype)
 
 
 class DeviceTable:

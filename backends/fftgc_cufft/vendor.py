@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from nvmath.bindings import cufft
 
 from fftgc.errors import BackendError
-from fftgc_cufft.geometry import is_awkward
+from fftgc_cufft.rules import is_awkward
 
 _TYPES = {
     ("c2c", 8): "C2C",

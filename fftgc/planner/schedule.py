@@ -8,13 +8,13 @@ from fftgc.contract import OUTPUT, Core, Pass, Rules, Schedule, Side, Solver, Vi
 from fftgc.planner import buffers
 from fftgc.planner.bare import bare_schedule
 from fftgc.planner.fuse import Draft, Point
-from fftgc.planner.fused.passes import fused_drafts, fused_pass
 from fftgc.planner.fused.lower import FusedLowering
-from fftgc.transform.legs import Legs
+from fftgc.planner.fused.passes import fused_drafts, fused_pass
 from fftgc.planner.lower import Lowering, Unsolvable, solve
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.ragged import in_pieces
 from fftgc.planner.tiles import Tiling
+from fftgc.transform.legs import Legs
 from fftgc.transform.maps import CallScale, Convert, Square
 
 BY_COST = Strategy()

@@ -4,7 +4,7 @@ is loaded into a dense tile, transformed there, and stored."""
 import math
 from collections.abc import Iterator
 
-from fftgc.contract import INPUT, OPERANDS, OUTPUT, TILE, Factor, Map, Pass, Rules, Side, View, aligned
+from fftgc.contract import INPUT, OUTPUT, TILE, Factor, Pass, Rules, Side, View, aligned
 from fftgc.layout import Layout, Shape, dense_strides, even_part, offset_of
 from fftgc.planner.buffers import dense_view
 from fftgc.planner.fuse import Draft, Point
@@ -12,9 +12,9 @@ from fftgc.planner.lower import Unsolvable, in_elements
 from fftgc.planner.problem import Problem
 from fftgc.planner.sides import maps_of, operand_view, seen
 from fftgc.transform.legs import Legs
-from fftgc.transform.maps import CallScale, Conjugate, Convert, Gather, Source, Square, Table, Times
-from fftgc.transform.step import Signal, Step
-from fftgc.transform.views import Into, Lens, Parts, Through
+from fftgc.transform.maps import Gather, Square
+from fftgc.transform.step import Signal
+from fftgc.transform.views import Into, Through
 
 _RUN_BYTES = 256  # columns are taken so many at a time that they fill a few cache lines,
 _WIDEST = 32  # unless that makes a tile this many times the usual size

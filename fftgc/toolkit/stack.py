@@ -3,12 +3,14 @@
 NVRTC overflows a stack of 128 KiB and oneMKL one of 64 KiB, which ends the process.
 """
 
+import contextlib
 import ctypes
+import functools
 import math
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -41,21 +43,27 @@ def with_stack(function: Callable[..., T], *args: Any, needed: int = 1 << 20) ->
     """Call ``function``: on this thread if its stack has ``needed`` bytes, and otherwise on a new one."""
     if _this_thread.stack_size >= needed:
         return function(*args)
-    outcome: Future[T] = Future()
+    return on_new_threads([functools.partial(function, *args)])[0]
 
-    def run() -> None:
+
+def on_new_threads(functions: Sequence[Callable[[], T]]) -> list[T]:
+    """Call each on a thread of its own, all at once. Unlike an executor's, this works while Python shuts down."""
+    outcomes: list[Future[T]] = [Future() for _ in functions]
+
+    def run(function: Callable[[], T], outcome: Future[T]) -> None:
         try:
-            outcome.set_result(function(*args))
+            outcome.set_result(function())
         except BaseException as error:
             outcome.set_exception(error)
 
-    helper = threading.Thread(target=run, name="fftgc-stack")
-    if not _start(helper):
-        return function(*args)
-    try:
-        return outcome.result()
-    finally:
-        helper.join()  # even after Ctrl-C, since the caller goes on to free what the function is using
+    # They are joined even after Ctrl-C, since the caller goes on to free what the functions are using.
+    with contextlib.ExitStack() as started:
+        for each in zip(functions, outcomes, strict=True):
+            if _start(helper := threading.Thread(target=run, args=each, name="fftgc-stack")):
+                started.callback(helper.join)
+            else:
+                run(*each)
+        return [outcome.result() for outcome in outcomes]
 
 
 def _start(thread: threading.Thread) -> bool:

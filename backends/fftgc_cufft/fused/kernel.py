@@ -7,7 +7,7 @@ from fftgc.contract import Fusion, Pass, Side, View
 from fftgc.transform.legs import after
 from fftgc.transform.maps import CallScale, Gather
 from fftgc.transform.step import Signal
-from fftgc_cufft.fused import banks
+from fftgc_cufft.fused import banks, cost
 from fftgc_cufft.fused.core import Core, End
 from fftgc_cufft.fused.geometry import Chip, Geometry, least_shared, shared_room
 from fftgc_cufft.fused.maps import Maps
@@ -23,6 +23,7 @@ class Kernel(NamedTuple):
     source: str  # which follows the headers
     blocks: int
     threads: int
+    cluster: int
     shared: int
     arguments: bytes
     views: tuple[tuple[int, View], ...]  # with the place of each one's address in the arguments
@@ -137,10 +138,17 @@ def kernel_for(step: Pass, shape: Geometry, chip: Chip) -> Kernel:
         "\n\n".join([arguments.declaration(), *parts]),
         tiles * shape.cluster,
         shape.threads,
+        shape.cluster,
         nbytes if least_shared(task, shape) else 0,
         arguments.packed(),
         tuple([(arguments.position(k), view) for k, view in enumerate(arguments.views)]),
     )
+
+
+def best_kernel(step: Pass, chip: Chip) -> Kernel:
+    found = cost.best(task_for(step), chip)
+    assert found is not None, "the planner has seen these legs fit"
+    return kernel_for(step, found[1], chip)
 
 
 def _has_own_scale(step: Pass) -> bool:

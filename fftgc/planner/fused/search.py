@@ -11,7 +11,7 @@ then read backwards, as is the second half of a filter.
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from fftgc.contract import Fusion, Rules
 from fftgc.layout import Shape

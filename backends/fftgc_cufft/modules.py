@@ -1,0 +1,99 @@
+"""The kernels of a program's fused passes, from their compile until they are unloaded."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from cuda.bindings import driver
+
+from fftgc.contract import Pass, View
+from fftgc.errors import BackendError
+from fftgc.toolkit.stack import on_new_threads
+from fftgc_cufft import compiler
+from fftgc_cufft.calls import KernelCall, Place
+from fftgc_cufft.fused import kernel
+from fftgc_cufft.fused.geometry import Chip
+from fftgc_cufft.fused.source import SCALE_AT
+from fftgc_cufft.launches import architecture, call, failure
+
+log = logging.getLogger("fftgc")
+LEAST_CODE, MOST_CODE = 4 << 10, 256 << 10  # bytes of one kernel
+_SHARED = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+
+
+class FusedKernels:
+    """Each program loads its own copy of the code, which it counts, and which goes when its handle does.
+
+    A captured graph pins that handle, so the kernels that it launches stay too.
+    """
+
+    work = 0
+
+    def __init__(self, passes: Iterable[Pass], chip: Chip) -> None:
+        self.passes: dict[Pass, Any] = {step: None for step in passes if step.fusion}
+        self._chip = chip
+        self._code: dict[tuple[Any, str], bytes] = {}  # by macros and source, until it is loaded
+        self._nbytes = 0
+        self._loaded: list[Any] = []  # what cuModuleLoadData has returned
+
+    def bounds(self) -> tuple[int, int]:
+        return (self._nbytes, self._nbytes) if self._nbytes else (LEAST_CODE, MOST_CODE * len(self.passes))
+
+    def compile(self) -> None:
+        """All at once, and each only if it is not on disk."""
+        self.passes = {step: kernel.best_kernel(step, self._chip) for step in self.passes}
+        sources = dict.fromkeys((each.macros, each.source) for each in self.passes.values())
+        compiles = [
+            functools.partial(compiler.compiled, kernel.HEADERS, macros, architecture(), source)
+            for macros, source in sources
+        ]
+        try:
+            codes = on_new_threads(compiles) if compiles[1:] else [compiles[0]()]
+        except BackendError as error:
+            log.warning("a kernel was not compiled, so cuFFT runs this transform instead: %s", str(error))
+            raise
+        self._code, self._nbytes = dict(zip(sources, codes, strict=True)), sum(map(len, codes))
+
+    def commit(self, sizing_only: bool = False) -> None:
+        if sizing_only:
+            return
+        functions = {source: self._load(code) for source, code in self._code.items()}
+        for step, each in self.passes.items():
+            function = functions[each.macros, each.source]
+            call("cuFuncSetAttribute", function, _SHARED, each.shared)
+            self._check_room(function, each)
+            self.passes[step] = each._replace(source=""), int(function)
+        self._code = {}
+
+    def _load(self, code: bytes) -> Any:
+        self._loaded.extend(map(driver.cuModuleLoadData, [code]))  # stored before a Ctrl-C can land
+        status, module = self._loaded[-1]
+        if status:
+            raise failure("cuModuleLoadData", status)
+        return call("cuModuleGetFunction", module, b"fused")
+
+    def _check_room(self, function: Any, found: kernel.Kernel) -> None:
+        """A partitioned card may have too few multiprocessors together for a cluster."""
+        if found.cluster > 1:
+            config = driver.CUlaunchConfig()
+            config.gridDimX, config.gridDimY, config.gridDimZ = found.cluster, 1, 1
+            config.blockDimX, config.blockDimY, config.blockDimZ = found.threads, 1, 1
+            config.sharedMemBytes = found.shared
+            if not call("cuOccupancyMaxActiveClusters", function, config):
+                log.warning("the card has no room for a cluster of %d blocks, so cuFFT runs instead", found.cluster)
+                raise BackendError("cuOccupancyMaxActiveClusters", -1, "no cluster fits")
+
+    def call(self, step: Pass, place: Callable[[View], Place]) -> KernelCall:
+        found, function = self.passes[step]
+        places = tuple([(position, *place(view)) for position, view in found.views])
+        scale_at = SCALE_AT if kernel.takes_scale(step) else -1
+        return KernelCall(function, found.blocks, found.threads, found.shared, found.arguments, places, scale_at)
+
+    def destroy(self) -> None:
+        loaded = self._loaded
+        while loaded:
+            status, module = loaded[-1]
+            del loaded[-1]  # no call comes between forgetting the module and unloading it
+            if not status:
+                driver.cuModuleUnload(module)
