@@ -12,6 +12,8 @@ _dispatch_modes, _has_function_mode = (
 )
 in_func_transform, is_jit_tracing = torch._C._are_functorch_transforms_active, torch._C._get_tracing_state
 is_compiling = torch.compiler.is_dynamo_compiling
+_is_legacy_batched, _is_wrapped = _functorch.is_legacy_batchedtensor, _functorch.is_functorch_wrapped_tensor
+_forward = torch.autograd.forward_ad
 _PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
 _ORDINARY_FUNCTIONS = torch.Tensor.__torch_function__.__func__, torch.nn.Parameter.__torch_function__
 
@@ -85,8 +87,9 @@ def is_plain(x: Any) -> bool:
         and type(x) in _PLAIN_TYPES
         and x.layout is torch.strided
         and not (x.requires_grad and torch.is_grad_enabled())
-        and not (x.is_nested or is_pending(x) or has_tangent(x))
-        and not (is_jit_tracing() or is_tracing())
+        and not (x.is_nested or x.is_conj() or x.is_neg() or has_tangent(x))
+        and not is_jit_tracing()
+        and not ((_dispatch_modes() or _has_function_mode()) and is_tracing())  # has_tangent saw to the rest
     )
 
 
@@ -95,13 +98,11 @@ def lacks_memory(x: Any) -> bool:
 
 
 def has_dual_part(x: Any) -> bool:
-    forward = torch.autograd.forward_ad
-    return bool(forward._current_level >= 0 and forward.unpack_dual(x).tangent is not None)
+    return bool(_forward._current_level >= 0 and _forward.unpack_dual(x).tangent is not None)
 
 
 def has_tangent(x: Any) -> bool:
     """Whether forward-mode differentiation or a ``torch.func`` transform may be following ``x``."""
-    if torch._C._functorch.is_legacy_batchedtensor(x):
+    if _is_legacy_batched(x):
         raise TypeError("torch.autograd's vectorize=True cannot batch an fftgc transform; use torch.func")
-    wrapped = in_func_transform() or torch._C._functorch.is_functorch_wrapped_tensor(x)
-    return bool(wrapped) or has_dual_part(x)
+    return bool(in_func_transform() or _is_wrapped(x)) or has_dual_part(x)

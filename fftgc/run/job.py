@@ -198,7 +198,32 @@ class Job:
         again: Again = None,
     ) -> None:
         """The queue's context must be current. Only a ragged problem takes ``rows``."""
+        if not (rows or again) and self._run_again(caller, src, dst, scale, factors.addresses):
+            return
         self._take(self._valid_route(caller.queue), caller, _Call(src, dst, scale, factors, rows, again))
+
+    def _run_again(
+        self, caller: Caller, src: int, dst: int, scale: complex, factors: tuple[int, ...]
+    ) -> bool:
+        """The short way for a routine that is ready but for its reservation. False if it takes more."""
+        routine, (adapter, queue, owner) = self.routine, caller
+        if routine is None or queue.capture or routine.handle.scope != queue.scope:
+            return False
+        if owner is not None and owner not in routine.handle.owners:
+            return False
+
+        def execute(reservation: Reservation, routine: Routine) -> None:
+            work = work_area(reservation, routine, adapter, queue)
+            try:
+                routine.execute(src, dst, scale, factors, work, queue)
+            except MemoryError as error:
+                self.out_of_memory(error)
+                raise
+
+        if not self.allocator.use_again(routine, queue, execute):
+            return False
+        self.allocator.store.cache_hits += owner is None
+        return True
 
     def _valid_route(self, queue: Queue) -> Route | None:
         route = self.route

@@ -2,6 +2,7 @@
 // no Python frame. fftgc/run/bound.py has its twin, to which this passes whatever takes more than that.
 #include <pthread.h>
 
+#include "field.h"
 #include "python.h"
 
 namespace fftgc::cuda {
@@ -12,14 +13,16 @@ constexpr Address kPerThreadStream = 2;
 bool forked = false;  // a child cannot use the driver, and the twin says so
 
 struct Names {
-    Name shape{"shape"}, strides{"strides"}, dtype{"dtype"}, c_contiguous{"_c_contiguous"}, data{"data"},
-        ptr{"ptr"}, device_id{"device_id"}, stream{"stream"}, scope{"scope"}, arrays{"arrays"},
+    Field shape{"shape"}, ndim{"ndim"}, size{"size"}, strides{"strides"}, dtype{"dtype"},
+        c_contiguous{"_c_contiguous"}, data{"data"}, ptr{"ptr"}, device_id{"device_id"}, stream_ptr{"ptr"},
         routine{"routine"}, execute{"execute"}, reserves{"reserves"}, handle{"handle"}, pins{"pins"},
-        owners{"owners"}, live{"live"}, used{"used"}, cache_hits{"cache_hits"},
-        out_of_memory{"out_of_memory"}, ready{"ready"}, result{"result"}, run_on{"run_on"}, drain{"drain"};
+        owners{"owners"}, live{"live"}, handle_scope{"scope"};
+    Name stream{"stream"}, scope{"scope"}, arrays{"arrays"}, planned_shape{"shape"}, used{"used"},
+        cache_hits{"cache_hits"}, out_of_memory{"out_of_memory"}, ready{"ready"}, result{"result"},
+        run_on{"run_on"}, drain{"drain"};
     PyObject* monotonic = nb::object(nb::module_::import_("time").attr("monotonic")).release().ptr();
 };
-const Names* names;
+Names* names;
 
 bool equal(nb::handle a, nb::handle b) { return a.is(b) || a.equal(b); }
 
@@ -51,13 +54,14 @@ public:
           device_(nb::borrow(device)),
           dtype_(expected[0][2]),
           alignment_(nb::cast<Address>(expected[1])) {
-        int64_t dense_stride = nb::cast<int64_t>(dtype_.attr("itemsize"));
+        const auto itemsize = nb::cast<int64_t>(dtype_.attr("itemsize"));
+        if (!PyTuple_Check(shape.ptr())) throw nb::value_error("a layout's shape must be a tuple");
         for (size_t axis = nb::len(shape); axis-- > 0;) {
             const Axis each{nb::cast<int64_t>(shape[axis]), nb::cast<int64_t>(expected[0][1][axis])};
             if (each.length == 1) continue;
             axes_.insert(axes_.begin(), each);
-            is_dense_ = is_dense_ && each.stride == dense_stride;
-            dense_stride *= each.length;
+            is_dense_ = is_dense_ && each.stride == size_ * itemsize;
+            size_ *= each.length;
         }
     }
 
@@ -65,9 +69,13 @@ public:
     // must also be `exact_shape`, unless that is null.
     std::optional<Address> find(nb::handle array, nb::handle exact_shape) const {
         if (!array.type().is(array_type_)) return {};
-        const nb::object found_shape = names->shape.of(array);
-        if (!PyTuple_CheckExact(found_shape.ptr()) || !has_lengths(found_shape, exact_shape)) return {};
-        if (!equal(names->dtype.of(array), dtype_) || !has_strides(array, found_shape)) return {};
+        if (!equal(names->dtype.of(array), dtype_)) return {};
+        if (!(exact_shape.is(shape) && is_plain_matrix(array))) {
+            const nb::object found = names->shape.of(array);
+            if (!PyTuple_CheckExact(found.ptr()) || !has_lengths(found, exact_shape) ||
+                !has_strides(array, found))
+                return {};
+        }
         const nb::object data = names->data.of(array);
         const Address address = as_address(names->ptr.of(data));
         if (address & (alignment_ - 1) || !equal(names->device_id.of(data), device_)) return {};
@@ -81,6 +89,16 @@ private:
     struct Axis {
         int64_t length, stride;
     };
+
+    // A quicker way to accept a dense array of one or two axes. CuPy is slow to build a tuple of lengths.
+    bool is_plain_matrix(nb::handle array) const {
+        const Py_ssize_t rank = PyTuple_GET_SIZE(shape.ptr());
+        return is_dense_ && (rank == 1 || rank == 2) && size_ > 0 &&
+               names->c_contiguous.of(array).is(Py_True) &&
+               as_address(names->ndim.of(array)) == Address(rank) &&
+               int64_t(nb::len(array)) == item(shape, 0) &&
+               (rank == 1 || as_address(names->size.of(array)) == Address(size_));
+    }
 
     bool has_lengths(nb::handle found, nb::handle exact) const {
         if (exact && !equal(found, exact)) return false;
@@ -106,6 +124,7 @@ private:
     nb::object array_type_, device_, dtype_;
     Address alignment_;       // a power of two
     std::vector<Axis> axes_;  // but those of length 1
+    int64_t size_ = 1;
     bool is_dense_ = true;
 };
 
@@ -143,7 +162,7 @@ struct BoundCall {
 
     // Where a call on `x` can be launched at once. Without an object if there is no such queue.
     Queue ready_queue(nb::handle twin, PyObject* x) {
-        const Address stream = as_address(names->ptr.of(call_python(current_stream, {device.ptr()})));
+        const Address stream = as_address(names->stream_ptr.of(call_python(current_stream, {device.ptr()})));
         Queue queue = last;  // which another thread may replace
         if (queue.object && queue.stream == stream && is_ready(queue)) return queue;
         queue.object = call_python(names->ready.of(twin), {x});
@@ -170,7 +189,7 @@ struct Factors {
             if (!placed) return false;
             const nb::object array = placed[0], home = placed[2];
             // The user's own array has no home, and may have been reshaped since it was planned.
-            const nb::object planned = home.is_none() ? names->shape.of(operand) : nb::object();
+            const nb::object planned = home.is_none() ? names->planned_shape.of(operand) : nb::object();
             const std::optional<Address> address = each.expected.find(array, planned);
             if (!address || (dst && each.expected.clashes.contain(*address, *dst))) return false;
             if (!home.is_none() &&
@@ -202,7 +221,7 @@ bool run_if_ready(nb::handle twin, nb::handle job, nb::handle store, nb::handle 
     std::optional<Outcome> outcome;
     {
         const Pin pin(names->pins.of(handle));
-        if (names->live.of(handle).is(Py_True) && equal(names->scope.of(handle), queue.scope) &&
+        if (names->live.of(handle).is(Py_True) && equal(names->handle_scope.of(handle), queue.scope) &&
             (owner.is_none() || PySet_Contains(names->owners.of(handle).ptr(), owner.ptr()) == 1)) {
             names->used.set(handle, checked(PyObject_CallNoArgs(names->monotonic)));
             const WithoutGil released;

@@ -25,7 +25,8 @@ struct BoundList {
 const BoundList* list_of(PyObject* execute);
 
 inline Address as_address(nb::handle number) {
-    const Address address = PyLong_AsUnsignedLongLong(number.ptr());
+    static_assert(sizeof(unsigned long) == sizeof(Address));
+    const Address address = PyLong_AsUnsignedLong(number.ptr());
     if (address == Address(-1) && PyErr_Occurred()) throw nb::python_error();
     return address;
 }

@@ -1,0 +1,124 @@
+"""The compiled bound call and its lists of launches, on a real GPU."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import fftgc
+from fftgc.run.bound import Bound
+from fftgc.run.operator import Operator
+from support import double, filtered, missing, random, require, run_python
+
+
+@pytest.fixture
+def in_python(gpu, monkeypatch):
+    """Names the Python methods that calls have gone through."""
+    from fftgc_cufft import launcher
+
+    try:
+        import fftgc_cufft._launcher  # noqa: F401
+    except ImportError as error:
+        missing("launcher", str(error))
+    assert launcher.compiled() is not None
+    seen = []
+    for owner, name in [(Operator, "carefully"), (Bound, "__call__"), (Bound, "run_on"), (Bound, "ready")]:
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *args, f=original: seen.append(f.__name__) or f(*args))
+    return seen
+
+
+@pytest.mark.parametrize("stream", ["default", "own", "per thread"])
+def test_usual_calls_stay_in_compiled_code(gpu, in_python, stream):
+    streams, values, weights = gpu.xp.cuda.Stream, random(1024), random(1024, seed=1)
+    with {"default": streams.null, "own": streams(non_blocking=True), "per thread": streams.ptds}[stream]:
+        x, y, w = gpu.put(values), gpu.put(values), gpu.put(weights)
+        plan, product = fftgc.plan_fft(x), fftgc.plan_multiply(x, w)
+        for call, wanted in [
+            (lambda: plan(x, out=y), np.fft.fft(values)),
+            (lambda: plan.inv(x, out=y), np.fft.ifft(values)),
+            (lambda: plan * x, np.fft.fft(values)),
+            (lambda: fftgc.ifft(x), np.fft.ifft(values)),
+            (lambda: 2j * product * x, 2j * values * weights),
+            (lambda: product(x[::-1], out=y), values[::-1] * weights),
+        ]:
+            for _ in range(3):
+                call()
+            y.fill(0)
+            in_python.clear()
+            gpu.check(call(), wanted)
+            assert not in_python
+
+
+def test_a_warm_plan_notices_other_arrays(gpu, in_python):
+    values = random((4, 64), np.complex64)
+    x, y = gpu.put(values), gpu.put(values)
+    plan = fftgc.plan_fft(x, 1)
+    plan(x, y), plan(x, y)
+    for wrong in (x.reshape(64, 4), x.ravel(), x[None], x[:2], x[:, :32], values):
+        for arrays in [(wrong, y), (x, wrong)]:
+            with pytest.raises((TypeError, ValueError)):
+                plan(*arrays)
+    unaligned = gpu.xp.ndarray(x.shape, x.dtype, gpu.xp.empty(257, x.dtype).data + 4)
+    unaligned.data.copy_from_device(x.data, x.nbytes)
+    for same in (unaligned, gpu.xp.asfortranarray(x), x.repeat(2, 1)[:, ::2], x):
+        for _ in range(3):
+            gpu.check(plan(same, y), np.fft.fft(double(values)))
+
+
+def test_a_warm_plan_notices_a_capture_on_its_stream(gpu, in_python):
+    values = random(1024)
+    with gpu.xp.cuda.Stream(non_blocking=True) as stream:
+        x, y = gpu.put(values), gpu.put(values)
+        with fftgc.plan_ifft(x) as plan:
+            for _ in range(3):
+                plan(x, y)
+            stream.begin_capture()
+            plan(x, y)
+            graph = stream.end_capture()
+            assert plan._operator.op.allocator.store.graphs()
+            x *= 2
+            graph.launch()
+            gpu.check(y, 2 * np.fft.ifft(values))
+
+
+@pytest.mark.parametrize("shape", [(1024,), (8, 10007)], ids=["no work area", "a work area"])
+def test_threads_share_a_plan_on_their_own_streams(gpu, in_python, shape):
+    plan = fftgc.plan_ifft(gpu.put(random(shape)), -1)
+
+    def work(seed):
+        values = random(shape, seed=seed)
+        with gpu.xp.cuda.Stream(non_blocking=True):
+            source, total = gpu.put(values), gpu.put(0 * values)
+            for _ in range(200):
+                total += plan * source.copy()
+            gpu.check(total / 200, np.fft.ifft(values))
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, range(4)))
+
+
+def test_plans_with_the_same_schedule_keep_their_own_operands(gpu):
+    torch = require("torch")
+    values, responses = random((4, 64)), [random(64, seed=seed) for seed in (1, 2)]
+    for x in (gpu.put(values), torch.tensor(values, device="cuda")):
+        plans = [fftgc.plan_filter(x, response, 1) for response in responses]
+        for plan, response in 3 * list(zip(plans, responses, strict=True)):
+            gpu.check(gpu.xp.asarray(plan * x), filtered(values, response, (1,)))
+
+
+def test_without_the_module(gpu):
+    run_python("""
+        import sys
+        sys.modules["fftgc_cufft._launcher"] = None
+        import cupy, numpy as np, fftgc
+        from fftgc_cufft import launcher
+        from support import assert_close, random
+
+        assert launcher.compiled() is None
+        values = random((8, 1009))
+        plan = fftgc.plan_rfft(x := cupy.array(values.real), 1, n=2048)
+        for _ in range(3):
+            assert_close((plan.inv * (plan * x)).get(), values.real)
+            assert_close(fftgc.ifft(cupy.array(values)).get(), np.fft.ifft2(values))
+    """)
