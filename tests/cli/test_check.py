@@ -29,6 +29,7 @@ from fftgc.transform import convolution
 from fftgc.transform.chain import Transform
 from fftgc.transform.fourier import forward
 from fftgc.transform.step import Signal
+from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.rules import cufft_rules
 from fftgc_native.program import ExecutorProgram
 from support import TESTS, assert_close, random, require
@@ -74,8 +75,10 @@ def expected_routes(rules, work):
 
 def smallest_for_each_route(rules):
     """Of some thousands of problems, the few that it takes to reach all their routes."""
-    chosen, covered = [], set()
+    chosen, covered, wanted = [], set(), routes.possible(rules)
     for work in bare_plans(5000):
+        if rules.fuser and covered >= wanted:  # its searches are slow
+            break
         if new := expected_routes(rules, work) - covered:
             chosen.append(work)
             covered |= new
@@ -102,11 +105,12 @@ def test_a_slice_is_right_on_the_portable_backend():
     assert routes.possible(require("portable").rules) == reached
 
 
-@pytest.mark.parametrize("shared_bytes", [64 << 10, 227 << 10])
-def test_the_problems_reach_every_route_of_a_gpu(shared_bytes):
-    rules = cufft_rules(shared_bytes=shared_bytes)
+@pytest.mark.parametrize("chip", [Chip(shared=64 << 10, cluster=1), Chip()], ids=["no clusters", "clusters"])
+def test_the_problems_reach_every_route_of_a_gpu(chip):
+    rules = cufft_rules(chip=chip)
     possible = routes.possible(rules)
-    assert any("chirp" in name for name in possible)
+    for words in ("direct", "transposed", "rows: fftgc kernel", "axes: fftgc kernel", "a factor", "chirp"):
+        assert any(words in name for name in possible), words
     assert possible - smallest_for_each_route(rules)[1] == set()
 
 

@@ -162,7 +162,7 @@ def _report(tally: Tally, lists_the_rest: bool) -> None:
             say(f"  {'':>6}  {name}")
     if tally.fell_back:
         say(f"  {tally.fell_back} of the problems fell back to the vendor's plain route. The tuned one was")
-        say("  refused or did not fit the memory limit, or this process has loaded all the kernels it may.")
+        say("  refused or did not fit the memory limit.")
     single, double = tally.largest_errors
     say(f"  Largest error of a right result: {single:.1e} in single precision, {double:.1e} in double.")
     skipped = f", {tally.skipped} skipped for lack of memory or double precision" if tally.skipped else ""
