@@ -9,6 +9,8 @@ from fftgc import memory
 from fftgc.run import job
 from support import filtered, random
 
+HALF_SPECTRA = (12, 128, 129)  # too few for a GPU's fused kernel, which would need no scratch
+
 
 def test_from_one_half_of_a_matrix_to_the_other(target):
     values = random((1024, 4096), np.complex64)
@@ -52,7 +54,7 @@ def test_a_composition_that_broadcasts_and_sums(target):
 
 
 def test_slabs_are_given_up_when_there_is_room(target):
-    values = random((16, 128, 129), np.complex64)
+    values = random(HALF_SPECTRA, np.complex64)
     x = target.put(values)
     fastest = target.plan_irfft(x, 256, (1, 2)).explain()
     memory.set_limit(memory.estimate(target.plan_irfft(x, 256, (1, 2))) // 2, target.device)
@@ -66,7 +68,7 @@ def test_slabs_are_given_up_when_there_is_room(target):
 
 
 def test_a_live_plan_goes_back_by_itself(vendor):
-    x = vendor.put(random((16, 128, 129), np.complex64))
+    x = vendor.put(random(HALF_SPECTRA, np.complex64))
     plan = vendor.plan_irfft(x, 256, (1, 2))
     wanted, fastest = vendor.get(plan * x), plan.explain()
     with memory.limit(memory.estimate(plan) // 2, vendor.device):

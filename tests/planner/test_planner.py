@@ -1,6 +1,8 @@
 """The planner's choices and its geometry. test_schedules.py has every recipe and layout."""
 
+import itertools
 import math
+import random
 
 import numpy as np
 import pytest
@@ -10,11 +12,13 @@ from interpreter import Interpreter, Pointer, poisoned
 from test_schedules import every_backend, rules_of
 
 from cases import Case
+from fftgc.factors import rough_part
 from fftgc.layout import Layout, slab_shape, slabs
-from fftgc.planner.problem import Problem
+from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.schedule import schedule
 from fftgc.run.measure import pick
-from fftgc_cufft import geometry
+from fftgc_cufft.fused import geometry, kernel
+from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.rules import cufft_rules
 from support import all_strategies, assert_close, problems
 
@@ -45,32 +49,59 @@ def has_kernel(schedules):
     return any("kernel" in core.solver for each in schedules for core in each.cores())
 
 
-def test_a_single_use_compiles_no_transform_on_a_gpu():
-    for varies in (None, (False, True, False)):
-        for once in (False, True):
-            case = Case((64, 1000, 512), (1,), varies=varies, once=once)
-            assert has_kernel(case.schedules(cufft_rules())) != once
+@pytest.mark.parametrize("once", [False, True])
+def test_only_large_problems_compile_a_transform_on_a_gpu(once):
+    rules = cufft_rules()
+    small = [(1024,), (8, 1009), (16, 1000), (3, 96, 40), (24, 24, 24), (1 << 14,)]
+    for shape in [*small, large := (64, 1000, 512)]:
+        middle, every = (len(shape) // 2,), tuple(range(len(shape)))
+        for dims in (middle,) if shape == large else (middle, every):
+            for halved, varies in itertools.product((None, dims[-1]), (None, [True] * len(shape))):
+                case = Case(shape, dims, halved, varies=varies, once=once)
+                assert has_kernel(case.schedules(rules)) == (shape == large), (shape, dims, halved, varies)
+
+
+def test_one_shots_of_random_lengths_share_a_few_kernels():
+    rules, rng, sources, fused = cufft_rules(), random.Random(0), set(), 0
+    for _ in range(300):
+        n = rng.randint(100, 20_000)
+        found = schedule(Case(((1 << 22) // n, n), (1,), once=True).problems[0], rules)
+        kernels = [kernel.best_kernel(step, rules.fuser.chip) for step in found.passes if step.fusion]
+        sources.update((each.macros, each.source) for each in kernels)
+        fused += bool(kernels)
+    assert fused >= 100
+    assert len(sources) <= 40
 
 
 def test_a_measured_kernel_must_win_by_a_margin():
     rules = cufft_rules()
     plain, *others = Case((64, 1000), (1,)).candidates(rules)
-    kernel = next(filter(has_kernel, others))
-    assert pick({plain: 1.0, kernel: 0.8}, plain, rules) == plain
-    assert pick({plain: 1.0, kernel: 0.7}, plain, rules) == kernel
-    assert pick({plain: 1.0, kernel: math.inf}, kernel, rules) == plain
+    fused = next(filter(has_kernel, others))
+    assert pick({plain: 1.0, fused: 0.8}, plain, rules) == plain
+    assert pick({plain: 1.0, fused: 0.7}, plain, rules) == fused
+    assert pick({plain: 1.0, fused: math.inf}, fused, rules) == plain
 
 
 @pytest.mark.parametrize("columns", [False, True])
-@pytest.mark.parametrize("itemsize", [8, 16])
-@pytest.mark.parametrize("shared", [64 << 10, 227 << 10])
-def test_kernel_geometries_fit_a_block(itemsize, columns, shared):
-    shapes = [g for n in range(1, 9000) if (g := geometry.one_pass(n, itemsize, columns, "filter", shared))]
-    assert len(shapes) > 100
-    for shape in shapes:
-        assert math.prod(shape.radices) == shape.length
-        assert shape.threads * shape.lines <= 1024
-        assert shape.pitch * shape.lines * itemsize <= shared
+@pytest.mark.parametrize("double", [False, True])
+@pytest.mark.parametrize(
+    "chip", [Chip(shared=64 << 10, threads=1024, cluster=1), Chip()], ids=["small", "large"]
+)
+def test_kernel_geometries_fit_a_block(double, columns, chip):
+    rules, count = cufft_rules(chip=chip), 0
+    lengths = [n for n in range(2, 9000) if rough_part(n, 13) == 1]
+    for n in random.Random(0).sample(lengths, 30):
+        case = Case((64, n, 40 if columns else 1), (1,), double=double, varies=(False, True, False))
+        (found,) = case.schedules(rules, Strategy(rules.fuser.name))
+        for step in found.passes:
+            task = kernel.task_for(step)
+            for shape in geometry.candidates(task, chip):
+                assert list(map(math.prod, shape.radices)) == [leg.length for leg in task.legs]
+                assert shape.threads <= 1024 and shape.threads * shape.blocks <= chip.threads
+                assert shape.cluster <= chip.cluster and geometry.least_shared(task, shape) <= chip.shared
+                count += 1
+            assert kernel.best_kernel(step, chip).shared <= chip.shared
+    assert count > 100
 
 
 @given(st.lists(st.tuples(st.integers(1, 4), st.integers(-9, 9)), min_size=1, max_size=3))

@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 
 import fftgc
+from cases import Case
+from fftgc_cufft.rules import cufft_rules
 from support import double, filtered, random, require, run_python, wait_until
 
-AWKWARD = (64, 10007)  # needs a work area, and is too small to be given a kernel
+AWKWARD = (32, 10007)  # needs a work area, and is too small to be given a kernel
 
 
 @pytest.fixture
@@ -44,6 +46,12 @@ def in_thread(function):
     thread.start()
     thread.join()
     return results[0]
+
+
+def test_the_awkward_shape_is_left_to_cufft():
+    """Or the tests that use it would have no work area to look after."""
+    for each in Case(AWKWARD, (1,)).schedules(cufft_rules()):
+        assert [core.solver for core in each.cores()] == ["direct vendor call"]
 
 
 @pytest.mark.parametrize("cache", [None, 0])

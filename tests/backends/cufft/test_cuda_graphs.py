@@ -78,8 +78,8 @@ def test_a_replay_writes_only_to_memory_that_the_graph_owns(gpu, cupy):
 
 @pytest.mark.parametrize("pool", ["MemoryPool", "MemoryAsyncPool"])
 def test_a_graph_of_many_calls_has_one_work_area_and_can_be_launched_again(gpu, cupy, pool):
-    x, half = gpu.put(random(AWKWARD, np.complex64)), gpu.put(random((64, 5004)))
-    y, every_other, real = cupy.empty_like(x), cupy.empty((64, 20014), x.dtype)[:, ::2], cupy.empty(AWKWARD)
+    x, half = gpu.put(random(AWKWARD, np.complex64)), gpu.put(random((32, 5004)))
+    y, every_other, real = cupy.empty_like(x), cupy.empty((32, 20014), x.dtype)[:, ::2], cupy.empty(AWKWARD)
     plan, adjoint = fftgc.plan_fft(x, 1), fftgc.plan_rfft(real, 1).H
     with cupy.cuda.using_allocator(getattr(cupy.cuda, pool)().malloc), cupy.cuda.Stream() as stream:
         plan(x, out=every_other)

@@ -7,12 +7,16 @@ import fftgc
 from fftgc.planner.schedule import schedule
 from fftgc.run import measure
 from fftgc.run.job import Job
-from support import all_strategies, double, filtered, random, run_python
+from support import all_strategies, double, filtered, random
 
 ROWS = [(37, n) for n in (2, 7, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 360, 1001)]
 LONG_ROWS = [(3, 1 << 15), (2, 100_000), (1, 1 << 22)]
 CHIRPS = [(5, n) for n in (17, 131, 1009, 2053, 4099, 10007)]
 COLUMNS = [(3, n, 21) for n in (5, 32, 256, 1000, 1024, 2048, 4096, 6000, 8192)] + [(2, 20000, 3)]
+REAL = [(shape, (1,)) for shape in [(37, 6), (37, 360), (37, 1001), (5, 4096), (3, 1 << 17), (1, 1 << 21)]]
+REAL += [((3, n, 21), (1,)) for n in (32, 1000, 8192)]
+SEVERAL_AXES = [((9, *sides), (1, 2)) for sides in [(8, 8), (30, 50), (128, 128), (256, 256), (600, 1000)]]
+SEVERAL_AXES += [((3, 32, 32, 32), (1, 2, 3)), ((96, 100, 128), (0, 1, 2)), ((24, 5, 40, 7), (0, 2))]
 
 
 @pytest.fixture
@@ -22,6 +26,7 @@ def routes(gpu, monkeypatch):
     def each(plan, x):
         problem, rules = plan._operator.dense_job().problem, plan._operator.op.backend.rules
         distinct = {measure.candidate(problem, rules, one): one for one in all_strategies(rules)}
+        assert any(step.fusion for found in distinct for step in found[0].passes)
         for strategy in distinct.values():
             fftgc.memory.reclaim(x)
             monkeypatch.setattr(Job, "_strategy", lambda *args, chosen=strategy: chosen)
@@ -61,15 +66,36 @@ def test_filters(gpu, routes, shape, dtype):
                 gpu.check(y, filtered(values, response, (1,)))
 
 
-@pytest.mark.parametrize("shape", [(2, 8192, 100), (2, 65536, 11), (7, 8192, 8)], ids=str)
-def test_two_passes_in_place_keep_their_scratch_bounded(gpu, routes, monkeypatch, shape):
-    monkeypatch.setattr("fftgc_cufft.stages.MOST_SCRATCH", 2 << 20)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("shape", "dims"), REAL + SEVERAL_AXES, ids=str)
+def test_real_transforms(gpu, routes, shape, dims, dtype):
+    values = random(shape, dtype)
+    with fftgc.plan_rfft(x := gpu.put(values), dims) as plan:
+        for y in routes(plan, x):
+            gpu.check(y, np.fft.rfftn(double(values), axes=dims))
+            gpu.check(plan.inv * y, values)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize(("shape", "dims"), SEVERAL_AXES, ids=str)
+def test_several_axes(gpu, routes, shape, dims, dtype):
+    values = random(shape, dtype)
+    with fftgc.plan_fft(x := gpu.put(values), dims) as plan:
+        for y in routes(plan, x):
+            gpu.check(y, np.fft.fftn(double(values), axes=dims))
+            gpu.check(plan.inv * y, values)
+
+
+@pytest.mark.parametrize("shape", [(2, 8192, 100), (2, 65536, 11), (7, 8192, 8), (5, 1 << 18, 1)], ids=str)
+def test_long_lines_in_place_keep_their_scratch_within_the_limit(gpu, shape):
     values = random(shape, np.complex64)
     x = gpu.put(values)
+    fftgc.memory.set_limit(1, x)  # which starts the peak again
+    fftgc.memory.set_limit(limit := 8 << 20, x)
     plan = fftgc.plan_fft_(x, 1)
-    for y in routes(plan, x):
-        gpu.check(y, np.fft.fft(double(values), axis=1))
-        assert "kernel" not in plan.explain() or plan.workspace_bytes < 3 << 20
+    gpu.check(plan * x, np.fft.fft(double(values), axis=1))
+    gpu.check(plan.inv * x, values)
+    assert plan.workspace_bytes <= limit and gpu.stats().peak_workspace_bytes <= limit
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
@@ -79,59 +105,3 @@ def test_the_inverse_of_many_small_planes_is_scaled(gpu, shape, dtype):
     for make in (fftgc.plan_fft, fftgc.plan_fft_):
         plan = make(x := gpu.put(values), (1, 2))
         gpu.check(plan.inv * (plan * x), values)
-
-
-def test_a_card_that_the_compiler_does_not_list(gpu, monkeypatch):
-    from fftgc_cufft import compiler
-
-    monkeypatch.setattr(compiler, "architectures", lambda: [75, 90, 100, 101, 120])
-    assert compiler.target(100) == ("sm_100", "CUBIN")
-    assert compiler.target(103) == ("compute_101", "PTX")
-    assert compiler.target(130) == ("compute_120", "PTX")
-    with pytest.raises(fftgc.BackendUnavailableError, match="sm_70"):
-        compiler.target(70)
-
-
-def test_without_the_drivers_ptx_compiler(gpu):
-    code = """
-        import cupy, numpy as np, fftgc
-        from support import assert_close, filtered, random
-
-        x, response = random((8, 64)), random(64)
-        assert_close(fftgc.ifft(cupy.array(x)).get(), np.fft.ifft2(x))
-        plan = fftgc.plan_filter(cupy.array(x), response, 1)
-        assert_close(plan(cupy.array(x)).get(), filtered(x, response, (1,)))
-    """
-    run_python(code, env={"CUDA_DISABLE_PTX_JIT": "1", "CUDA_CACHE_DISABLE": "1"})
-
-
-def test_a_card_newer_than_the_compiler(gpu, monkeypatch):
-    from fftgc_cufft import compiler, launches
-
-    monkeypatch.setattr(compiler, "architectures", lambda: [75])
-    monkeypatch.setattr(compiler, "compiled", compiler.compiled.__wrapped__)
-    monkeypatch.setattr(launches, "_libraries", {})
-    values, response = random((8, 64)), random(64)
-    plan = fftgc.plan_filter(gpu.put(values), response, 1)
-    gpu.check(plan * gpu.put(values), filtered(values, response, (1,)))
-    assert "kernel" in plan.explain()
-    assert all(b".target sm_75" in code for _, code in launches._libraries.values())
-
-
-def test_a_kernels_table_is_counted_and_released(gpu):
-    plan = fftgc.plan_fft(gpu.xp.empty((256, 4099), np.complex64), 1)
-    assert "kernel" in plan.explain()
-    assert gpu.stats().workspace_bytes >= 3 * 4099 * 8
-    del plan
-    fftgc.memory.reclaim(gpu.device)
-    assert gpu.stats().workspace_bytes == 0
-
-
-def test_a_refused_compile_falls_back_to_cufft(gpu, monkeypatch):
-    from fftgc_cufft import launches
-
-    monkeypatch.setattr(launches, "transform_macros", lambda *args: (("REAL", "not a type"),))
-    values, response = random((8, 256)), random(256)
-    plan = fftgc.plan_filter(gpu.put(values), response, 1)
-    gpu.check(plan * gpu.put(values), filtered(values, response, (1,)))
-    assert "kernel" not in plan.explain()
