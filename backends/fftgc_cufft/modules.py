@@ -7,7 +7,7 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from fftgc.contract import Pass, View
+from fftgc.contract import Pass, Schedule, View
 from fftgc.errors import BackendError
 from fftgc.toolkit.stack import on_new_threads
 from fftgc_cufft import compiler
@@ -30,8 +30,10 @@ class FusedKernels:
 
     work = 0
 
-    def __init__(self, passes: Iterable[Pass], chip: Chip) -> None:
-        self.passes: dict[Pass, Any] = {step: None for step in passes if step.fusion}
+    def __init__(self, schedules: Iterable[Schedule], chip: Chip) -> None:
+        # Every other pass goes backwards.
+        self._places = {step: k for each in schedules for k, step in enumerate(each.passes) if step.fusion}
+        self.passes: dict[Pass, Any] = dict.fromkeys(self._places)
         self._chip = chip
         self._code: dict[tuple[Any, str], bytes] = {}  # by macros and source, until it is loaded
         self._nbytes = 0
@@ -42,7 +44,7 @@ class FusedKernels:
 
     def compile(self) -> None:
         """All at once, and each only if it is not on disk."""
-        self.passes = {step: kernel.best_kernel(step, self._chip) for step in self.passes}
+        self.passes = {step: kernel.best_kernel(step, self._chip, k % 2 == 1) for step, k in self._places.items()}
         sources = dict.fromkeys((each.macros, each.source) for each in self.passes.values())
         compiles = [
             functools.partial(compiler.compiled, kernel.HEADERS, macros, architecture(), source)

@@ -41,7 +41,7 @@ class CufftProgram(StepwiseProgram):
             else VendorPlan(part, launcher.compiled())
             for part in [*self.parts, *self.tables]
         }
-        self._kernels = FusedKernels([step for each in self.schedules for step in each.passes], chip)
+        self._kernels = FusedKernels(self.schedules, chip)
         if self._kernels.passes:
             self._resources[FusedKernels] = self._kernels
         self._bound: dict[Schedule, Execute] = {}

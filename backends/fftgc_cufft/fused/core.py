@@ -6,8 +6,6 @@ from typing import NamedTuple
 from fftgc_cufft.fused.source import block, weighted
 from fftgc_cufft.fused.stages import Lane, Layout, Stage
 
-_IN_FLIGHT = 128  # bytes that each thread should have asked memory for, before it waits
-
 
 class End(NamedTuple):
     """How the stages meet the load or the store."""
@@ -27,20 +25,21 @@ class Core:
 
     def stage(self, name: str, stage: Stage) -> str:
         halves = 1 + stage.is_paired
-        at_once = max(1, _IN_FLIGHT // (self.task.itemsize * halves * stage.held)) if stage.loads else 1
         step = self.layout.shape.threads * (self.layout.shape.cluster if stage.is_remote else 1)
-        at_once = min(at_once, -(-stage.items // step))
+        at_once = min(stage.at_once(self.task.itemsize), -(-stage.items // step))
+        opens = stage.is_remote and stage.loads
         head = "static INLINE void {}(const Place& p, unsigned item, Complex (&v)[HALVES][HELD])"
         start = ["const Arguments& a = p.arguments;", *self._lanes(stage)]
         return block(
             f"struct {name}",
             [
-                f"static constexpr int ITEMS = {stage.items}, HALVES = {halves}, HELD = {stage.held}, AT_ONCE = {at_once};",
-                f"static constexpr bool REMOTE = {str(stage.is_remote).lower()};",
+                f"static constexpr int ITEMS = {stage.items}, AT_ONCE = {at_once};",
+                f"static constexpr int HALVES = {halves}, HELD = {stage.held};",
+                f"static constexpr bool REMOTE = {stage.is_remote:d}, OPENS = {opens:d};",
                 block(head.format("fetch"), [*start, self._each(stage, self._fetch(stage))]),
                 block(
                     head.format("finish"),
-                    [*start, *self._compute(stage), self._each(stage, self._put(stage), stage.stores)],
+                    [*start, *self._compute(stage), self._each(stage, self._put(stage))],
                 ),
             ],
             ";",
@@ -85,15 +84,12 @@ class Core:
     def _is_riffled(self, stage: Stage, lane: Lane) -> bool:
         return self.ends[stage.stores].is_riffled and lane is stage.lanes[0]
 
-    def _each(self, stage: Stage, body: list[str], only_existing: bool = False) -> str:
+    def _each(self, stage: Stage, body: list[str]) -> str:
         """Runs the body for each point ``z`` of the thread, with all its digits and its line."""
         step = f"first + r * {stage.lanes[-1].size}" if stage.leg is None else "r"
         point = [f"const int {stage.digit} = {step};", "Complex& z = v[half][r];"]
         line = [text for lane in stage.lanes if lane.leg is not None for text in self._digits(stage, lane)]
-        line += [
-            "const Line line = line_of(p, near, far, side);",
-            "if (!line.exists) continue;" * only_existing,
-        ]
+        line += ["const Line line = line_of(p, near, far, side);"]
         if stage.leg is None:
             return block("EACH(half, HALVES) EACH(r, HELD)", [*point, *line, *body])
         return block("EACH(half, HALVES)", [*line, block("EACH(r, HELD)", [*point, *body])])
@@ -177,19 +173,19 @@ class Core:
             conditions.append(self._is_distinct(stage, gives_bins))
         elif stage.stores and self.task.is_mirrored:
             conditions.append("line.distinct")
+        packed, takes_pairs, _ = self.ends[stage.stores]
         if not stage.stores:
-            packed = self.ends[0].packed
             if packed is not None and self._moves_samples(stage):
                 return [f"{self._sample(stage, packed)} = z.re;"]
-            statement = f"{self._slot(stage, gives_bins)} = z;"
-        else:
-            packed, takes_pairs, _ = self.ends[1]
-            indices = self._indices(stage, not self.task.turns, packed)
-            statement = f"store(a, scaled(a, z), {', '.join(indices)});"
-            if packed is not None and not takes_pairs and not self._moves_samples(stage):
-                second = f"store(a, {{scaled(a, z).im, 0}}, {self._second(indices, packed)});"
-                statement = f"{{ {statement} {second} }}"
-        return [f"if ({' && '.join(conditions)}) {statement}" if conditions else statement]
+            return ["".join(f"if {test} " for test in conditions) + f"{self._slot(stage, gives_bins)} = z;"]
+        indices = self._indices(stage, not self.task.turns, packed)
+        lines = [
+            f"const bool wanted = {' && '.join(['line.exists', *conditions])};",
+            f"store(a, wanted, scaled(a, z), {', '.join(indices)});",
+        ]
+        if packed is not None and not takes_pairs and not self._moves_samples(stage):
+            lines += [f"store(a, wanted, {{scaled(a, z).im, 0}}, {self._second(indices, packed)});"]
+        return lines
 
     def _is_distinct(self, stage: Stage, gives_bins: bool) -> str:
         """The first pair and the middle one are their own mirror images, but for the Nyquist bin."""

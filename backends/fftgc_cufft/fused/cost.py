@@ -1,37 +1,246 @@
-"""Estimates the time of each geometry, and chooses the fastest."""
+"""Estimates the time of each geometry, and chooses the fastest.
+
+Four things can bound a pass: device memory, a multiprocessor's path to its cache and shared memory, its
+instructions, and the time that one block takes from start to end, of which only so many run at once. Each is
+a weighted sum of what ``demands`` counts. They overlap only in part, so the total is a norm of the four.
+"""
 
 import functools
 import math
+from typing import Any, NamedTuple
 
-from fftgc_cufft.fused.geometry import Chip, Geometry, candidates
+from fftgc_cufft.fused.geometry import WARP, Chip, Geometry, candidates, largest_prime, most_held, tile_points
 from fftgc_cufft.fused.stages import Layout, Stage
-from fftgc_cufft.fused.task import Task, Walk
+from fftgc_cufft.fused.task import SECTOR, Task, Walk
+
+_LINE = 128  # bytes that the cache of a multiprocessor looks up at once
 
 
-def run_of(stage: Stage, walk: Walk) -> float:
-    run = 0
+class Demands(NamedTuple):
+    """What a geometry asks for, with its counts for each point of a tile."""
+
+    points: float  # of a block
+    words: float  # the size of a point, in units of 8 bytes
+    slowdown: float  # of its arithmetic
+    threads: float
+    blocks: float
+    cluster: float
+    read_pieces: float  # how many separate pieces of the source a tile takes, for each 128 bytes
+    write_pieces: float
+    read_sectors: float  # that its warps ask for, as a multiple of the fewest possible
+    write_sectors: float
+    spectrum_sectors: float
+    read_lookups: float
+    write_lookups: float
+    spectrum_lookups: float
+    ragged_reads: float  # pieces that begin or end within a sector
+    ragged_writes: float
+    exchanges: float  # through shared memory
+    sent: float  # the share of the points that are sent to another block
+    fetched: float  # the same, for those that the other block comes for
+    held: float  # by one thread, at the most
+    arithmetic: float
+    items: float
+    copies: float
+    slowest: float  # the arithmetic, if every thread had as much as the busiest
+    waits: float  # for device memory, of one thread
+    store_rounds: float
+    turn_rounds: float
+
+
+class Weights(NamedTuple):
+    """Fitted by ``python -m benchmarks.kernels`` on an H100."""
+
+    # Device memory, in times a copy
+    read: float = 0.902
+    write: float = 0.948
+    read_piece: float = 0.104
+    write_piece: float = 0.0355
+    read_sector: float = 0.0016
+    write_sector: float = 0.19
+    spectrum_sector: float = 0.0772
+    read_request: float = 0.305
+    write_request: float = 1.03
+    ragged_read: float = 0.153
+    ragged_write: float = 0.173
+    # The others are in cycles of a multiprocessor. The cache and shared memory:
+    read_lookup: float = 1.03
+    write_lookup: float = 1.92
+    spectrum_lookup: float = 1.83
+    exchange: float = 0.0269
+    sent: float = 0.513
+    fetched: float = 0.735
+    # Instructions
+    operation: float = 0.0084
+    item: float = 0.224
+    copy: float = 0.257
+    map: float = 0.0492
+    # One block from start to end
+    start: float = 2340.0
+    wait: float = 1410.0
+    store_round: float = 149.0
+    turn_round: float = 35.3
+    serial: float = 0.575
+    serial_warp: float = 99.0
+    serial_transfer: float = 0.391
+    meeting: float = 2.18
+    sending: float = 5110.0
+    fetching: float = 4320.0
+    holding: float = 0.055
+    # The whole
+    norm: float = 3.46
+    unplaced: float = 0.153  # of the multiprocessors, since a cluster must fit one group of them
+    tail: float = 1.48
+    launch: float = 373.0
+
+
+FITTED = Weights()
+BYTES_A_CYCLE = 12.0  # that device memory moves for each multiprocessor
+
+
+@functools.cache
+def _operations(radix: int, is_twiddled: bool) -> float:
+    """For each point of a butterfly; see butterfly.cuh."""
+    count, rest = 0.0, radix
+    while (prime := largest_prime(rest)) > 2:
+        count += prime + 2 + 3 * (rest > prime)
+        rest //= prime
+    count += math.log2(rest) * (3 if is_twiddled else 2.3)
+    roots = 24 * (1 + (radix > 4) + (radix > 16)) / radix
+    return count + is_twiddled * (roots + (1.5 if rest == radix else 4 + 3 / rest))
+
+
+def _touched(stage: Stage, walk: Walk, granule: int) -> float:
+    """How many granules one access of a warp reaches, for each of its threads."""
+    threads, pieces, extent = 1.0, 1.0, float(walk.element)
     for lane in stage.lanes:
-        if lane.size == 1:
-            continue
-        if lane.stride > (run or walk.element):
+        count = min(lane.size, WARP / threads)
+        if lane.stride <= max(extent, granule):
+            extent += lane.stride * (count - 1)
+        else:
+            pieces *= count
+        if (threads := threads * count) >= WARP:
             break
-        run = lane.stride * lane.size
-    return run or walk.element
+    is_aligned = walk.aligned and not (extent % granule and granule % extent)
+    each = math.ceil(extent / granule) if is_aligned else (extent + granule - walk.element) / granule
+    return pieces * each / threads * (2 if walk.scatters and stage.leg is not None else 1)
 
 
-def estimate(task: Task, shape: Geometry, chip: Chip) -> float:
-    layout = Layout(task, shape)
-    a, b = run_of(layout.first(), task.src), run_of(layout.last(), task.dst)
-    stages = len(shape.order) * (1 + task.turns) + shape.copies_in + shape.copies_out
-    return (
-        (1 + 8 / a + 12 / b)
-        * (1 + 0.03 * stages)
-        * (1 + 0.2 / shape.blocks**2)
-        * (1 + 0.05 * math.log2(shape.cluster))
+def _piece(task: Task, shape: Geometry, walk: Walk) -> int:
+    """The bytes that lie together in one tile."""
+    extent = walk.element
+    lanes = [(walk.near, shape.near), (walk.far, shape.far)]
+    for stride, size in sorted([*lanes, *zip(walk.legs, [leg.length for leg in task.legs], strict=True)]):
+        if stride <= extent + 16:
+            extent += stride * (size - 1)
+    return extent
+
+
+def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
+    layout, points, words = Layout(task, shape), tile_points(task, shape), task.itemsize / 8
+    first, last = layout.first(), layout.last()
+
+    def rounds(items: float, at_once: int = 1) -> int:
+        return math.ceil(items / (shape.threads * at_once))
+
+    def items_of(stage: Stage) -> float:
+        return stage.items / (shape.cluster if stage.is_remote else 1)
+
+    arithmetic = slowest = items = 0.0
+    for leg, digit in layout.sequence:
+        held, is_paired = layout.sizes[digit], digit == layout.paired
+        is_twiddled = digit != layout.names[leg][0] or task.legs[leg].done > 1
+        each = (_operations(held, is_twiddled) + is_paired * (8 + 12 / held)) * (1 + task.turns) + 4
+        count = points / held
+        if is_paired:
+            span = task.legs[leg].length // held
+            count, held = count / 2 if task.is_mirrored else count / span * (span // 2 + 1), 2 * held
+        issued = math.ceil(count / WARP) * WARP
+        arithmetic += each * held * issued / points
+        slowest += each * held * rounds(count) * shape.threads / points
+        items += (1 + task.turns) * issued / points
+
+    sides = [(first, task.src), (last, task.dst)]
+    if task.turns:
+        sides.append((layout.stage(len(shape.order) - 1), task.spectrum))
+    sectors = [_touched(stage, walk, SECTOR) * SECTOR / walk.element for stage, walk in sides] + [0.0]
+    lookups = [_touched(stage, walk, _LINE) * task.itemsize / walk.element for stage, walk in sides] + [0.0]
+    pieces = [_piece(task, shape, walk) for walk in (task.src, task.dst)]
+    ragged = [
+        0.0 if walk.aligned and not piece % SECTOR else _LINE / piece
+        for walk, piece in zip((task.src, task.dst), pieces, strict=True)
+    ]
+    copies, remote = shape.copies_in + shape.copies_out, 1 - 1 / shape.cluster
+    return Demands(
+        points,
+        words,
+        chip.double_slowdown if words > 1 else 1,
+        shape.threads,
+        shape.blocks,
+        shape.cluster,
+        _LINE / pieces[0],
+        _LINE / pieces[1],
+        *sectors[:3],
+        *lookups[:3],
+        *ragged,
+        (len(shape.order) - 1) * (1 + task.turns) + copies,
+        remote * (task.turns or not shape.shares_last),
+        remote * (task.turns or shape.shares_last),
+        most_held(task, shape) * words,
+        arithmetic,
+        items,
+        copies,
+        slowest,
+        rounds(items_of(first), first.at_once(task.itemsize)),
+        rounds(items_of(last)),
+        rounds(items_of(sides[2][0])) if task.turns else 0,
     )
 
 
+def cycles(d: Any, blocks: Any, read: Any, written: Any, maps: Any = 0, w: Weights = FITTED) -> Any:
+    """Of a multiprocessor that runs so many blocks, which read and write so many bytes for each point.
+
+    For fitting, all but the weights may be arrays.
+    """
+    size = 8 * d.words
+    memory = (
+        read * (w.read + w.read_piece * d.read_pieces + w.ragged_read * d.ragged_reads)
+        + read * (w.read_sector * (d.read_sectors - 1) + w.read_request * d.read_lookups / d.words)
+        + written * (w.write + w.write_piece * d.write_pieces + w.ragged_write * d.ragged_writes)
+        + written * (w.write_sector * (d.write_sectors - 1) + w.write_request * d.write_lookups / d.words)
+        + size * w.spectrum_sector * d.spectrum_sectors
+    ) / BYTES_A_CYCLE
+    cache = (
+        (w.read_lookup * d.read_lookups * read + w.write_lookup * d.write_lookups * written) / size
+        + w.spectrum_lookup * d.spectrum_lookups
+        + (w.exchange * d.exchanges + w.sent * d.sent + w.fetched * d.fetched) * d.words
+    )
+    others = w.item * d.items + w.copy * d.copies + w.map * maps
+    instructions = (w.operation * d.arithmetic * d.slowdown + others) * (1 + w.holding * (d.held / 32) ** 2)
+    serial = (w.serial + w.serial_warp / d.threads) * (w.operation * d.slowest * d.slowdown + others)
+    block = (
+        w.start
+        + w.wait * d.waits
+        + w.store_round * d.store_rounds
+        + w.turn_round * d.turn_rounds
+        + w.meeting * d.exchanges
+        + w.sending * d.sent
+        + w.fetching * d.fetched
+        + (serial + w.serial_transfer * cache) * d.points
+    )
+    crowding = 1 + w.unplaced * (d.cluster > 2) * d.cluster / 8 / d.blocks
+    bounds = memory, cache * crowding, instructions * crowding, block * crowding / (d.blocks * d.points)
+    each = sum(bound**w.norm for bound in bounds) ** (1 / w.norm)
+    return w.launch + w.tail * block + blocks * d.points * each
+
+
+def _usual_cycles(task: Task, shape: Geometry, found: Demands, chip: Chip) -> float:
+    blocks = math.ceil(task.lines / (shape.near * shape.far)) * shape.cluster / chip.processors
+    return float(cycles(found, max(1.0, blocks), task.itemsize, task.itemsize))
+
+
 @functools.lru_cache(4096)
-def best(task: Task, chip: Chip) -> tuple[float, Geometry] | None:
+def best(task: Task, chip: Chip) -> tuple[Demands, Geometry] | None:
     shapes = list(candidates(task, chip)) or candidates(task, chip, any_way=True)
-    return min(((estimate(task, shape, chip), shape) for shape in shapes), default=None)
+    found = [(demands(task, shape, chip), shape) for shape in shapes]
+    return min(found, key=lambda each: _usual_cycles(task, each[1], each[0], chip), default=None)

@@ -38,4 +38,10 @@ class KernelFuser(Fuser):
             return None
         task = task_of(fusion, dense_ends(fusion.signal, order), dense_ends(result_of(fusion), order))
         found = cost.best(task, self.chip)
-        return found and found[0] * (read + written) / 2
+        if found is None:
+            return None
+        demands, chip = found[0], self.chip
+        points = math.prod(shape) // (2 if legs[0].op == "r2c" and not fusion.signal.is_complex else 1)
+        blocks = max(1.0, points / demands.points / chip.processors)
+        cycles = cost.cycles(demands, blocks, read / points, written / points)
+        return float(cycles) * cost.BYTES_A_CYCLE * chip.processors / 2

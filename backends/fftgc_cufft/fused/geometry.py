@@ -12,6 +12,7 @@ from fftgc_cufft.fused.task import Task
 WARP = 32
 REGISTERS = 65536  # of a multiprocessor
 RESERVED = 1024  # bytes of shared memory that the system takes for each block
+_COUNTER = 128  # and that a block of a cluster takes for counting what it receives
 
 
 class Chip(NamedTuple):
@@ -101,6 +102,8 @@ def _lines(task: Task, chip: Chip) -> list[tuple[int, int]]:
     """Enough for columns to fill a few sectors, and for a block to have work."""
     columns = [walk.near for walk in (task.src, task.dst) if 0 < walk.near < min(walk.legs)]
     widths = [max(1, nbytes // min(columns)) for nbytes in (32, 64, 128, 256)] if columns else [1]
+    if task.turns and not columns and task.spectrum.near < min(task.spectrum.legs):
+        widths += [2, 4, 8, 16]  # rows of a divided leg, whose response lies in columns
     found = []
     for width, nbytes in itertools.product(
         widths + [task.inner] * (bool(columns) and task.inner <= 64), TILES
@@ -152,23 +155,27 @@ def least_shared(task: Task, shape: Geometry) -> int:
 
 
 def shared_room(chip: Chip, blocks: int) -> int:
-    return (chip.shared + RESERVED) // blocks - RESERVED
+    return (chip.shared + RESERVED) // blocks - RESERVED - _COUNTER
 
 
 def _with_threads(task: Task, shape: Geometry, chip: Chip) -> Iterator[Geometry]:
     nbytes, held = least_shared(task, shape), most_held(task, shape)
-    if nbytes > chip.shared:
+    if nbytes > shared_room(chip, 1):
         return
     held *= max(1, 128 // task.itemsize // held)  # small butterflies are loaded several at a time
     words = held * task.itemsize // 4
     registers = min(255, -(-(words + 24 + words // 4 * (1 + task.turns)) // 8) * 8)
-    fit = min((chip.shared + RESERVED) // (nbytes + RESERVED), 16)
+    fit = min((chip.shared + RESERVED) // (nbytes + RESERVED + _COUNTER), 16)
     found = 0
+    # A real line has one pair of butterflies more than a round number, which is worth a warp of its own.
+    has_odd_pair = any(leg.has_half_spectrum for leg in task.legs) and not task.is_mirrored
     for rounds in range(1, 9):
         threads = -(-tile_points(task, shape) // (held * rounds * WARP)) * WARP
         blocks = min(fit, REGISTERS // (threads * registers), chip.threads // threads)
         if threads <= 1024 and blocks >= min(fit, 2):
             yield shape._replace(threads=threads, blocks=blocks)
+            if has_odd_pair and threads < 1024 and REGISTERS >= blocks * (threads + WARP) * (registers - 8):
+                yield shape._replace(threads=threads + WARP, blocks=min(blocks, chip.threads // (threads + WARP)))
             found += 1
             if blocks == fit or found == 2 or threads <= 128:
                 return

@@ -1,15 +1,16 @@
 """Puts together the source of a fused pass's kernel, and what a launch of it needs."""
 
+import itertools
 import math
 from typing import NamedTuple
 
-from fftgc.contract import Fusion, Pass, Side, View
+from fftgc.contract import Factor, Fusion, Pass, Side, View
 from fftgc.transform.legs import after
 from fftgc.transform.maps import CallScale, Gather
 from fftgc.transform.step import Signal
 from fftgc_cufft.fused import banks, cost
 from fftgc_cufft.fused.core import Core, End
-from fftgc_cufft.fused.geometry import Chip, Geometry, least_shared, shared_room
+from fftgc_cufft.fused.geometry import Chip, Geometry, least_shared, shared_room, tile_points
 from fftgc_cufft.fused.maps import Maps
 from fftgc_cufft.fused.source import Arguments, block
 from fftgc_cufft.fused.stages import Layout, Stage
@@ -27,6 +28,13 @@ class Kernel(NamedTuple):
     shared: int
     arguments: bytes
     views: tuple[tuple[int, View], ...]  # with the place of each one's address in the arguments
+
+
+def _taken(arguments: Arguments, rest: str, length: int) -> str:
+    """A call of ``take``, which divides by multiplying."""
+    shift = (length - 1).bit_length()
+    numbers = {"length": length, "reciprocal": -(-(1 << (31 + shift)) // length), "shift": shift}
+    return f"take({rest}, {', '.join(arguments.number(*each, 'unsigned') for each in numbers.items())})"
 
 
 def _line_of(arguments: Arguments, task: Task, shape: Geometry, axes: list[LineAxis], rank: int) -> list[str]:
@@ -48,10 +56,7 @@ def _line_of(arguments: Arguments, task: Task, shape: Geometry, axes: list[LineA
         elif each.axis in divided:
             value = f"take<{each.length}>(rest)"
         else:
-            shift = (each.length - 1).bit_length()
-            numbers = each.length, (1 << (31 + shift)) // each.length + 1, shift - 1
-            names = "length", "reciprocal", "shift"
-            value = f"take(rest, {', '.join(arguments.number(*each, 'unsigned') for each in zip(names, numbers, strict=True))})"
+            value = _taken(arguments, "rest", each.length)
         lines.append(f"line.{'other = line.stored' if each.axis in divided else f'i{each.axis}'} = {value};")
     if task.is_mirrored:
         (others,) = divided.values()
@@ -76,14 +81,47 @@ def _end(fusion: Fusion, side: Side, signal: Signal, walk: Walk, is_load: bool) 
     return End(packed, takes_pairs, walk.scatters and skips and fastest.is_whole and packed is not None)
 
 
-def _body(stages: list[Stage]) -> list[str]:
+def _body(layout: Layout, stages: list[Stage]) -> list[str]:
     """No block may reach into another's memory before that one has started, or after it has ended."""
-    lines = ["meet_cluster_lightly();"] if stages[0].is_remote else []
+    lines = []
+    if sending := next((stage for stage in stages[:-1] if stage.is_remote), None):
+        sent = sending.items * sending.held // layout.shape.cluster
+        count = tile_points(layout.task, layout.shape) if sending.is_paired else sent
+        lines += [f"expect_points({count});", "arrive();" * sending.loads]
     for k, stage in enumerate(stages):
-        if k:
-            lines.append("meet_cluster();" if stage.is_remote or stages[k - 1].is_remote else "meet();")
+        if k and stages[k - 1].is_remote:
+            lines.append("wait_for_points();")
+        elif k:
+            lines.append("meet_cluster();" if stage.is_remote else "meet();")
         lines.append(f"run<Stage{k}>(p);")
-    return lines + (["meet_cluster_lightly();"] if stages[-1].is_remote else [])
+    return lines + ["arrive(), wait_for_cluster();"] * stages[-1].is_remote
+
+
+def _repeats(step: Pass, axes: list[LineAxis], chip: Chip) -> int:
+    """How many times the lines go through a factor that is too large to stay in the cache meanwhile."""
+    assert step.fusion is not None
+    divided = [leg.axis for leg in step.fusion.legs]
+    for view in [each.view for each in step.maps() if isinstance(each, Factor)]:
+        stored = math.prod([n for n, stride in zip(view.shape, view.strides, strict=True) if stride])
+        if len(view.shape) == len(step.fusion.signal.shape) and stored * view.dtype.itemsize > chip.cache / 16:
+            slowest = itertools.takewhile(
+                lambda each, view=view: not view.strides[each.axis] and each.axis not in divided,  # type: ignore[misc]
+                axes[:0:-1] if len(axes) > 1 else axes,
+            )
+            return math.prod([each.length for each in slowest])
+    return 1
+
+
+def _tile_of(arguments: Arguments, tiles: int, repeats: int, backwards: bool) -> tuple[str, int]:
+    """The order of the tiles, and how many there are then. Those that share a factor's part run together."""
+    span, direction = -(-tiles // repeats), -1 if backwards else 1
+    first = arguments.number("first", (span * repeats - 1) * backwards, "unsigned")
+    hop, step = arguments.number("hop", direction * span), arguments.number("step", direction)
+    lines = [
+        f"const unsigned repeat = {_taken(arguments, 'turn', repeats)};",
+        f"return {first} + repeat * {hop} + turn * {step};",
+    ]
+    return block("INLINE unsigned tile_of(const Arguments& a, unsigned turn)", lines), span * repeats
 
 
 def task_for(step: Pass) -> Task:
@@ -91,7 +129,8 @@ def task_for(step: Pass) -> Task:
     return task_of(step.fusion, *ends_of(step))
 
 
-def kernel_for(step: Pass, shape: Geometry, chip: Chip) -> Kernel:
+def kernel_for(step: Pass, shape: Geometry, chip: Chip, backwards: bool = False) -> Kernel:
+    """With ``backwards``, it starts at the end of the array, where the pass before has left the cache."""
     fusion, load, store = step.fusion, step.load, step.store
     assert fusion is not None and load is not None
     task, axes = task_for(step), line_axes(fusion, *ends_of(step))
@@ -123,16 +162,18 @@ def kernel_for(step: Pass, shape: Geometry, chip: Chip) -> Kernel:
         "// The core",
         *_line_of(arguments, task, shape, axes, rank),
     ]
+    tiles = -(-math.prod([each.length for each in axes]) // (shape.near * shape.far))
+    tile_of, tiles = _tile_of(arguments, tiles, _repeats(step, axes, chip), backwards)
+    parts.append(tile_of)
     core = Core(layout, slots, rank, ends, signed)
     parts += [core.stage(f"Stage{k}", stage) for k, stage in enumerate(stages)]
-    parts.append(block("KERNEL(fused, p)", _body(stages)))
+    parts.append(block("KERNEL(fused, p)", _body(layout, stages)))
     macros = {
         "REAL": "double" if x.double else "float",
         "THREADS": shape.threads,
         "BLOCKS": shape.blocks,
         "CLUSTER": shape.cluster,
     }
-    tiles = -(-math.prod([each.length for each in axes]) // (shape.near * shape.far))
     return Kernel(
         tuple(macros.items()),
         "\n\n".join([arguments.declaration(), *parts]),
@@ -145,10 +186,10 @@ def kernel_for(step: Pass, shape: Geometry, chip: Chip) -> Kernel:
     )
 
 
-def best_kernel(step: Pass, chip: Chip) -> Kernel:
+def best_kernel(step: Pass, chip: Chip, backwards: bool = False) -> Kernel:
     found = cost.best(task_for(step), chip)
     assert found is not None, "the planner has seen these legs fit"
-    return kernel_for(step, found[1], chip)
+    return kernel_for(step, found[1], chip, backwards)
 
 
 def _has_own_scale(step: Pass) -> bool:

@@ -42,12 +42,10 @@ class _Path(NamedTuple):
     index: tuple[str, ...]
     pair: int | None  # the axis along which it stands for two samples
     present: str = "true"
-    operations: tuple[
-        str, ...
-    ] = ()  # on its value, for which "{}" stands, in the order in which they were met
+    operations: tuple[str, ...] = ()  # on its value, for which "{}" stands, in the order of their maps
 
-    def either(self, value: str, absent: str) -> str:
-        return value if self.present == "true" else f"({self.present} ? {value} : {absent})"
+    def or_zero(self, value: str) -> str:
+        return value if self.present == "true" else f"or_zero({self.present}, {value})"
 
 
 class Maps:
@@ -94,16 +92,16 @@ class Maps:
             self._addresses[view] = " + ".join(terms)
         return self._addresses[view].format(*index)
 
-    def _read(self, view: View, path: _Path, is_factor: bool = False, otherwise: int = 0) -> str:
-        """A name for the view's element at that index. ``otherwise`` stands in for one that is not present."""
+    def _read(self, view: View, path: _Path, is_factor: bool = False) -> str:
+        """A name for the view's element at that index."""
         kind = f"{_TYPES[view.dtype]}, {str(is_factor).lower()}"
-        at, size = self._address(view, path.index), view.dtype.itemsize
+        at, size = f"{path.present}, {self._address(view, path.index)}", view.dtype.itemsize
         strides = [s for axis, s in enumerate(view.strides) if axis != path.pair]
         if view.dtype.kind == "c":
             is_aligned = view.aligned and not any(each % size for each in (view.offset, *strides))
             value = f"read_two<{kind}>({at})" if is_aligned else f"read_apart<{kind}>({at}, {size // 2})"
         elif path.pair is None or not view.strides[path.pair]:
-            return self._let("Real", "x", path.either(f"read<{kind}>({at})", str(otherwise)))
+            value = f"read<{kind}>({at})"
         elif (
             view.aligned
             and view.strides[path.pair] == size
@@ -111,11 +109,9 @@ class Maps:
         ):
             value = f"as_pair(read_two<{kind}>({at}))"
         else:
-            value = f"as_pair(read_apart<{kind}>({at}, {self.arguments.number('stride', view.strides[path.pair])}))"
-        absent = (
-            f"Complex{{{otherwise}, 0}}" if view.dtype.kind == "c" else f"Pair{{{otherwise}, {otherwise}}}"
-        )
-        return self._let("auto", "x", path.either(value, absent))
+            distance = self.arguments.number("stride", view.strides[path.pair])
+            value = f"as_pair(read_apart<{kind}>({at}, {distance}))"
+        return self._let("auto", "x", value)
 
     def _gathered(self, path: _Path, step: Gather, runs: list[Run], length: int, forwards: bool) -> _Path:
         """Through runs that do not overlap on the side where it now is, which has that ``length``."""
@@ -199,7 +195,8 @@ class Maps:
             return {Conjugate: "conjugate({})", Square: "squared({})", CallScale: "{} * scale_of(a)"}[
                 type(step)
             ]
-        factor = self._read(step.view, path, True, otherwise=int(step.divide))
+        factor = self._read(step.view, path, is_factor=True)
+        factor = f"or_one({path.present}, {factor})" if step.divide else factor
         factor = f"conjugate({factor})" if step.conjugate else factor
         return f"quotient({{}}, {factor})" if step.divide else f"{{}} * {factor}"
 
@@ -211,8 +208,9 @@ class Maps:
         terms = []
         for path in self._follow(side.maps, shape, self._start(shape, pair), forwards=False):
             value = f"widened({_applied(self._read(side.view, path), path.operations[::-1])})"
-            # A factor's NaN must not reach the zeros that an earlier gather has put in.
-            terms.append(path.either(value, "Complex{}") if Factor in map(type, side.maps) else value)
+            # A factor's NaN must not reach the zeros that an earlier gather has put in. The compiler also
+            # sees from this which loads it can drop.
+            terms.append(path.or_zero(value))
         return self._function(
             "Complex load(const Arguments& a", len(shape), f"return {' + '.join(terms) or '{}'};"
         )
@@ -221,8 +219,10 @@ class Maps:
         view = side.view
         kind, size = _TYPES[view.dtype], view.dtype.itemsize
         given = "as_pair(z)" if pair is not None else "z.re" if is_real else "z"
-        for path in self._follow(side.maps, shape, self._start(shape, pair), forwards=True):
-            value, at = f"widened({_applied(given, path.operations)})", self._address(view, path.index)
+        start = self._start(shape, pair)._replace(present="wanted")
+        for path in self._follow(side.maps, shape, start, forwards=True):
+            value = f"widened({_applied(given, path.operations)})"
+            at = f"{path.present}, {self._address(view, path.index)}"
             if pair is None and view.dtype.kind != "c":
                 statement = f"write<{kind}>({at}, {value}.re);"
             elif pair is not None or (
@@ -231,12 +231,12 @@ class Maps:
                 statement = f"write_two<{kind}>({at}, {value});"
             else:
                 statement = f"write_apart<{kind}>({at}, {size // 2}, {value});"
-            self._lines.append(statement if path.present == "true" else f"if ({path.present}) {statement}")
-        return self._function("void store(const Arguments& a, Complex z", len(shape))
+            self._lines.append(statement)
+        return self._function("void store(const Arguments& a, bool wanted, Complex z", len(shape))
 
     def response(self, maps: tuple[Map, ...], shape: Shape) -> str:
         values = [
-            path.either(_applied("z", path.operations), "Complex{}")
+            path.or_zero(_applied("z", path.operations))
             for path in self._follow(maps, shape, self._start(shape, None), forwards=True)
         ]
         return self._function(

@@ -13,6 +13,7 @@ from fftgc_cufft.fused.task import Task, Walk
 
 Weights = dict[str, int]  # of the digits of one index, from the least significant
 _MOST_COPIED = 16  # points that a thread of a copying stage has at a time
+_IN_FLIGHT = 128  # bytes that each thread should have asked memory for, before it waits
 
 
 class Lane(NamedTuple):
@@ -41,6 +42,10 @@ class Stage(NamedTuple):
     def items(self) -> int:
         """Pieces of work: for a block, or in a remote stage for the cluster."""
         return math.prod([lane.size for lane in self.lanes])
+
+    def at_once(self, itemsize: int) -> int:
+        """The items that a thread fetches before it finishes any."""
+        return max(1, _IN_FLIGHT // (itemsize * (1 + self.is_paired) * self.held)) if self.loads else 1
 
 
 class Layout:

@@ -22,38 +22,39 @@ INLINE Real decoded(T value) {
 INLINE Real decoded(Half value) { return float_of_half(value.bits); }
 INLINE Real decoded(Brain value) { return __uint_as_float(unsigned(value.bits) << 16); }
 
-// A FIXED array is one that the kernel never writes to, so that it can be read ahead of any store.
+// These access memory only if the element is `present`. What they read is otherwise zero.
 template <typename T, bool FIXED>
-INLINE T element(const char* at) {
-    if constexpr (FIXED) return read_only((const T*)at);
-    else return *(const T*)at;
+INLINE Real read(bool present, const char* at) {
+    return decoded(load_if<T, FIXED>(present, at));
 }
 template <typename T, bool FIXED>
-INLINE Real read(const char* at) {
-    return decoded(element<T, FIXED>(at));
-}
-template <typename T, bool FIXED>
-INLINE Complex read_two(const char* at) {
-    const Two<T> two = element<Two<T>, FIXED>(at);
+INLINE Complex read_two(bool present, const char* at) {
+    const Two<T> two = load_if<Two<T>, FIXED>(present, at);
     return {decoded(two.first), decoded(two.second)};
 }
 template <typename T, bool FIXED>
-INLINE Complex read_apart(const char* at, Index distance) {
-    return {read<T, FIXED>(at), read<T, FIXED>(at + distance)};
+INLINE Complex read_apart(bool present, const char* at, Index distance) {
+    return {read<T, FIXED>(present, at), read<T, FIXED>(present, at + distance)};
 }
 
 template <typename T>
-INLINE void write(char* at, Real value) {
-    *(T*)at = T(value);
+INLINE void write(bool present, char* at, Real value) {
+    store_if(present, at, T(value));
 }
 template <typename T>
-INLINE void write_two(char* at, Complex z) {
-    *(Two<T>*)at = {T(z.re), T(z.im)};
+INLINE void write_two(bool present, char* at, Complex z) {
+    store_if(present, at, Two<T>{T(z.re), T(z.im)});
 }
 template <typename T>
-INLINE void write_apart(char* at, Index distance, Complex z) {
-    write<T>(at, z.re), write<T>(at + distance, z.im);
+INLINE void write_apart(bool present, char* at, Index distance, Complex z) {
+    write<T>(present, at, z.re), write<T>(present, at + distance, z.im);
 }
+
+INLINE Complex or_zero(bool present, Complex z) { return {present ? z.re : 0, present ? z.im : 0}; }
+// For a divisor, since dividing by zero is slow.
+INLINE Real or_one(bool present, Real x) { return present ? x : 1; }
+INLINE Pair or_one(bool present, Pair x) { return {or_one(present, x.first), or_one(present, x.second)}; }
+INLINE Complex or_one(bool present, Complex z) { return {or_one(present, z.re), z.im}; }
 
 INLINE Pair as_pair(Complex z) { return {z.re, z.im}; }
 INLINE Complex widened(Real x) { return {x, 0}; }

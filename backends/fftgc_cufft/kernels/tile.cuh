@@ -3,6 +3,7 @@
 //   ITEMS           the pieces of work, which the threads of a block share out; if REMOTE, those of a cluster
 //   HALVES, HELD    the butterflies in one item, and the points in each
 //   AT_ONCE         how many items a thread fetches before it finishes any, so that their loads overlap
+//   OPENS           it is the first to reach other blocks, and so must wait until they have started
 //   fetch, finish   the two halves of the work on one item
 
 template <typename Stage>
@@ -12,11 +13,15 @@ INLINE void run_as(const Place& p, unsigned thread) {
 #pragma unroll 1
     for (unsigned start = 0; start < Stage::ITEMS; start += ROUND) {
         const unsigned first = start + thread;
-        if (Stage::ITEMS % TEAM && first >= Stage::ITEMS) break;
+        if (Stage::ITEMS % TEAM && first >= Stage::ITEMS) {
+            if (Stage::OPENS && !start) wait_for_cluster();
+            break;
+        }
         Complex v[Stage::AT_ONCE][Stage::HALVES][Stage::HELD];
         auto exists = [&](int k) { return !k || Stage::ITEMS % ROUND == 0 || first + k * TEAM < Stage::ITEMS; };
         // A fetch under a condition would tie up its registers for the whole kernel.
         EACH(k, Stage::AT_ONCE) Stage::fetch(p, exists(k) ? first + k * TEAM : first, v[k]);
+        if (Stage::OPENS && !start) wait_for_cluster();
         EACH(k, Stage::AT_ONCE) if (exists(k)) Stage::finish(p, first + k * TEAM, v[k]);
     }
 }
@@ -24,7 +29,7 @@ INLINE void run_as(const Place& p, unsigned thread) {
 // Returns rest % length and leaves rest / length, for rest under 2^31.
 INLINE int take(unsigned& rest, unsigned length, unsigned reciprocal, unsigned shift) {
     const unsigned whole = rest;
-    rest = __umulhi(whole, reciprocal) >> shift;
+    rest = __umulhi(2 * whole, reciprocal) >> shift;
     return whole - rest * length;
 }
 

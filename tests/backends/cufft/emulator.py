@@ -34,8 +34,9 @@ inline float float_of_half(unsigned short bits) {
     const float size = __builtin_ldexpf(exponent ? 1024 + fraction : 2 * fraction, exponent - 25);
     return bits >> 15 ? -size : size;
 }
-template <typename T> T read_only(const T* at) { return *at; }
-static unsigned slots, faults;
+template <typename T, bool> T load_if(bool wanted, const char* at) { return wanted ? *(const T*)at : T{}; }
+template <typename T> void store_if(bool wanted, char* at, T value) { if (wanted) *(T*)at = value; }
+static unsigned slots, faults, awaited[CLUSTER];
 static Complex memory[CLUSTER][1 << 15];
 struct Tile {
     unsigned rank;
@@ -49,8 +50,16 @@ struct Arguments;
 struct Place { const Arguments& arguments; Tile tile; unsigned number, rank; };
 inline void meet() {}
 inline void meet_cluster() {}
-inline void meet_cluster_lightly() {}
-inline Complex& remote(const Place&, unsigned rank, unsigned slot) { return Tile{rank}[slot]; }
+inline void arrive() {}
+inline void wait_for_cluster() {}
+inline void expect_points(unsigned count) { for (auto& each : awaited) each = count; }
+inline void wait_for_points() { for (auto each : awaited) faults += each != 0; }
+struct Remote {
+    unsigned rank, slot;
+    operator Complex() const { return Tile{rank}[slot]; }
+    void operator=(Complex z) const { Tile{rank}[slot] = z, --awaited[rank % CLUSTER]; }
+};
+inline Remote remote(const Place&, unsigned rank, unsigned slot) { return {rank, slot}; }
 template <typename Stage> void run_as(const Place& p, unsigned thread);
 template <typename Stage> void run(const Place& p) {
     for (unsigned k = 0; k < CLUSTER * THREADS; ++k) {
@@ -64,7 +73,7 @@ template <typename Stage> void run(const Place& p) {
         slots = shared / sizeof(Complex), faults = size != sizeof(Arguments); \\
         for (unsigned tile = blocks / CLUSTER; tile-- > 0;) { \\
             for (auto& each : memory) __builtin_memset(each, 0xFF, shared); \\
-            stages({*a, {0}, tile, 0}); \\
+            stages({*a, {0}, tile_of(*a, tile), 0}); \\
         } \\
         return faults; \\
     } \\
@@ -98,12 +107,14 @@ def compiled(macros, source):
 class Emulator(Interpreter):
     """Runs a schedule's fused passes by their kernels, and the others as the interpreter does."""
 
+    backwards = True
+
     def geometry(self, task, chip):
         return cost.best(task, chip)[1]
 
     def run_fused(self, step):
-        chip = self.rules.fuser.chip
-        found = kernel.kernel_for(step, self.geometry(kernel.task_for(step), chip), chip)
+        chip, self.backwards = self.rules.fuser.chip, not self.backwards
+        found = kernel.kernel_for(step, self.geometry(kernel.task_for(step), chip), chip, self.backwards)
         assert found.shared <= chip.shared
         arguments = ctypes.create_string_buffer(found.arguments, len(found.arguments))
         for position, view in found.views:
