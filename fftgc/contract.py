@@ -204,7 +204,6 @@ class Fuser(ABC):
     """A backend's way to run fused passes, for each of which it compiles a kernel. Pure."""
 
     name: str
-    capacity: int  # no pass can keep more bytes together on the chip
 
     @abstractmethod
     def is_worthwhile(self, elements: int, is_bare: bool, once: bool) -> bool:
@@ -217,6 +216,10 @@ class Fuser(ABC):
     @abstractmethod
     def padded(self, least: int) -> Iterable[int]:
         """The lengths to consider for a convolution that needs at least this one."""
+
+    @abstractmethod
+    def guess(self, legs: tuple[Leg, ...], x: Signal, order: Shape, turns: bool) -> float | None:
+        """Roughly how many times longer than a copy such a pass takes, and at least 1. It must be quick."""
 
     @abstractmethod
     def cost(self, fusion: Fusion, order: Shape, read: int, written: int) -> float | None:

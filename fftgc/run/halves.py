@@ -24,7 +24,7 @@ from fftgc.transform.chain import Transform
 from fftgc.transform.step import Signal
 from fftgc.untraced import untraced
 
-MOST_ELEMENTS = 1 << 24  # a larger array is planned as it is, since any row that is repeated shows
+MOST_ELEMENTS = 1 << 19  # a larger array is planned as it is, since a second launch and repeated rows show
 _FREE_ELEMENTS = 1 << 17  # repeating this many in each half takes less time than a launch
 _MOST_GROWTH = 4  # of the input's bytes, by padding or widening, for that still to hold
 Exact = Callable[[Array], Operator]  # gives the operator for that very array

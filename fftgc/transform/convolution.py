@@ -7,13 +7,14 @@ from fftgc.layout import Shape
 from fftgc.transform.chain import Transform, converted
 from fftgc.transform.fourier import Filter, forward
 from fftgc.transform.frames import Frames
-from fftgc.transform.moving import resize
+from fftgc.transform.moving import Shift, resize
 from fftgc.transform.recipes import Recipe, stretched
 from fftgc.transform.step import Signal, Step, require
 
 MODES = ("full", "same", "valid", "causal")
 _SHORTEST_BLOCK = 512  # shorter ones cost more in their handling than they save in arithmetic
 _BLOCK_OVER_KERNEL = 4  # at least, so that at most a quarter of each block is overlap
+_ALIGNMENT = 8  # samples. Blocks start at multiples of this, so that they are read and written in whole words.
 _FEWEST_BLOCKS = 16  # with fewer, one transform of the whole line is as fast
 
 
@@ -95,7 +96,9 @@ def convolution(x: Signal, dims: Shape, kernel: Signal, mode: str, in_blocks: bo
     padded = padded.followed_by(
         *(step for axis in dims for step in resize(padded.output, axis, lengths[axis]))
     )
-    response = padded.followed_by(forward(padded.output, dims))
+    # The kernel is moved back, round the end, so that a value of the result lies where its sample did.
+    shifts = [Shift(axis, -span.start) for axis, span in spans.items() if span.start]
+    response = padded.followed_by(*shifts, forward(padded.output, dims))
 
     chain = Transform(x, (*converted(x, signal), *stretched(x, signal.shape)))
     if in_blocks:
@@ -104,23 +107,21 @@ def convolution(x: Signal, dims: Shape, kernel: Signal, mode: str, in_blocks: bo
         steps = [step for axis in dims for step in resize(signal, axis, lengths[axis])]
         whole = chain.followed_by(*steps).output
         steps.append(Filter(dims, response.output.shape))
-        steps += [
-            step for axis, span in spans.items() for step in resize(whole, axis, span.kept, -span.start)
-        ]
+        steps += [step for axis, span in spans.items() for step in resize(whole, axis, span.kept)]
     return Convolution(Recipe(chain.followed_by(*steps), 1 / padded.output.points(dims)), response)
 
 
 def _overlap_save(x: Signal, axis: int, span: _Span, block: int, response: Shape) -> list[Step]:
     """Filters overlapping blocks, and keeps of each the values that nothing has wrapped round into."""
-    overlap = span.taps - 1
-    hop = block - overlap
+    lead = -(-(span.taps - 1 - span.start) // _ALIGNMENT) * _ALIGNMENT
+    hop = (block - lead - span.start) // _ALIGNMENT * _ALIGNMENT
     blocks = -(-span.kept // hop)
-    samples = blocks * hop + overlap
+    samples = (blocks - 1) * hop + block
     return [
-        *resize(x, axis, samples, overlap - span.start),
+        *resize(x, axis, samples, lead),
         Frames(axis, samples, block, hop),
         Filter((axis + 1,), (*response[:axis], 1, *response[axis:])),
-        *resize(x.resized(axis, blocks, block), axis + 1, hop, -overlap),
+        *resize(x.resized(axis, blocks, block), axis + 1, hop, -lead),
         Frames(axis, blocks * hop, hop, hop, backward=True),
         *resize(x.resized(axis, blocks * hop), axis, span.kept),
     ]

@@ -11,6 +11,7 @@ from fftgc.layout import Layout, dense_strides
 from fftgc.planner.problem import Problem
 from fftgc.transform import convolution, recipes
 from fftgc.transform.chain import Transform
+from fftgc.transform.moving import Shift
 from fftgc.transform.recipes import Variant
 from fftgc.transform.step import Signal
 from support import double, filtered, random, require
@@ -124,6 +125,9 @@ def convolved(signal, dims, kernel, mode):
     taps = double(kernel)
     for axis in dims:  # those that reach no kept value are dropped
         taps = taps.take(range(min(each.shape[axis] for each in found.kernel.signals[:-1])), axis)
+    taps = np.pad(taps, [(0, n - m) for n, m in zip(found.kernel.signals[-2].shape, taps.shape, strict=True)])
+    for step in found.kernel.steps:
+        taps = np.roll(taps, step.by, step.axis) if isinstance(step, Shift) else taps
     response = (np.fft.fftn if is_complex else np.fft.rfftn)(taps, lengths, dims).astype(
         found.kernel.output.dtype
     )

@@ -239,8 +239,13 @@ def _usual_cycles(task: Task, shape: Geometry, found: Demands, chip: Chip) -> fl
     return float(cycles(found, max(1.0, blocks), task.itemsize, task.itemsize))
 
 
-@functools.lru_cache(4096)
 def best(task: Task, chip: Chip) -> tuple[Demands, Geometry] | None:
+    """The same for both directions, which can then share a kernel."""
+    return _best(task._replace(legs=tuple([leg._replace(backward=False) for leg in task.legs])), chip)
+
+
+@functools.lru_cache(4096)
+def _best(task: Task, chip: Chip) -> tuple[Demands, Geometry] | None:
     shapes = list(candidates(task, chip)) or candidates(task, chip, any_way=True)
     found = [(demands(task, shape, chip), shape) for shape in shapes]
     return min(found, key=lambda each: _usual_cycles(task, each[1], each[0], chip), default=None)

@@ -5,12 +5,15 @@ import math
 from fftgc.contract import Fuser, Fusion
 from fftgc.factors import rough_part
 from fftgc.layout import Shape
+from fftgc.transform.legs import Leg
+from fftgc.transform.step import Signal
 from fftgc_cufft.fused import cost
 from fftgc_cufft.fused.geometry import Chip
-from fftgc_cufft.fused.task import dense_ends, result_of, task_of
+from fftgc_cufft.fused.task import dense_ends, is_mirrored, result_of, task_of
 
 # Elements from which a kernel is compiled. A plan with maps gains most, since it saves whole launches.
 WORTH_COMPILING, WORTH_FUSING = 1 << 19, 1 << 16
+_LARGEST_RADIX = 61, 41  # in single and double precision. A thread holds a whole butterfly in registers.
 _MOST_POINTS, _MOST_LINES = 1 << 28, 1 << 31  # what the kernels' 32-bit indices allow
 
 
@@ -19,17 +22,40 @@ class KernelFuser(Fuser):
 
     def __init__(self, chip: Chip) -> None:
         self.chip = chip
-        self.capacity = chip.shared * chip.cluster
+        # For tiles up to such a share of a multiprocessor's shared memory, the time against a copy's.
+        self._fits = [(0.17, 1.0), (0.47, 1.05), (0.8, 1.15), (1.0, 1.3)][: 3 + (chip.cluster == 1)]
+        self._fits += [(0.3 * chip.cluster, 1.18), (0.47 * chip.cluster, 1.35), (chip.cluster, 1.8)]
 
     def is_worthwhile(self, elements: int, is_bare: bool, once: bool) -> bool:
         return elements >= (WORTH_COMPILING if is_bare or once else WORTH_FUSING)
 
     def takes(self, length: int, double: bool, sparingly: bool) -> bool:
-        return rough_part(length, 7 if sparingly else 31) == 1
+        return rough_part(length, 7 if sparingly else _LARGEST_RADIX[double]) == 1
 
     def padded(self, least: int) -> list[int]:
         power = max(8, 1 << (least - 1).bit_length())
         return [n for n in (power // 8 * 5, power // 4 * 3, power) if n >= least][:2]
+
+    def guess(self, legs: tuple[Leg, ...], x: Signal, order: Shape, turns: bool) -> float | None:
+        """From the size of a tile, and from the length of the pieces that it reads and writes."""
+        itemsize, axes = 16 if x.double else 8, {leg.axis: leg for leg in legs}
+        points = math.prod([leg.length for leg in legs]) * (1 + is_mirrored(legs))
+        piece, beside = itemsize, 1  # of one line, and the lines that lie next to it
+        for axis in reversed(order):
+            leg = axes.get(axis)
+            if leg and beside == 1 and leg.steps()[0][0] == leg.steps()[1][0] == 1:
+                piece *= leg.length
+                if leg.is_whole:
+                    continue
+            beside *= leg.others if leg else x.shape[axis]
+            if leg:
+                break
+        options = []
+        for width in {min(beside, max(1, nbytes // piece)) for nbytes in (1, 64, 128, 256)}:
+            share = points * width * itemsize / self.chip.shared
+            if fit := next((trips for most, trips in self._fits if share <= most), None):
+                options.append(fit * (1 + 12 / min(512, piece * width)) + 0.01 * len(legs))
+        return min(options) * (max(1, math.log2(points) / 8) if turns else 1) if options else None
 
     def cost(self, fusion: Fusion, order: Shape, read: int, written: int) -> float | None:
         shape, legs = fusion.signal.shape, fusion.legs

@@ -13,6 +13,8 @@ WARP = 32
 REGISTERS = 65536  # of a multiprocessor
 RESERVED = 1024  # bytes of shared memory that the system takes for each block
 _COUNTER = 128  # and that a block of a cluster takes for counting what it receives
+_TILE_BYTES = (24 << 10,)  # about the most that is worth filling with more lines
+_LARGEST_RADICES = {8: (32, 16), 16: (16, 10)}  # to try, by the size of a point
 
 
 class Chip(NamedTuple):
@@ -102,11 +104,12 @@ def _lines(task: Task, chip: Chip) -> list[tuple[int, int]]:
     """Enough for columns to fill a few sectors, and for a block to have work."""
     columns = [walk.near for walk in (task.src, task.dst) if 0 < walk.near < min(walk.legs)]
     widths = [max(1, nbytes // min(columns)) for nbytes in (32, 64, 128, 256)] if columns else [1]
+    widths += [32 // task.itemsize] * bool(columns)
     if task.turns and not columns and task.spectrum.near < min(task.spectrum.legs):
         widths += [2, 4, 8, 16]  # rows of a divided leg, whose response lies in columns
     found = []
     for width, nbytes in itertools.product(
-        widths + [task.inner] * (bool(columns) and task.inner <= 64), TILES
+        widths + [task.inner] * (bool(columns) and task.inner <= 64), _TILE_BYTES
     ):
         width = min(width, task.inner)
         fill = max(1, nbytes // (width * task.points * task.itemsize))
@@ -115,9 +118,6 @@ def _lines(task: Task, chip: Chip) -> list[tuple[int, int]]:
             count //= 2
         found.append((count, 1) if count <= task.inner else (task.inner, count // task.inner))
     return list(dict.fromkeys(found))
-
-
-TILES = (24 << 10,)
 
 
 def tile_points(task: Task, shape: Geometry) -> int:
@@ -221,7 +221,7 @@ def candidates(task: Task, chip: Chip, any_way: bool = False) -> Iterator[Geomet
         return
     is_alone = len(task.legs) == 1
     options: dict[tuple[Shape, ...], None] = {}
-    for largest in (32, 16) if task.itemsize == 8 else (16, 10):
+    for largest in _LARGEST_RADICES[task.itemsize]:
         each = [_factorings(leg.length, largest, leg.has_half_spectrum, is_alone) for leg in task.legs]
         options.update(dict.fromkeys(itertools.product(*each)))
     lines = [(1, 1)] if any_way else _lines(task, chip)

@@ -1,5 +1,6 @@
 """Puts together the source of a fused pass's kernel, and what a launch of it needs."""
 
+import functools
 import itertools
 import math
 from typing import NamedTuple
@@ -97,6 +98,20 @@ def _body(layout: Layout, stages: list[Stage]) -> list[str]:
     return lines + ["arrive(), wait_for_cluster();"] * stages[-1].is_remote
 
 
+@functools.lru_cache(64)
+def _core(
+    task: Task, shape: Geometry, chip: Chip, rank: int, ends: tuple[End, End], signed: bool
+) -> tuple[str, int]:
+    """The stages and the kernel that runs them, and its bytes of shared memory."""
+    layout = Layout(task, shape)
+    stages, order = layout.stages()
+    slots, nbytes = banks.strides(layout, stages, order, shared_room(chip, shape.blocks))
+    core = Core(layout, slots, rank, ends, signed)
+    parts = [core.stage(f"Stage{k}", stage) for k, stage in enumerate(stages)]
+    parts.append(block("KERNEL(fused, p)", _body(layout, stages)))
+    return "\n\n".join(parts), nbytes if least_shared(task, shape) else 0
+
+
 def _repeats(step: Pass, axes: list[LineAxis], chip: Chip) -> int:
     """How many times the lines go through a factor that is too large to stay in the cache meanwhile."""
     assert step.fusion is not None
@@ -135,9 +150,6 @@ def kernel_for(step: Pass, shape: Geometry, chip: Chip, backwards: bool = False)
     assert fusion is not None and load is not None
     task, axes = task_for(step), line_axes(fusion, *ends_of(step))
     x, y, rank = fusion.signal, result_of(fusion), len(fusion.signal.shape)
-    layout = Layout(task, shape)
-    stages, order = layout.stages()
-    slots, nbytes = banks.strides(layout, stages, order, shared_room(chip, shape.blocks))
 
     arguments = Arguments()
     maps = Maps(arguments, step.maps(), tuple([leg.signal_length for leg in fusion.legs]))
@@ -165,9 +177,7 @@ def kernel_for(step: Pass, shape: Geometry, chip: Chip, backwards: bool = False)
     tiles = -(-math.prod([each.length for each in axes]) // (shape.near * shape.far))
     tile_of, tiles = _tile_of(arguments, tiles, _repeats(step, axes, chip), backwards)
     parts.append(tile_of)
-    core = Core(layout, slots, rank, ends, signed)
-    parts += [core.stage(f"Stage{k}", stage) for k, stage in enumerate(stages)]
-    parts.append(block("KERNEL(fused, p)", _body(layout, stages)))
+    core, nbytes = _core(task, shape, chip, rank, ends, signed)
     macros = {
         "REAL": "double" if x.double else "float",
         "THREADS": shape.threads,
@@ -176,11 +186,11 @@ def kernel_for(step: Pass, shape: Geometry, chip: Chip, backwards: bool = False)
     }
     return Kernel(
         tuple(macros.items()),
-        "\n\n".join([arguments.declaration(), *parts]),
+        "\n\n".join([arguments.declaration(), *parts, core]),
         tiles * shape.cluster,
         shape.threads,
         shape.cluster,
-        nbytes if least_shared(task, shape) else 0,
+        nbytes,
         arguments.packed(),
         tuple([(arguments.position(k), view) for k, view in enumerate(arguments.views)]),
     )

@@ -8,6 +8,7 @@ The search goes from the signal to the spectrum. A backward real transform is fo
 then read backwards, as is the second half of a filter.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -25,6 +26,8 @@ from fftgc.transform.moving import Resize
 from fftgc.transform.step import Signal, Step
 
 _MOST_LEGS = 3
+_MOST_TRIED = 6  # of the ways to go on from one point. Finding a pass's true cost takes milliseconds.
+_Way = tuple[Signal, bool, bool]  # what a pass starts from, whether it leads back, and whether it turns
 
 
 class Planner(Protocol):
@@ -71,6 +74,12 @@ def _along(gathers: tuple[Gather, ...], axes: Iterable[int]) -> list[Step]:
     return [step for step in gathers if step.axis in axes]
 
 
+def _following(legs: tuple[Leg, ...], done: frozenset[int]) -> tuple[frozenset[int], Leg | None]:
+    """The axes that are done after these legs, and the leg that is then half way."""
+    return done | {leg.axis for leg in legs if leg.rest == 1}, None if legs[-1].rest == 1 else legs[-1]
+
+
+@functools.lru_cache(256)
 def _divisors(n: int) -> list[int]:
     """The nearest to each power of two and to each one and a half times that, but for 1 and ``n``."""
     low = [d for d in range(2, math.isqrt(n) + 1) if n % d == 0]
@@ -99,6 +108,9 @@ class Search:
         self.easy = {axis for axis, leg in self.legs.items() if planner.takes(leg.length, x, len(self.legs))}
         self.end = _through(x if self.is_filter else transform.output(x), task.after)
         self._best: dict[tuple[frozenset[int], Leg | None], Found] = {}
+        self._guesses: dict[tuple[frozenset[int], Leg | None], tuple[float, bool]] = {}
+        self._state, self._pass = functools.cache(self._find_state), functools.cache(self._find_pass)
+        self._shrinks = 0.5 if task.before or task.after else 1.0  # a pass may write less than it reads
 
     def best(self) -> Found:
         task = self.task
@@ -120,7 +132,7 @@ class Search:
             raise Unsolvable
         return found
 
-    def _state(self, done: frozenset[int], begun: Leg | None, returning: bool) -> Signal:
+    def _find_state(self, done: frozenset[int], begun: Leg | None, returning: bool) -> Signal:
         """The data between two passes, on the way to the spectrum or on the way back from it.
 
         The axes ``done`` are in the spectrum, and the axis of the leg ``begun`` is half way.
@@ -137,15 +149,60 @@ class Search:
         return x
 
     def _from(self, done: frozenset[int], begun: Leg | None) -> Found:
-        """The best way to finish."""
+        """The best way to finish, of the few that look best by the quick guesses."""
         if len(done) == len(self.legs):
             return NOTHING
         if (done, begun) not in self._best:
-            best = IMPOSSIBLE
-            for legs in self._groups(done, begun):
-                best = min(best, self._with(legs, done, begun, best.cost), key=lambda found: found.cost)
+            best, tried = IMPOSSIBLE, 0
+            for guess, legs in self._ranked(done, begun):
+                if best is not IMPOSSIBLE and (tried >= _MOST_TRIED or guess > best.cost):
+                    break
+                parts = [self._pass(legs, *each) for each in self._ways(legs, done, begun)]
+                if sum(part.cost for part in parts) < best.cost:
+                    rest = self._from(*_following(legs, done))
+                    ordered = [rest, *parts] if self.is_reversed else [parts[0], rest, *parts[1:]]
+                    best, tried = min(best, _joined(*ordered), key=lambda found: found.cost), tried + 1
             self._best[done, begun] = best
         return self._best[done, begun]
+
+    def _ranked(self, done: frozenset[int], begun: Leg | None) -> Iterator[tuple[float, tuple[Leg, ...]]]:
+        """The legs that could come next, each with the guessed cost of finishing so, from the lowest."""
+        low, high = 0.0, 1.25 * self._guess(done, begun, math.inf)
+        for bound in (high, math.inf) if high < math.inf else ():  # the others are seldom needed
+            options = [(self._guess_with(legs, done, begun, bound), legs) for legs in self._groups(done, begun)]
+            yield from sorted([each for each in options if low <= each[0] < bound], key=lambda each: each[0])
+            low = high
+
+    def _guess(self, done: frozenset[int], begun: Leg | None, bound: float) -> float:
+        """The cost of finishing. It may be given as infinite if it reaches the bound."""
+        if len(done) == len(self.legs):
+            return 0.0
+        least, is_exact = self._guesses.get((done, begun), (0.0, False))
+        if not is_exact and least < bound:
+            least = bound
+            for legs in self._groups(done, begun):
+                least = min(least, self._guess_with(legs, done, begun, least))
+            self._guesses[done, begun] = least, (is_exact := least < bound)
+        return least if is_exact else math.inf
+
+    def _guess_with(self, legs: tuple[Leg, ...], done: frozenset[int], begun: Leg | None, bound: float) -> float:
+        following = _following(legs, done)
+        if len(following[0]) < len(self.legs) and bound <= self._least(done, begun) + self._least(*following):
+            return math.inf
+        cost, turns = 0.0, self.is_filter and len(following[0]) == len(self.legs)
+        if legs[0].axis not in self.easy:
+            cost = sum(self._pass(legs, *each).cost for each in self._ways(legs, done, begun))
+        elif trips := self.fuser.guess(legs, self._state(done, begun, self.is_reversed), self.task.order, turns):
+            for back in (False, True) if self.is_filter else (self.is_reversed,):
+                moved = self._state(done, begun, back).nbytes + self._state(*following, back).nbytes * (not turns)
+                cost += trips * moved / 2 + self.planner.rules.launch_bytes / (1 + turns)
+        else:
+            return math.inf
+        return cost + self._guess(*following, bound - cost) if cost < bound else math.inf
+
+    def _least(self, done: frozenset[int], begun: Leg | None) -> float:
+        """About the lowest cost that the next pass can have."""
+        return self._state(done, begun, self.is_reversed).nbytes * self._shrinks + self.planner.rules.launch_bytes
 
     def _groups(self, done: frozenset[int], begun: Leg | None) -> Iterator[tuple[Leg, ...]]:
         """What the next pass could take, with whole axes first: they give a bound that spares most others."""
@@ -179,34 +236,14 @@ class Search:
                         leg._replace(length=factor, rest=leg.length // factor, transposed=transposed),
                     )
 
-    def _with(self, legs: tuple[Leg, ...], done: frozenset[int], begun: Leg | None, bound: float) -> Found:
-        """The best way to finish that takes these legs next. It need not be found if it exceeds the bound."""
-        following = (
-            done | {leg.axis for leg in legs if leg.rest == 1},
-            None if legs[-1].rest == 1 else legs[-1],
-        )
-        is_last = len(following[0]) == len(self.legs)
-        is_easy, itemsize = legs[0].axis in self.easy, 16 if self.signal.double else 8
-        longest = max(math.prod([leg.length for leg in legs]), legs[-1].rest)
-        if (is_easy and longest * itemsize > self.fuser.capacity) or (
-            self.is_filter and is_last and not is_easy
-        ):
-            return IMPOSSIBLE
-        ways = [False, True] if self.is_filter and not is_last else [self.is_reversed]
-        ends = [(self._state(done, begun, back), self._state(*following, back)) for back in ways]
-        least = sum(near.nbytes + far.nbytes * (1 if is_last else 2) for near, far in ends) / 2
-        if least >= bound and not (self.is_filter and is_last):
-            return IMPOSSIBLE
-        parts = [
-            self._pass(legs, far if back else near, back, self.is_filter and is_last)
-            for back, (near, far) in zip(ways, ends, strict=True)
-        ]
-        if sum(part.cost for part in parts) >= bound:
-            return IMPOSSIBLE
-        rest = self._from(*following)
-        return _joined(rest, *parts) if self.is_reversed else _joined(parts[0], rest, *parts[1:])
+    def _ways(self, legs: tuple[Leg, ...], done: frozenset[int], begun: Leg | None) -> list[_Way]:
+        """The passes that take these legs: in a filter, one there and one back, unless it turns here."""
+        following = _following(legs, done)
+        turns = self.is_filter and len(following[0]) == len(self.legs)
+        backs = (False, True) if self.is_filter and not turns else (self.is_reversed,)
+        return [(self._state(*(following if back else (done, begun)), back), back, turns) for back in backs]
 
-    def _pass(self, legs: tuple[Leg, ...], start: Signal, back: bool, turns: bool) -> Found:
+    def _find_pass(self, legs: tuple[Leg, ...], start: Signal, back: bool, turns: bool) -> Found:
         """With the gathers that go with it."""
         task = self.task
         if back:
@@ -215,6 +252,8 @@ class Search:
         before = [] if back and self.is_filter else _along(task.before, first)
         after = _along(task.after, first if turns else last if back or not self.is_filter else [])
         x = _through(start, before)
+        if legs[0].axis not in self.easy and turns:
+            return IMPOSSIBLE
         if legs[0].axis not in self.easy:
             options = [
                 self._by_vendor(legs[0], start, before, after),
