@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fftgc.layout import Shape
+from fftgc.layout import Layout, Shape
 from fftgc.transform.legs import Leg
 from fftgc.transform.maps import CallScale, Conjugate, Gather, Square, Table
 from fftgc.transform.step import Signal
@@ -57,6 +57,7 @@ class Core(NamedTuple):
     solver: str = ""
     ragged: bool = False  # a call may take fewer than ``outer``; see ``Piece``
     fusion: "Fusion | None" = None  # then that is what it computes, and the fields above only sum it up
+    whole: "Whole | None" = None  # likewise
 
     @property
     def size(self) -> int:
@@ -69,7 +70,7 @@ class Core(NamedTuple):
 
     def undirected(self) -> "Core":
         """Equal for a core and the one that undoes it."""
-        op, outer, lengths, inner, double, _, in_place, threads, _, response, solver, ragged, _ = self
+        op, outer, lengths, inner, double, _, in_place, threads, _, response, solver, ragged, *_ = self
         op = "r2c" if op == "c2r" else op
         return Core(
             op, outer, lengths, inner, double, False, in_place, threads, False, response, solver, ragged
@@ -121,6 +122,17 @@ class Fusion(NamedTuple):
     legs: tuple[Leg, ...]  # along different axes. An "r2c" is the first, and a "c2r" the last.
     # If not None, these maps follow the legs and leave each element in its place. Then the legs are undone.
     middle: tuple[Map, ...] | None = None
+
+
+class Whole(NamedTuple):
+    """A core that is the call's whole transform, from the input to the result as they lie.
+
+    A "c2r" of this kind leaves its input alone, and ignores the imaginary parts that NumPy ignores.
+    """
+
+    src: Layout
+    dst: Layout
+    dims: Shape  # a real transform halves the last
 
 
 class Side(NamedTuple):
@@ -248,6 +260,7 @@ class Rules:
     two_way: bool = False
     separate_reals: bool = False
     fuser: Fuser | None = None
+    at_once: Solver | None = None  # for ``Whole`` cores. Under one trip, it is faster than the other solvers.
 
 
 class Device(ABC):

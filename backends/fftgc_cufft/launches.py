@@ -8,13 +8,17 @@ from typing import Any
 
 from cuda.bindings import driver
 
+from fftgc.contract import Core
 from fftgc.errors import BackendError
 from fftgc_cufft import compiler
 from fftgc_cufft.calls import KernelCall, Place
+from fftgc_cufft.fused.geometry import Chip
+from fftgc_cufft.small import FILES, Launch
 
 BLOCK, EACH, TILE = 256, 4, 32  # as in sweeps.cu and box.cu
 _SWEEPS = ("complex.cuh", "sweeps.cu")
-_BOXES = ("complex.cuh", "box.cu")
+_BOXES = ("complex.cuh", "narrow.cuh", "box.cu")
+MOST_SHARED = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _libraries: dict[tuple[Any, ...], tuple[Any, bytes]] = {}
 
 
@@ -78,8 +82,14 @@ def _sweep(itemsize: int, name: str, blocks: int, fixed: Sequence[int]) -> Kerne
 
 
 def between(sweep: KernelCall, src: Place, dst: Place, scaled: bool = False) -> KernelCall:
-    """Fills in ``Common`` of sweeps.cu."""
+    """Fills in ``Common`` of sweeps.cu, with which the arguments of small.cu start too."""
     return sweep._replace(places=((0, *src), (8, *dst)), scale_at=16 if scaled else -1)
+
+
+def small(core: Core, chip: Chip) -> KernelCall:
+    function, launch = _function(FILES, precision(core.itemsize), "small"), Launch(core, chip)
+    call("cuFuncSetAttribute", function, MOST_SHARED, chip.shared)
+    return KernelCall(int(function), launch.blocks, launch.threads, launch.shared, launch.arguments(), (), -1)
 
 
 def _blocks(count: int, each: int = BLOCK * EACH) -> int:

@@ -15,11 +15,10 @@ from fftgc_cufft.calls import KernelCall, Place
 from fftgc_cufft.fused import kernel
 from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.fused.source import SCALE_AT
-from fftgc_cufft.launches import architecture, call, failure
+from fftgc_cufft.launches import MOST_SHARED, architecture, call, failure
 
 log = logging.getLogger("fftgc")
 LEAST_CODE, MOST_CODE = 4 << 10, 256 << 10  # bytes of one kernel
-_SHARED = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 
 
 class FusedKernels:
@@ -63,7 +62,7 @@ class FusedKernels:
         functions = {source: self._load(code) for source, code in self._code.items()}
         for step, each in self.passes.items():
             function = functions[each.macros, each.source]
-            call("cuFuncSetAttribute", function, _SHARED, each.shared)
+            call("cuFuncSetAttribute", function, MOST_SHARED, each.shared)
             self._check_room(function, each)
             self.passes[step] = each._replace(source=""), int(function)
         self._code = {}

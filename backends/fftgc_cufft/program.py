@@ -33,7 +33,7 @@ class CufftProgram(StepwiseProgram):
     """The scratch of a core is that of its stage, and then cuFFT's work area."""
 
     def __init__(self, schedules: Iterable[Schedule], queue: Any, chip: Chip) -> None:
-        self._recipe = functools.cache(functools.partial(Recipe, cache=chip.cache))
+        self._recipe = functools.cache(functools.partial(Recipe, chip=chip))
         super().__init__(schedules, queue)
         self._resources: dict[Any, Any] = {
             part: DeviceTable(part, queue.stream)

@@ -6,6 +6,7 @@ from fftgc.contract import Core, Rules, Solver
 from fftgc.factors import rough_part
 from fftgc_cufft.fused.fuser import KernelFuser
 from fftgc_cufft.fused.geometry import Chip
+from fftgc_cufft.small import OneLaunch
 
 MAX_LOOP = 8  # strided calls for one core, unless each of them is large
 LARGE_CALL = 2 << 20  # bytes: enough work to hide a launch
@@ -74,4 +75,5 @@ def cufft_rules(kernels: bool = True, chip: Chip = Chip()) -> Rules:  # noqa: B0
         fragile_c2r=True,
         separate_reals=True,
         fuser=KernelFuser(chip) if kernels else None,
+        at_once=OneLaunch(chip) if kernels else None,
     )

@@ -1,4 +1,4 @@
-"""Turns each core that cuFFT runs into its launches."""
+"""Turns each core that is not fused into its launches."""
 
 import math
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from fftgc.contract import Core, aligned
 from fftgc.layout import even_part
 from fftgc_cufft import launches, rules
 from fftgc_cufft.calls import AdjustedCall, Call, Place, VendorCall, moved
+from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.vendor import Dft, VendorPlan
 
 MOST_SCRATCH = 128 << 20  # for wider tiles of long lines; but at least one line
@@ -15,16 +16,17 @@ MOST_SCRATCH = 128 << 20  # for wider tiles of long lines; but at least one line
 class Recipe:
     """What a core needs, which is known without the GPU, and its launches."""
 
-    def __init__(self, core: Core, cache: int) -> None:
-        """``cache`` is the size of L2, in which a tile should stay from one transpose to the other."""
+    def __init__(self, core: Core, chip: Chip) -> None:
         self.core, self.itemsize = core, core.itemsize
         self.direction = 1 if core.backward else -1
         self.bins = math.prod(core.lengths[:-1]) * (core.lengths[-1] // 2 + 1)
         self.parts: list[Dft] = []
         self.scratch = 0  # bytes, which come before cuFFT's work area
         self.calls: Callable[..., list[Call]] = self._hermitian  # (src, dst, scratch, *parts)
-        if core.solver == rules.Transposed.name:
-            self._plan_tiled(cache // 2)
+        if core.whole:
+            self.calls = lambda src, dst, _: [launches.between(launches.small(core, chip), src, dst, True)]
+        elif core.solver == rules.Transposed.name:
+            self._plan_tiled(chip.cache // 2)  # so that a tile stays there from one transpose to the other
         elif core.op != "hermitian":
             self._plan_vendor()
 

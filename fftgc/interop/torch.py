@@ -16,9 +16,10 @@ from fftgc.run.operands import Held, Operand
 from fftgc.run.operation import Operation, operation
 from fftgc.run.operator import Operator
 from fftgc.transform.chain import Transform
-from fftgc.transform.maps import Square, Times
+from fftgc.transform.maps import Gather, Square, Times
 from fftgc.transform.products import Multiply
 from fftgc.transform.step import Signal, Step
+from fftgc.transform.views import Into
 
 _HALVES = torch.float16, torch.bfloat16
 
@@ -54,6 +55,10 @@ class AutogradAdapter(TorchAdapter):
             arguments.checked_out(self, x, out, op.output.shape, np.dtype(np.float16), "out")
             if out.dtype is not x.dtype:
                 raise TypeError(f"out must have dtype {x.dtype}; got {out.dtype}")
+        tensors = [x, *_held_tensors(operator)] + [out] * (out is not None)
+        if x.is_cuda and _writes_once(op) and all(map(state.is_plain, tensors)):  # so the last pass can round
+            operator.check(self, x, x, None)
+            return self._written(operator, x, x.new_empty(op.output.shape) if out is None else out)
         single = operation(op.spec._replace(keeps_half=False))
         result = Operator(single, operator.scale, operator.operands, False, operator.descriptor)(x)
         return result.to(x.dtype) if out is None else out.copy_(result)
@@ -104,6 +109,9 @@ class AutogradAdapter(TorchAdapter):
             return operator.run(self, self.readable(x), None)
         if state.is_pending(target):
             return target.copy_(self.unrecorded(operator.out_of_place(), x, None))
+        return self._written(operator, x, target)
+
+    def _written(self, operator: Operator, x: Array, target: Array) -> Array:
         if state.lacks_memory(target):
             raise TypeError(NO_MEMORY)
         if target.is_inference() and not torch.is_inference_mode_enabled():
@@ -112,6 +120,16 @@ class AutogradAdapter(TorchAdapter):
         operator.run(self, source, source if target is x else target.detach())
         torch.autograd.graph.increment_version(target)
         return target
+
+
+@functools.lru_cache(maxsize=256)
+def _writes_once(op: Operation) -> bool:
+    """Whether no sum is ever kept in the result, where each of its terms would be rounded."""
+    return not any(
+        step.adds() if isinstance(step, Gather) else step.output(x).nbytes < x.nbytes
+        for step, x in op.transform.primitives
+        if isinstance(step, Gather | Into)
+    )
 
 
 def _is_foreign(operand: Operand) -> TypeGuard[Held]:

@@ -14,6 +14,7 @@ from fftgc.planner.lower import Lowering, Unsolvable, solve
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.ragged import in_pieces
 from fftgc.planner.tiles import Tiling
+from fftgc.planner.whole import whole_schedule
 from fftgc.transform.legs import Legs
 from fftgc.transform.maps import CallScale, Convert, Square
 
@@ -26,7 +27,9 @@ def plain(rules: Rules) -> Strategy:
 
 
 def schedule(problem: Problem, rules: Rules, strategy: Strategy = BY_COST) -> Schedule:
-    found = None if _may_fuse(problem, rules, strategy) else bare_schedule(problem, rules, strategy)
+    found = None
+    if not _may_fuse(problem, rules, strategy):
+        found = whole_schedule(problem, rules, strategy) or bare_schedule(problem, rules, strategy)
     found = found or cheapest(problem, rules, strategy)
     return in_pieces(problem, found) if problem.ragged else found
 
@@ -58,7 +61,7 @@ def cheapest(problem: Problem, rules: Rules, strategy: Strategy) -> Schedule:
 
 def strategies(rules: Rules) -> list[Strategy]:
     """Those worth timing besides the plain one and ``BY_COST``. Many give the same schedule."""
-    names = [each.name for each in (*rules.solvers, rules.fuser) if each]
+    names = [each.name for each in (*rules.solvers, rules.fuser, rules.at_once) if each]
     return [Strategy(name, split) for name in names for split in (False, True)]
 
 

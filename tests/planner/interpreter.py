@@ -137,6 +137,8 @@ class Interpreter:
             self.array(store.view)[...] = 0
         elif core and core.fusion:
             self.run_fused(step)
+        elif core and core.whole:
+            self.run_whole(step)
         elif core is None:
             assert not (load.tile or store.tile or store.maps)
             self.move(load.view, load.maps, store.view)
@@ -170,6 +172,14 @@ class Interpreter:
                 values = self.mapped(values, each)
         power = 2 if Square() in store.maps else 1
         put(self.array(store.view), values * (self.scale**power if core.scaled else 1))
+
+    def run_whole(self, step):
+        core, x, y = step.core, self.array(step.load.view).astype(complex), self.array(step.store.view)
+        dims, norm = core.whole.dims, "forward" if core.backward else "backward"
+        assert core.solver == self.rules.at_once.name and core.scaled and isinstance(self.scale, float)
+        function = {"c2c": np.fft.ifftn if core.backward else np.fft.fftn, "r2c": np.fft.rfftn, "c2r": np.fft.irfftn}
+        lengths = [max(x.shape[axis], y.shape[axis]) for axis in dims]
+        put(y, self.scale * function[core.op](x.real if core.op == "r2c" else x, lengths, dims, norm))
 
     def pointer(self, view):
         """To the first element of the current slab."""

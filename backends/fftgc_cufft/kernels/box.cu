@@ -69,11 +69,9 @@ struct Walker {
             case UINT32: return *(const unsigned*)at;
             case INT64: return *(const long long*)at;
             case UINT64: return *(const unsigned long long*)at;
-            case BRAIN: return __uint_as_float(unsigned(*(const unsigned short*)at) << 16);
+            case BRAIN: return Real(*(const Brain*)at);
         }
-        float value;
-        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(*(const unsigned short*)at));
-        return value;
+        return Real(*(const Half*)at);
     }
 
     static __device__ __noinline__ Complex quotient(Complex a, Complex b) {
@@ -103,6 +101,8 @@ struct Walker {
     INLINE void store(Complex z, Index offset) const {
         if constexpr (PLAIN) return void(*(Complex*)(box.at[0] + offset) = z);
         Real* at = (Real*)(box.at[0] + offset);
+        if (box.format[0] == HALF) return void(*(Half*)at = Half(z.re));  // never with `add`
+        if (box.format[0] == BRAIN) return void(*(Brain*)at = Brain(z.re));
         at[0] = box.add ? at[0] + z.re : z.re;
         if (box.is_complex[0]) at[1] = box.add ? at[1] + z.im : z.im;
     }

@@ -25,13 +25,19 @@ struct Roots {
 template <int N>
 __device__ constexpr Roots<N> ROOTS;
 
+constexpr double QUARTER_TURN = 1.570796326794896619;
+
+// a * (-i)^quarters
+INLINE Complex quarter_turns(Complex a, unsigned quarters) {
+    if (quarters & 1) a = times_minus_i(a);
+    return quarters & 2 ? Complex{-a.re, -a.im} : a;
+}
+
 // a * exp(-2 pi i k / N), for a constant k under N.
 template <int N>
 INLINE Complex rotated(Complex a, int k) {
     const int quarters = N % 4 == 0 ? 4 * k / N : 0, rest = k - quarters * (N / 4);
-    if (rest) a = a * Complex{ROOTS<N>.re[rest], ROOTS<N>.im[rest]};
-    if (quarters & 1) a = times_minus_i(a);
-    return quarters & 2 ? Complex{-a.re, -a.im} : a;
+    return quarter_turns(rest ? a * Complex{ROOTS<N>.re[rest], ROOTS<N>.im[rest]} : a, quarters);
 }
 
 // exp(i x), for |x| up to pi / 4, by the series of the cosine and the sine.
@@ -53,9 +59,7 @@ INLINE Complex turned(Real x) {
 template <int M>
 INLINE Complex root(unsigned k) {
     const unsigned quarters = (4 * k + M / 2) / M;
-    Complex w = turned(int(quarters * M - 4 * k) * Real(1.570796326794896619 / M));
-    if (quarters & 1) w = times_minus_i(w);
-    return quarters & 2 ? Complex{-w.re, -w.im} : w;
+    return quarter_turns(turned(int(quarters * M - 4 * k) * Real(QUARTER_TURN / M)), quarters);
 }
 
 // The twiddle factors root<M>(k r) of a butterfly of radix R. Those of the powers of 4 are computed afresh, so

@@ -1,12 +1,6 @@
 // Reads and writes the dtypes of arrays, and does the arithmetic of a load's or a store's maps.
 // A value is a Real, a Complex, or a Pair of neighbouring real samples.
 
-struct Half {
-    unsigned short bits;
-};
-struct Brain {
-    unsigned short bits;
-};
 struct Pair {
     Real first, second;
 };
@@ -15,22 +9,15 @@ struct alignas(2 * sizeof(T)) Two {
     T first, second;
 };
 
-template <typename T>
-INLINE Real decoded(T value) {
-    return Real(value);
-}
-INLINE Real decoded(Half value) { return float_of_half(value.bits); }
-INLINE Real decoded(Brain value) { return __uint_as_float(unsigned(value.bits) << 16); }
-
 // These access memory only if the element is `present`. What they read is otherwise zero.
 template <typename T, bool FIXED>
 INLINE Real read(bool present, const char* at) {
-    return decoded(load_if<T, FIXED>(present, at));
+    return Real(load_if<T, FIXED>(present, at));
 }
 template <typename T, bool FIXED>
 INLINE Complex read_two(bool present, const char* at) {
     const Two<T> two = load_if<Two<T>, FIXED>(present, at);
-    return {decoded(two.first), decoded(two.second)};
+    return {Real(two.first), Real(two.second)};
 }
 template <typename T, bool FIXED>
 INLINE Complex read_apart(bool present, const char* at, Index distance) {

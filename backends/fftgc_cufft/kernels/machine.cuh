@@ -2,12 +2,6 @@
 // THREADS, BLOCKS and CLUSTER are macros: the threads of a block, the blocks that should fit a multiprocessor
 // at once, and the blocks that share a tile.
 
-INLINE float float_of_half(unsigned short bits) {
-    float value;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-    return value;
-}
-
 template <typename To, typename From>
 INLINE To same_bits(From from) {
     To to = {};
@@ -48,6 +42,7 @@ INLINE T load_if(bool wanted, const char* at) {
 template <typename T>
 INLINE void store_if(bool wanted, char* at, T value) {
     const uint4 w = same_bits<uint4>(value);
+    if constexpr (sizeof(T) == 2) asm volatile(IF("st.global.u16 [%1], %2") ::IN, "r"(w.x));
     if constexpr (sizeof(T) == 4) asm volatile(IF("st.global.b32 [%1], %2") ::IN, "r"(w.x));
     if constexpr (sizeof(T) == 8) asm volatile(IF("st.global.v2.b32 [%1], {%2, %3}") ::IN, "r"(w.x), "r"(w.y));
     if constexpr (sizeof(T) == 16)

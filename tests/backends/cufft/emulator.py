@@ -15,6 +15,7 @@ from pathlib import Path
 
 from interpreter import Interpreter
 
+from fftgc_cufft import small
 from fftgc_cufft.fused import cost, kernel
 from fftgc_cufft.fused.source import SCALE_AT
 
@@ -26,14 +27,10 @@ LANGUAGE = """
 #define fabs __builtin_fabs
 #define fmax __builtin_fmax
 inline unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long)a * b >> 32; }
+inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 """
 MACHINE = """
-inline float float_of_half(unsigned short bits) {
-    const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    const float size = __builtin_ldexpf(exponent ? 1024 + fraction : 2 * fraction, exponent - 25);
-    return bits >> 15 ? -size : size;
-}
 template <typename T, bool> T load_if(bool wanted, const char* at) { return wanted ? *(const T*)at : T{}; }
 template <typename T> void store_if(bool wanted, char* at, T value) { if (wanted) *(T*)at = value; }
 static unsigned slots, faults, awaited[CLUSTER];
@@ -79,14 +76,34 @@ template <typename Stage> void run(const Place& p) {
     } \\
     static void stages(const Place& p)
 """
+# The small kernel suits any number of threads, so here it has one.
+ONE_THREAD = """
+#define __global__
+#define __launch_bounds__(threads)
+#define __grid_constant__
+#define __shared__
+#define __syncthreads()
+inline unsigned min(unsigned a, unsigned b) { return a < b ? a : b; }
+static struct { unsigned x; } threadIdx, blockIdx, blockDim = {1};
+"""
+EVERY_BLOCK = """
+Complex memory[1 << 15];
+extern "C" int fused(const Arguments* a, unsigned blocks, unsigned shared, unsigned size) {
+    unsigned faults = size != sizeof(Arguments);
+    __builtin_memset(memory, 0xFF, sizeof memory);
+    for (blockIdx.x = blocks; blockIdx.x-- > 0;) __builtin_memset(memory, 0xFF, shared), small(*a);
+    for (unsigned k = shared; k < sizeof memory; ++k) faults += ((unsigned char*)memory)[k] != 0xFF;
+    return faults;
+}
+"""
 _folder = tempfile.TemporaryDirectory()
 
 
 @functools.cache
-def compiled(macros, source):
+def compiled(macros, source, files=kernel.HEADERS):
     kernels = resources.files("fftgc_cufft") / "kernels"
-    headers = [MACHINE if name == "machine.cuh" else (kernels / name).read_text() for name in kernel.HEADERS]
-    text = "\n".join([LANGUAGE, *(f"#define {name} {value}" for name, value in macros), *headers, source])
+    headers = [MACHINE if name == "machine.cuh" else (kernels / name).read_text() for name in files]
+    text = "\n".join([LANGUAGE, ONE_THREAD, *(f"#define {name} {value}" for name, value in macros), *headers, source])
     path = Path(_folder.name, hashlib.sha256(text.encode()).hexdigest())
     flags = [
         "-std=c++17",
@@ -105,12 +122,20 @@ def compiled(macros, source):
 
 
 class Emulator(Interpreter):
-    """Runs a schedule's fused passes by their kernels, and the others as the interpreter does."""
+    """Runs a schedule's fused and whole passes by their kernels, and the others as the interpreter does."""
 
     backwards = True
 
     def geometry(self, task, chip):
         return cost.best(task, chip)[1]
+
+    def run_whole(self, step):
+        launch = small.Launch(step.core, self.rules.at_once.chip)
+        arguments = ctypes.create_string_buffer(packed := launch.arguments(), len(packed))
+        places = [self.pointer(side.view) for side in (step.load, step.store)]
+        struct.pack_into("2Qd", arguments, 0, *(memory.ctypes.data + at for memory, at in places), self.scale)
+        function = compiled((("REAL", "double" if step.core.double else "float"),), EVERY_BLOCK, small.FILES)
+        assert function(arguments, launch.blocks, launch.shared, len(packed)) == 0
 
     def run_fused(self, step):
         chip, self.backwards = self.rules.fuser.chip, not self.backwards

@@ -60,7 +60,7 @@ def test_fused_kernels(compiler, architecture):
 @every_card
 @pytest.mark.parametrize("itemsize", [8, 16])
 def test_general_kernels(compiler, architecture, itemsize):
-    from fftgc_cufft import launches
+    from fftgc_cufft import launches, small
 
     macros = launches.precision(itemsize)
     transposes = [f"{way}_{kind}" for way in ("narrow", "tiles") for kind in ("real", "complex")]
@@ -69,6 +69,7 @@ def test_general_kernels(compiler, architecture, itemsize):
     assert_has(
         compiler.compiled(launches._BOXES, macros, architecture), [*boxes, "sum_by_blocks", "sum_by_threads"]
     )
+    assert_has(compiler.compiled(small.FILES, macros, architecture), ["small"])
     assert_has(compiler.compiled(("empty.cu",), (), architecture), ["nothing"])
 
 
