@@ -43,7 +43,9 @@ class FusedKernels:
 
     def compile(self) -> None:
         """All at once, and each only if it is not on disk."""
-        self.passes = {step: kernel.best_kernel(step, self._chip, k % 2 == 1) for step, k in self._places.items()}
+        self.passes = {
+            step: kernel.best_kernel(step, self._chip, k % 2 == 1) for step, k in self._places.items()
+        }
         sources = dict.fromkeys((each.macros, each.source) for each in self.passes.values())
         compiles = [
             functools.partial(compiler.compiled, kernel.HEADERS, macros, architecture(), source)
@@ -82,14 +84,18 @@ class FusedKernels:
             config.blockDimX, config.blockDimY, config.blockDimZ = found.threads, 1, 1
             config.sharedMemBytes = found.shared
             if not call("cuOccupancyMaxActiveClusters", function, config):
-                log.warning("the card has no room for a cluster of %d blocks, so cuFFT runs instead", found.cluster)
+                log.warning(
+                    "the card has no room for a cluster of %d blocks, so cuFFT runs instead", found.cluster
+                )
                 raise BackendError("cuOccupancyMaxActiveClusters", -1, "no cluster fits")
 
     def call(self, step: Pass, place: Callable[[View], Place]) -> KernelCall:
         found, function = self.passes[step]
         places = tuple([(position, *place(view)) for position, view in found.views])
         scale_at = SCALE_AT if kernel.takes_scale(step) else -1
-        return KernelCall(function, found.blocks, found.threads, found.shared, found.arguments, places, scale_at)
+        return KernelCall(
+            function, found.blocks, found.threads, found.shared, found.arguments, places, scale_at
+        )
 
     def destroy(self) -> None:
         loaded = self._loaded

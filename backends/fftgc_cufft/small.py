@@ -61,7 +61,9 @@ class Launch:
         for axis in self.axes:
             done = 1
             for radix in radices(axis.length, LARGEST_BUTTERFLY) if axis.is_transformed else ():
-                self.stages.append((radix, stride * axis.length // radix, stride * done, stride, done * radix))
+                self.stages.append(
+                    (radix, stride * axis.length // radix, stride * done, stride, done * radix)
+                )
                 done *= radix
                 if radix > LARGEST_BUTTERFLY:
                     roots, self.threads = max(roots, done), min(MOST_THREADS, -(-points // WARP) * WARP)
@@ -100,8 +102,14 @@ class OneLaunch(Solver):
     def trips(self, core: Core, workload: int) -> float | None:
         """Against cuFFT's launches, which count as one trip."""
         assert core.whole is not None
-        reach = max(sum(n * abs(stride) for n, stride in zip(*each[:2], strict=True)) for each in core.whole[:2])
-        if core.size >= MOST_ELEMENTS or reach >> 31 or math.prod(core.lengths) * core.itemsize > self.chip.shared:
+        reach = max(
+            sum(n * abs(stride) for n, stride in zip(*each[:2], strict=True)) for each in core.whole[:2]
+        )
+        if (
+            core.size >= MOST_ELEMENTS
+            or reach >> 31
+            or math.prod(core.lengths) * core.itemsize > self.chip.shared
+        ):
             return None
         launch = Launch(core, self.chip)
         if (
@@ -111,5 +119,7 @@ class OneLaunch(Solver):
             or any(radix > _LARGEST_PRIME for radix, *_ in launch.stages)
         ):
             return None
-        launches = len(core.lengths) + core.backward + (core.op == "c2r") + (core.inner > 1 and core.outer > 1)
+        launches = (
+            len(core.lengths) + core.backward + (core.op == "c2r") + (core.inner > 1 and core.outer > 1)
+        )
         return launch.microseconds(self.chip) / (1.5 + 3 * launches)

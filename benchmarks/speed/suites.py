@@ -18,7 +18,7 @@ LOOP = case("in place", (8, 32000, 64), 1)
 CASES = 40  # plain transforms in a run, unless another number is asked for
 
 # The fewest and the most elements of a drawn array.
-_GPU_SIZES, _HOST_SIZES = (1 << 22, 1 << 25), (1 << 17, 1 << 21)
+GPU_SIZES, _HOST_SIZES = (1 << 22, 1 << 25), (1 << 17, 1 << 21)
 _DRAWN_NOTES = [
     "In the plain transforms, a plan writes into `out=`, while the one-shot and `numpy_fft` allocate their\n"
     "result. Each is compared with the fastest peer in its fastest form, which may be a plan that does not.",
@@ -79,7 +79,7 @@ def _kernel_goal(cases: Iterable[Case]) -> Goal:
 
 
 def _cuda(seed: int, count: int) -> tuple[list[Case], list[Goal]]:
-    plain = drawn.transforms(seed, count, _GPU_SIZES)
+    plain = drawn.transforms(seed, count, GPU_SIZES)
     small = [case(task, (1024,), contest="calls") for task in ("forward", "inverse")]
     row_filters = [case("filter", ((1 << 25) >> power, 1 << power), 1) for power in range(6, 13)]
     aims = []
@@ -87,10 +87,10 @@ def _cuda(seed: int, count: int) -> tuple[list[Case], list[Goal]]:
         aims += _mean_and_worst(f"plain, {variant}", plain, variant, 1.3, 0.95)
     return [], [
         *aims,
-        *_mean_and_worst("jobs", drawn.whole_jobs(seed, count, _GPU_SIZES), PLAN, 4, 1.5),
+        *_mean_and_worst("jobs", drawn.whole_jobs(seed, count, GPU_SIZES), PLAN, 4, 1.5),
         Goal(
             "DCTs: every speed-up over VkFFT >= 1",
-            drawn.cosines(seed, count, _GPU_SIZES),
+            drawn.cosines(seed, count, GPU_SIZES),
             speedup(PLAN, "VkFFT"),
             1,
         ),

@@ -21,13 +21,21 @@ def whole_schedule(problem: Problem, rules: Rules, strategy: Strategy) -> Schedu
     else:
         return None
     is_direct = (src.dtype, dst.dtype) == (x.dtype, y.dtype) and src.aligned and dst.aligned
-    if not is_direct or problem.overlap not in ("none", "same") or problem.adds or 0 in shape or not step.dims:
+    if (
+        not is_direct
+        or problem.overlap not in ("none", "same")
+        or problem.adds
+        or 0 in shape
+        or not step.dims
+    ):
         return None
     axes = [axis for axis in src.order() if axis in step.dims]
     lengths = tuple([shape[axis] for axis in axes])
     inner = math.prod([shape[axis] for axis in src.order()[src.order().index(axes[-1]) + 1 :]])
     outer, whole = math.prod(shape) // (math.prod(lengths) * inner), Whole(src, dst, step.dims)
-    core = Core(op, outer, lengths, inner, x.double, step.backward, scaled=True, solver=solver.name, whole=whole)
+    core = Core(
+        op, outer, lengths, inner, x.double, step.backward, scaled=True, solver=solver.name, whole=whole
+    )
     trips = solver.trips(core, 0)
     if trips is None or (trips > 1 and strategy.solver is None):
         return None

@@ -56,7 +56,9 @@ def pick(seconds: dict[Candidate, float], expected: Candidate, rules: Rules) -> 
     kernels = {solver.name for solver in rules.solvers if solver.is_kernel}
 
     def has_kernel(each: Candidate) -> bool:
-        return any(core.fusion or core.whole or core.solver in kernels for one in each for core in one.cores())
+        return any(
+            core.fusion or core.whole or core.solver in kernels for one in each for core in one.cores()
+        )
 
     vendor = min((took for each, took in seconds.items() if not has_kernel(each)), default=math.inf)
     worthy = [

@@ -14,7 +14,9 @@ from fftgc.transform.step import Signal, Step, require
 MODES = ("full", "same", "valid", "causal")
 _SHORTEST_BLOCK = 512  # shorter ones cost more in their handling than they save in arithmetic
 _BLOCK_OVER_KERNEL = 4  # at least, so that at most a quarter of each block is overlap
-_ALIGNMENT = 8  # samples. Blocks start at multiples of this, so that they are read and written in whole words.
+_ALIGNMENT = (
+    8  # samples. Blocks start at multiples of this, so that they are read and written in whole words.
+)
 _FEWEST_BLOCKS = 16  # with fewer, one transform of the whole line is as fast
 
 

@@ -177,7 +177,11 @@ class Interpreter:
         core, x, y = step.core, self.array(step.load.view).astype(complex), self.array(step.store.view)
         dims, norm = core.whole.dims, "forward" if core.backward else "backward"
         assert core.solver == self.rules.at_once.name and core.scaled and isinstance(self.scale, float)
-        function = {"c2c": np.fft.ifftn if core.backward else np.fft.fftn, "r2c": np.fft.rfftn, "c2r": np.fft.irfftn}
+        function = {
+            "c2c": np.fft.ifftn if core.backward else np.fft.fftn,
+            "r2c": np.fft.rfftn,
+            "c2r": np.fft.irfftn,
+        }
         lengths = [max(x.shape[axis], y.shape[axis]) for axis in dims]
         put(y, self.scale * function[core.op](x.real if core.op == "r2c" else x, lengths, dims, norm))
 

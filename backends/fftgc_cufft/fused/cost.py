@@ -246,6 +246,11 @@ def best(task: Task, chip: Chip) -> tuple[Demands, Geometry] | None:
 
 @functools.lru_cache(4096)
 def _best(task: Task, chip: Chip) -> tuple[Demands, Geometry] | None:
+    return next(iter(ranked(task, chip)), None)
+
+
+def ranked(task: Task, chip: Chip) -> list[tuple[Demands, Geometry]]:
+    """Every geometry, from the one that is expected to be the fastest."""
     shapes = list(candidates(task, chip)) or candidates(task, chip, any_way=True)
     found = [(demands(task, shape, chip), shape) for shape in shapes]
-    return min(found, key=lambda each: _usual_cycles(task, each[1], each[0], chip), default=None)
+    return sorted(found, key=lambda each: _usual_cycles(task, each[1], each[0], chip))

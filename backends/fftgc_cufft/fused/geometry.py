@@ -175,7 +175,9 @@ def _with_threads(task: Task, shape: Geometry, chip: Chip) -> Iterator[Geometry]
         if threads <= 1024 and blocks >= min(fit, 2):
             yield shape._replace(threads=threads, blocks=blocks)
             if has_odd_pair and threads < 1024 and REGISTERS >= blocks * (threads + WARP) * (registers - 8):
-                yield shape._replace(threads=threads + WARP, blocks=min(blocks, chip.threads // (threads + WARP)))
+                yield shape._replace(
+                    threads=threads + WARP, blocks=min(blocks, chip.threads // (threads + WARP))
+                )
             found += 1
             if blocks == fit or found == 2 or threads <= 128:
                 return

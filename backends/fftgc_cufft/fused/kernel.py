@@ -118,7 +118,10 @@ def _repeats(step: Pass, axes: list[LineAxis], chip: Chip) -> int:
     divided = [leg.axis for leg in step.fusion.legs]
     for view in [each.view for each in step.maps() if isinstance(each, Factor)]:
         stored = math.prod([n for n, stride in zip(view.shape, view.strides, strict=True) if stride])
-        if len(view.shape) == len(step.fusion.signal.shape) and stored * view.dtype.itemsize > chip.cache / 16:
+        if (
+            len(view.shape) == len(step.fusion.signal.shape)
+            and stored * view.dtype.itemsize > chip.cache / 16
+        ):
             slowest = itertools.takewhile(
                 lambda each, view=view: not view.strides[each.axis] and each.axis not in divided,  # type: ignore[misc]
                 axes[:0:-1] if len(axes) > 1 else axes,
@@ -142,6 +145,12 @@ def _tile_of(arguments: Arguments, tiles: int, repeats: int, backwards: bool) ->
 def task_for(step: Pass) -> Task:
     assert step.fusion is not None
     return task_of(step.fusion, *ends_of(step))
+
+
+def tile_count(step: Pass, shape: Geometry) -> int:
+    assert step.fusion is not None
+    lines = math.prod([each.length for each in line_axes(step.fusion, *ends_of(step))])
+    return -(-lines // (shape.near * shape.far))
 
 
 def kernel_for(step: Pass, shape: Geometry, chip: Chip, backwards: bool = False) -> Kernel:
@@ -174,8 +183,7 @@ def kernel_for(step: Pass, shape: Geometry, chip: Chip, backwards: bool = False)
         "// The core",
         *_line_of(arguments, task, shape, axes, rank),
     ]
-    tiles = -(-math.prod([each.length for each in axes]) // (shape.near * shape.far))
-    tile_of, tiles = _tile_of(arguments, tiles, _repeats(step, axes, chip), backwards)
+    tile_of, tiles = _tile_of(arguments, tile_count(step, shape), _repeats(step, axes, chip), backwards)
     parts.append(tile_of)
     core, nbytes = _core(task, shape, chip, rank, ends, signed)
     macros = {

@@ -169,7 +169,9 @@ class Search:
         """The legs that could come next, each with the guessed cost of finishing so, from the lowest."""
         low, high = 0.0, 1.25 * self._guess(done, begun, math.inf)
         for bound in (high, math.inf) if high < math.inf else ():  # the others are seldom needed
-            options = [(self._guess_with(legs, done, begun, bound), legs) for legs in self._groups(done, begun)]
+            options = [
+                (self._guess_with(legs, done, begun, bound), legs) for legs in self._groups(done, begun)
+            ]
             yield from sorted([each for each in options if low <= each[0] < bound], key=lambda each: each[0])
             low = high
 
@@ -185,16 +187,22 @@ class Search:
             self._guesses[done, begun] = least, (is_exact := least < bound)
         return least if is_exact else math.inf
 
-    def _guess_with(self, legs: tuple[Leg, ...], done: frozenset[int], begun: Leg | None, bound: float) -> float:
+    def _guess_with(
+        self, legs: tuple[Leg, ...], done: frozenset[int], begun: Leg | None, bound: float
+    ) -> float:
         following = _following(legs, done)
         if len(following[0]) < len(self.legs) and bound <= self._least(done, begun) + self._least(*following):
             return math.inf
         cost, turns = 0.0, self.is_filter and len(following[0]) == len(self.legs)
         if legs[0].axis not in self.easy:
             cost = sum(self._pass(legs, *each).cost for each in self._ways(legs, done, begun))
-        elif trips := self.fuser.guess(legs, self._state(done, begun, self.is_reversed), self.task.order, turns):
+        elif trips := self.fuser.guess(
+            legs, self._state(done, begun, self.is_reversed), self.task.order, turns
+        ):
             for back in (False, True) if self.is_filter else (self.is_reversed,):
-                moved = self._state(done, begun, back).nbytes + self._state(*following, back).nbytes * (not turns)
+                moved = self._state(done, begun, back).nbytes + self._state(*following, back).nbytes * (
+                    not turns
+                )
                 cost += trips * moved / 2 + self.planner.rules.launch_bytes / (1 + turns)
         else:
             return math.inf
@@ -202,7 +210,10 @@ class Search:
 
     def _least(self, done: frozenset[int], begun: Leg | None) -> float:
         """About the lowest cost that the next pass can have."""
-        return self._state(done, begun, self.is_reversed).nbytes * self._shrinks + self.planner.rules.launch_bytes
+        return (
+            self._state(done, begun, self.is_reversed).nbytes * self._shrinks
+            + self.planner.rules.launch_bytes
+        )
 
     def _groups(self, done: frozenset[int], begun: Leg | None) -> Iterator[tuple[Leg, ...]]:
         """What the next pass could take, with whole axes first: they give a bound that spares most others."""

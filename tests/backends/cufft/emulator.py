@@ -103,7 +103,9 @@ _folder = tempfile.TemporaryDirectory()
 def compiled(macros, source, files=kernel.HEADERS):
     kernels = resources.files("fftgc_cufft") / "kernels"
     headers = [MACHINE if name == "machine.cuh" else (kernels / name).read_text() for name in files]
-    text = "\n".join([LANGUAGE, ONE_THREAD, *(f"#define {name} {value}" for name, value in macros), *headers, source])
+    text = "\n".join(
+        [LANGUAGE, ONE_THREAD, *(f"#define {name} {value}" for name, value in macros), *headers, source]
+    )
     path = Path(_folder.name, hashlib.sha256(text.encode()).hexdigest())
     flags = [
         "-std=c++17",

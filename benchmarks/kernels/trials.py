@@ -1,0 +1,59 @@
+"""Draws the passes that the speed benchmark would run on a GPU, and some geometries for each."""
+
+import random
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+import fftgc
+from benchmarks.speed import drawn, jobs
+from benchmarks.speed.jobs.spectrogram import Spectrogram
+from benchmarks.speed.suites import CASES, GPU_SIZES
+from fftgc.cli.bench.cases import Case
+from fftgc.cli.devices import Device
+from fftgc.contract import Pass
+from fftgc.planner.problem import Problem, Strategy
+from fftgc.planner.schedule import schedule
+from fftgc_cufft.fused import cost, kernel
+from fftgc_cufft.fused.fuser import WORTH_COMPILING, KernelFuser
+from fftgc_cufft.fused.geometry import Chip, Geometry
+from fftgc_cufft.rules import cufft_rules
+
+
+class Trial(NamedTuple):
+    step: Pass
+    shape: Geometry
+    chip: Chip
+    microseconds: float | None = None
+
+
+def cases(seed: int) -> list[Case]:
+    draws = drawn.transforms, drawn.whole_jobs, drawn.cosines
+    return [case for draw in draws for case in draw(seed, CASES, GPU_SIZES)]
+
+
+def problem_of(case: Case) -> Problem:
+    """A problem does not depend on the device, so this takes it from a plan on the host."""
+    if case.task == "job":
+        job = jobs.SETUPS[case.kind](Device("cpu"), case)
+        operator = job.plan(backend="portable")._operator
+        return (operator.squared() if isinstance(job, Spectrogram) else operator).dense_job().problem
+    planner = fftgc.plan_rfft if case.real else fftgc.plan_fft
+    plan = planner(np.empty(case.shape, case.dtype), case.dims, backend="portable")
+    return (plan.inv if case.task == "inverse" else plan)._operator.dense_job().problem
+
+
+def geometries(step: Pass, chip: Chip, count: int, dice: random.Random) -> list[Geometry]:
+    """Half are those that are expected to be the fastest, and half come from among the next."""
+    ranked = [shape for _, shape in cost.ranked(kernel.task_for(step), chip)]
+    best, others = ranked[: count // 2], ranked[count // 2 : 5 * count]
+    return best + dice.sample(others, min(len(others), count - len(best)))
+
+
+def draw(seeds: Iterable[int], each: int) -> list[Trial]:
+    chip, rules, dice = Chip(), cufft_rules(), random.Random(0)
+    problems = [problem_of(case) for seed in seeds for case in cases(seed) if case.size >= WORTH_COMPILING]
+    schedules = [schedule(problem, rules, Strategy(KernelFuser.name)) for problem in problems]
+    steps = dict.fromkeys(step for found in schedules for step in found.passes if step.fusion)
+    return [Trial(step, shape, chip) for step in steps for shape in geometries(step, chip, each, dice)]
