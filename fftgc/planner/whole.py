@@ -1,4 +1,4 @@
-"""A short cut through the planner, for a backend that can run a small transform along any axes as one core."""
+"""A short cut through the planner, for a backend that runs a small transform along any axes as one core."""
 
 import math
 

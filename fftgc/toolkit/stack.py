@@ -47,7 +47,7 @@ def with_stack(function: Callable[..., T], *args: Any, needed: int = 1 << 20) ->
 
 
 def on_new_threads(functions: Sequence[Callable[[], T]]) -> list[T]:
-    """Call each on a thread of its own, all at once. Unlike an executor's, this works while Python shuts down."""
+    """Call each on its own thread, all at once. Unlike an executor, this works while Python shuts down."""
     outcomes: list[Future[T]] = [Future() for _ in functions]
 
     def run(function: Callable[[], T], outcome: Future[T]) -> None:

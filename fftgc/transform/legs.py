@@ -52,7 +52,7 @@ class Leg(NamedTuple):
         return (self.op == "r2c" and self.rest == 1) or (self.op == "c2r" and self.done == 1)
 
     def steps(self) -> tuple[tuple[int, int], tuple[int, int]]:
-        """In its input and in its output: from one point to the next, and from one of ``others`` to the next."""
+        """In its input and its output: the step between points, and that between the ``others``."""
         apart, together = (self.others, 1), (1, self.length)
         if self.done == 1:
             return apart, together if self.transposed else apart

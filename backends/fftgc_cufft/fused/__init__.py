@@ -1,9 +1,10 @@
 """The kernels of fused passes: how each is laid out on the chip, and its source. All of it is pure.
 
-A kernel keeps a *tile* in shared memory: some *lines*, each with all the points of the pass's legs. The length
-of a leg is a product of small radices, so a point's index is a number whose *digits* have those radices. A
-*stage* transforms one digit in registers, and puts the results where it found its inputs. The first stage reads
-the arrays themselves and the last writes to them, so the digits' reversed order costs nothing.
+A kernel keeps a *tile* in shared memory: some *lines*, each with all the points of the pass's legs. The
+length of a leg is a product of small radices, so a point's index is a number whose *digits* have those
+radices. A *stage* transforms one digit in registers, and puts the results where it found its inputs. The
+first stage reads the arrays themselves and the last writes to them, so the digits' reversed order costs
+nothing.
 
 Read the files in this order:
 

@@ -1,4 +1,4 @@
-"""Puts gaps between the digits of a tile, so that the threads of a warp reach different banks of shared memory."""
+"""Puts gaps between the digits of a tile, so that a warp's threads use different banks of shared memory."""
 
 import numpy as np
 

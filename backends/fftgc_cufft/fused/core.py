@@ -67,15 +67,11 @@ class Core:
             lines += [f"const int low = half ? {span - self.task.is_mirrored} - pair : pair;"]
             lines += [f"const int side = {'half' if self.task.is_mirrored else 0};"]
         elif stage.leg is None and self._is_riffled(stage, lane):
-            value = f"riffled{lane.leg}"
-            lines += [
-                f"const int {value} = {lane.name} % 2 ? {self._size(stage, lane) - 1} - {lane.name} / 2 : {lane.name} / 2;"
-            ]
+            value, half, last = f"riffled{lane.leg}", f"{lane.name} / 2", self._size(stage, lane) - 1
+            lines += [f"const int {value} = {lane.name} % 2 ? {last} - {half} : {half};"]
         for name, weight in lane.digits.items():
-            whole = name == layout.paired == list(lane.digits)[-1]
-            lines += [
-                f"const int {name} = unsigned({value}) / {weight}{'' if whole else f' % {layout.sizes[name]}'};"
-            ]
+            wrap = "" if name == layout.paired == list(lane.digits)[-1] else f" % {layout.sizes[name]}"
+            lines += [f"const int {name} = unsigned({value}) / {weight}{wrap};"]
         return lines
 
     def _size(self, stage: Stage, lane: Lane) -> int:

@@ -13,8 +13,8 @@ WARP = 32
 REGISTERS = 65536  # of a multiprocessor
 RESERVED = 1024  # bytes of shared memory that the system takes for each block
 _COUNTER = 128  # and that a block of a cluster takes for counting what it receives
-_TILE_BYTES = (24 << 10,)  # about the most that is worth filling with more lines
-_LARGEST_RADICES = {8: (32, 16), 16: (16, 10)}  # to try, by the size of a point
+_TILE_BYTES = (10 << 10, 24 << 10, 48 << 10)  # about the most that is worth filling with more lines
+_LARGEST_RADICES = {8: (32, 16, 10), 16: (16, 10, 6)}  # to try, by the size of a point
 
 
 class Chip(NamedTuple):
@@ -68,7 +68,7 @@ def radices(n: int, largest: int) -> Shape:
 
 @functools.lru_cache(1024)
 def _factorings(n: int, largest: int, is_paired: bool, is_alone: bool) -> list[Shape]:
-    """A thread of a paired stage holds two butterflies, so that stage, which is the last, has a small radix."""
+    """A thread of a paired stage holds two butterflies, so that stage, the last, has a small radix."""
     if is_paired:
         lasts = [r for r in range(1, largest // 2 + 1) if n % r == 0]
         options = [(*radices(n // r, largest), r) for r in lasts]
@@ -174,7 +174,7 @@ def _with_threads(task: Task, shape: Geometry, chip: Chip) -> Iterator[Geometry]
         blocks = min(fit, REGISTERS // (threads * registers), chip.threads // threads)
         if threads <= 1024 and blocks >= min(fit, 2):
             yield shape._replace(threads=threads, blocks=blocks)
-            if has_odd_pair and threads < 1024 and REGISTERS >= blocks * (threads + WARP) * (registers - 8):
+            if has_odd_pair and threads < 1024 and blocks * (threads + WARP) * (registers - 8) <= REGISTERS:
                 yield shape._replace(
                     threads=threads + WARP, blocks=min(blocks, chip.threads // (threads + WARP))
                 )
@@ -184,7 +184,7 @@ def _with_threads(task: Task, shape: Geometry, chip: Chip) -> Iterator[Geometry]
 
 
 def _clusters(task: Task, shape: Geometry, chip: Chip) -> Iterator[Geometry]:
-    """A half spectrum's mirror images must not lie in other blocks, unless its own stage is the shared one."""
+    """A half spectrum's mirror images must lie in one block, unless its own stage is the shared one."""
     nbytes = least_shared(task, shape)
     for last in (False, True) if nbytes > shared_room(chip, 3) and len(shape.order) > 1 else ():
         leg = shape.order[-1 if last else 0]
@@ -214,7 +214,7 @@ def _copies(task: Task, shape: Geometry) -> Iterator[Geometry]:
 
 
 def candidates(task: Task, chip: Chip, any_way: bool = False) -> Iterator[Geometry]:
-    """With ``any_way``, whether there are any depends on the legs alone, however badly they suit the strides."""
+    """With ``any_way``, there are some whenever the legs fit the chip, however badly the strides suit."""
     if task.legs[-1].op == "c2r":
         legs = tuple([leg.undone() for leg in reversed(task.legs)])
         src, dst = (walk._replace(legs=walk.legs[::-1]) for walk in (task.dst, task.src))

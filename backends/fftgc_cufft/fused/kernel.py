@@ -39,7 +39,7 @@ def _taken(arguments: Arguments, rest: str, length: int) -> str:
 
 
 def _line_of(arguments: Arguments, task: Task, shape: Geometry, axes: list[LineAxis], rank: int) -> list[str]:
-    """Lines past the end repeat the last, so that their threads can run like the others, and store nothing."""
+    """Lines past the end repeat the last, so that their threads run like the others. They store nothing."""
     fields = f"int {', '.join(f'i{axis}' for axis in range(rank))};"
     comment = "int other, stored;  // which transform of a divided leg it is, and which one holds its data"
     count = arguments.number("lines", math.prod([each.length for each in axes]), "unsigned")

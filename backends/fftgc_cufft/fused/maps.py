@@ -1,7 +1,7 @@
-"""Writes the maps of a pass as functions of one element's indices: its load, its store and a filter's response.
+"""Writes a pass's load, its store and a filter's response as functions of one element's indices.
 
-Gathers and frames become arithmetic on the indices. A load follows them backwards, from the core to the array,
-and a store forwards. An element that a gather leaves out is neither read nor written.
+Gathers and frames become arithmetic on the indices. A load follows them backwards, from the core to the
+array, and a store forwards. An element that a gather leaves out is neither read nor written.
 """
 
 import itertools
@@ -39,7 +39,7 @@ _TYPES = {
 class _Path(NamedTuple):
     """An element on its way through the maps."""
 
-    index: tuple[str, ...]
+    indices: tuple[str, ...]
     pair: int | None  # the axis along which it stands for two samples
     present: str = "true"
     operations: tuple[str, ...] = ()  # on its value, for which "{}" stands, in the order of their maps
@@ -65,7 +65,7 @@ class Maps:
         return name
 
     def _number(self, name: str, value: int) -> str:
-        """In the source if it is about a multiple of an eighth of a length, as most padding and shifts are."""
+        """In the source if it is near a multiple of an eighth of a length, like most pads and shifts."""
         is_usual = any(min(8 * value % n, -8 * value % n) <= 16 * (n > 64) or n <= 8 for n in self._built_in)
         return (
             f"({value})"
@@ -95,7 +95,7 @@ class Maps:
     def _read(self, view: View, path: _Path, is_factor: bool = False) -> str:
         """A name for the view's element at that index."""
         kind = f"{_TYPES[view.dtype]}, {str(is_factor).lower()}"
-        at, size = f"{path.present}, {self._address(view, path.index)}", view.dtype.itemsize
+        at, size = f"{path.present}, {self._address(view, path.indices)}", view.dtype.itemsize
         strides = [s for axis, s in enumerate(view.strides) if axis != path.pair]
         if view.dtype.kind == "c":
             is_aligned = view.aligned and not any(each % size for each in (view.offset, *strides))
@@ -115,7 +115,7 @@ class Maps:
 
     def _gathered(self, path: _Path, step: Gather, runs: list[Run], length: int, forwards: bool) -> _Path:
         """Through runs that do not overlap on the side where it now is, which has that ``length``."""
-        i, tests, places = path.index[step.axis], [], []
+        i, tests, places = path.indices[step.axis], [], []
         for run in runs:
             here, there = (run.source, run.target) if forwards else (run.target, run.source)
             if here.step < 0:
@@ -139,11 +139,11 @@ class Maps:
             )
 
         index = (
-            *path.index[: step.axis],
+            *path.indices[: step.axis],
             self._let("int", "j", chosen(places)),
-            *path.index[step.axis + 1 :],
+            *path.indices[step.axis + 1 :],
         )
-        path = path._replace(index=index)
+        path = path._replace(indices=index)
         if not is_total:
             path = path._replace(
                 present=self._let("bool", "present", f"{path.present} && ({' || '.join(tests)})")
@@ -163,13 +163,13 @@ class Maps:
         return path._replace(operations=(*path.operations, operation))
 
     def _follow(self, maps: tuple[Map, ...], shape: Shape, path: _Path, forwards: bool) -> Iterator[_Path]:
-        """From the core's side of the maps, which has ``shape``, to the other. Overlapping runs fork the path."""
+        """From the core's side of the maps, of that ``shape``, to the other. Overlapping runs fork it."""
         if not maps:
             yield path
             return
         step, rest = (maps[0], maps[1:]) if forwards else (maps[-1], maps[:-1])
         if isinstance(step, Gather):
-            # Going backwards, the length before a gather is not known, so no earlier one is taken to be total.
+            # Going backwards, the length before a gather is unknown, so no earlier one counts as total.
             resized = (*shape[: step.axis], step.length if forwards else -1, *shape[step.axis + 1 :])
             for runs in layers(step.runs, sources=forwards):
                 moved = self._gathered(
@@ -178,12 +178,12 @@ class Maps:
                 yield from self._follow(rest, resized, moved, forwards)
             return
         if isinstance(step, Framing):
-            axis, index, pair = step.axis, path.index, path.pair
+            axis, index, pair = step.axis, path.indices, path.pair
             joined = self._let(
                 "int", "j", f"{index[axis]} * {self._number('hop', step.hop)} + {index[axis + 1]}"
             )
             path = path._replace(
-                index=(*index[:axis], joined, *index[axis + 2 :]), pair=pair and pair - (pair > axis)
+                indices=(*index[:axis], joined, *index[axis + 2 :]), pair=pair and pair - (pair > axis)
             )
             shape = (*shape[:axis], (step.frames - 1) * step.hop + step.length, *shape[axis + 2 :])
         else:
@@ -222,7 +222,7 @@ class Maps:
         start = self._start(shape, pair)._replace(present="wanted")
         for path in self._follow(side.maps, shape, start, forwards=True):
             value = f"widened({_applied(given, path.operations)})"
-            at = f"{path.present}, {self._address(view, path.index)}"
+            at = f"{path.present}, {self._address(view, path.indices)}"
             if pair is None and view.dtype.kind != "c":
                 statement = f"write<{kind}>({at}, {value}.re);"
             elif pair is not None or (

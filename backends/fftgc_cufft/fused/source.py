@@ -24,7 +24,7 @@ def weighted(terms: Iterable[tuple[str, int | str]]) -> str:
 
 
 class Arguments:
-    """The kernel's one parameter. What comes in it is no part of the source, so other passes share the kernel."""
+    """The kernel's one parameter. Passes that differ only in its values share a kernel."""
 
     def __init__(self) -> None:
         self.views: list[View] = []

@@ -1,8 +1,8 @@
 """What the threads of a block do in each stage of one geometry.
 
-The digits of the legs are named ``a0``, ``a1``, ..., ``b0``, ... in the order of their stages. The first is the
-most significant in a leg's input, and the least significant in its output. ``near``, ``far`` and ``side`` are
-the digits of a line's place in the tile.
+The digits of the legs are named ``a0``, ``a1``, ..., ``b0``, ... in the order of their stages. The first is
+the most significant in a leg's input, and the least significant in its output. ``near``, ``far`` and ``side``
+are the digits of a line's place in the tile.
 """
 
 import math

@@ -84,7 +84,7 @@ def can_pair(side: Side, axis: int, is_load: bool) -> bool:
             axis -= axis > step.axis
         elif isinstance(step, Gather):
             along = [each for run in step.runs for each in run[:2]] if step.axis == axis else []
-            if any(each.step != 1 or each.start % 2 or len(each) % 2 for each in along):  # type: ignore[union-attr, arg-type]
+            if any(each.step != 1 or each.start % 2 or len(each) % 2 for each in along):
                 return False
             if any(run.gain.imag for run in step.runs):
                 return False
@@ -102,14 +102,14 @@ def can_pair(side: Side, axis: int, is_load: bool) -> bool:
 
 
 def side_ends(side: Side, signal: Signal, legs: tuple[Leg, ...], is_load: bool) -> Ends:
-    strides, scatters = list(side.view.strides), set()
+    strides, scatters = list(side.view.strides), set[int]()
     for step in side.maps if is_load else reversed(side.maps):
         if isinstance(step, Framing):
             strides.insert(step.axis, step.hop * strides[step.axis])
             scatters = {axis + (axis >= step.axis) for axis in scatters}
         elif isinstance(step, Gather):
-            if any(abs(run[not is_load].step) > 1 for run in step.runs):  # type: ignore[union-attr]
-                scatters.add(step.axis)
+            in_memory = [run.source if is_load else run.target for run in step.runs]
+            scatters |= {step.axis for each in in_memory if abs(each.step) > 1}
     if not signal.is_complex:
         scatters |= {leg.axis for leg in legs if leg.op != "c2c" and not can_pair(side, leg.axis, is_load)}
     return Ends(signal, tuple(map(abs, strides)), side.view.dtype.itemsize, tuple(sorted(scatters)))

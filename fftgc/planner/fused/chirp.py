@@ -1,8 +1,8 @@
 """A transform of any length as a convolution of a fast one (Bluestein's method).
 
 Since ``2 j k = j^2 + k^2 - (k - j)^2``, bin ``k`` is ``c[k] sum_j x[j] c[j] conj(c[k - j])`` with the chirp
-``c[j] = exp(-i pi j^2 / n)``. From ``a`` samples to ``b`` bins, a circular convolution of ``a + b - 1`` points
-is long enough for that sum.
+``c[j] = exp(-i pi j^2 / n)``. From ``a`` samples to ``b`` bins, a circular convolution of ``a + b - 1``
+points is long enough for that sum.
 """
 
 import dataclasses

@@ -66,7 +66,7 @@ def _divide(steps: list[Step], start: Point, before: Legs | None, following: Leg
     begins = [at for at in places if at == len(steps) or (following and _can_load(steps[at:]))]
 
     def badness(cut: int) -> tuple[int, int, int]:
-        """The data should be stored where it is smallest. A gather along another axis rules out a pass in place."""
+        """Store the data where it is smallest. A gather along another axis rules out a pass in place."""
         foreign = sum(
             isinstance(step, Gather) and step.axis not in [leg.axis for leg in core.legs]
             for maps, core in ((steps[:cut], before), (steps[cut:], following))

@@ -1,8 +1,8 @@
 """Divides one transform or filter into the passes that are expected to take the least time.
 
 A pass takes up to three axes, in any places, if they fit the chip together. An axis may also be divided
-between two passes. Padding and cuts go next to the pass of their own axis, so lines that are all zeros, or that
-would be cut off, are neither stored nor transformed.
+between two passes. Padding and cuts go next to the pass of their own axis, so lines that are all zeros, or
+that would be cut off, are neither stored nor transformed.
 
 The search goes from the signal to the spectrum. A backward real transform is found in that direction too, and
 then read backwards, as is the second half of a filter.

@@ -1,7 +1,8 @@
 """Runs the fused CUDA kernels on the host, so that they are tested where there is no GPU.
 
 No thread keeps anything from one stage to the next, so a stage can run as a loop over its threads. Only
-``machine.cuh`` is replaced. Shared memory starts as NaN, and an access outside it ends the kernel with an error.
+``machine.cuh`` is replaced. Shared memory starts as NaN, and an access outside it ends the kernel with an
+error.
 """
 
 import ctypes

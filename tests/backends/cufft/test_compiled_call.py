@@ -6,9 +6,9 @@ import weakref
 
 import numpy as np
 import pytest
+from fake_gpu import OUT_OF_MEMORY, Array, fake_gpu
 
 import fftgc
-from fake_gpu import OUT_OF_MEMORY, Array, fake_gpu
 from fftgc.run.bound import Bound
 from fftgc.run.operator import Operator
 from support import assert_close, filtered, random

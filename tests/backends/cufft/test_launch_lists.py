@@ -7,9 +7,9 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from fake_gpu import OUT_OF_MEMORY, Driver
 
 import fftgc
-from fake_gpu import OUT_OF_MEMORY, Driver
 from fftgc.contract import INPUT, OPERANDS, OUTPUT, TILE, WORK
 from fftgc_cufft.calls import AdjustedCall, KernelCall, VendorCall, interpreted
 
