@@ -19,8 +19,11 @@ def prepare(scope: Hashable) -> None:
     """``scope`` names the current context."""
     if scope not in _modules:
         code = compiler.compiled(("empty.cu",), (), architecture())
-        module = _modules[scope] = call("cuModuleLoadData", code)
+        module = call("cuModuleLoadData", code)
         call("cuModuleGetFunction", module, b"nothing")  # or it would be loaded lazily, which is never
+        # Only now may another thread find it, and unload it.
+        if _modules.setdefault(scope, module) is not module:
+            call("cuModuleUnload", module)
 
 
 def wait_for_device(scope: Hashable) -> None:

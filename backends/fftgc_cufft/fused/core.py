@@ -6,6 +6,8 @@ from typing import NamedTuple
 from fftgc_cufft.fused.source import block, weighted
 from fftgc_cufft.fused.stages import Lane, Layout, Stage
 
+_LONGEST = 1 << 20  # more than any index within a tile
+
 
 class End(NamedTuple):
     """How the stages meet the load or the store."""
@@ -47,13 +49,13 @@ class Core:
 
     def _lanes(self, stage: Stage) -> list[str]:
         """Finds a thread's lanes from its item."""
-        layout, lines, below = self.layout, [], 1
+        layout, lines, bound = self.layout, [], stage.items
         for lane in stage.lanes:
-            value = f"item / {below} % {lane.size}" if below > 1 else f"item % {lane.size}"
+            value = f"take<{lane.size}, {bound}>(item)"
             if lane.name == layout.shared:
                 value = f"p.rank * {lane.size} + {value}"
             lines.append(f"const int {'first' if lane.name == stage.digit else lane.name} = {value};")
-            below *= lane.size
+            bound //= lane.size
         named = {stage.digit, *(name for lane in stage.lanes for name in lane.digits)} | (
             {"side"} if stage.is_paired else set()
         )
@@ -69,9 +71,13 @@ class Core:
         elif stage.leg is None and self._is_riffled(stage, lane):
             value, half, last = f"riffled{lane.leg}", f"{lane.name} / 2", self._size(stage, lane) - 1
             lines += [f"const int {value} = {lane.name} % 2 ? {last} - {half} : {half};"]
-        for name, weight in lane.digits.items():
-            wrap = "" if name == layout.paired == list(lane.digits)[-1] else f" % {layout.sizes[name]}"
-            lines += [f"const int {name} = unsigned({value}) / {weight}{wrap};"]
+        if lane.digits:
+            (*lower, top), rest = lane.digits, f"rest{lane.leg}"
+            unit = next(iter(lane.digits.values()))
+            lines += [f"unsigned {rest} = unsigned({value}) / {unit};"]
+            lines += [f"const int {name} = take<{layout.sizes[name]}, {_LONGEST}>({rest});" for name in lower]
+            wrap = f" % {layout.sizes[top]}" if lane.name == "pair" else ""
+            lines += [f"const int {top} = {rest}{wrap};"]
         return lines
 
     def _size(self, stage: Stage, lane: Lane) -> int:
@@ -102,48 +108,52 @@ class Core:
             return f"remote(p, {stage.digit} / {layout.local_size(stage.digit)}, {weighted(terms)})"
         return f"p.tile[{weighted(terms)}]"
 
-    def _point(self, stage: Stage, leg: int, is_output: bool) -> str:
-        """The index of ``z`` in a leg."""
+    def _point(self, stage: Stage, leg: int, is_output: bool) -> tuple[str, int]:
+        """The index in a leg of the thread's first point, and the step to its next one."""
         layout = self.layout
         for lane in stage.lanes:
             if lane.leg == leg and lane.name != "pair":
-                return f"riffled{leg}" if stage.leg is None and self._is_riffled(stage, lane) else lane.name
+                if stage.leg is None and self._is_riffled(stage, lane):
+                    return f"riffled{leg}", 0
+                return ("first", lane.size) if lane.name == stage.digit else (lane.name, 0)
         if stage.is_paired and leg == stage.leg and self._is_spectrum(leg, is_output):
-            return f"low + {stage.digit} * {layout.bins()[stage.digit]}"
-        return weighted(reversed(layout.weights(leg, is_output).items()))
+            return "low", layout.bins()[stage.digit]
+        weights = layout.weights(leg, is_output)
+        step = weights.pop(stage.digit, 0)
+        return weighted(reversed(weights.items())), step
 
     def _is_spectrum(self, leg: int, is_output: bool) -> bool:
         return leg == self.layout.halved and is_output == (self.task.legs[leg].op == "r2c")
 
-    def _indices(self, stage: Stage, is_output: bool, packed: int | None = None) -> list[str]:
-        """Of ``z`` along each axis of the signal. Along the axis of ``packed``, that of its first sample."""
-        indices = [f"line.i{axis}" for axis in range(self.rank)]
+    def _indices(self, stage: Stage, is_output: bool, packed: int | None = None, sample: int = 0) -> str:
+        """An ``At`` for each axis of the signal. Along that of ``packed``, it is for this sample of the pair."""
+        line = "{{0, line.i{}, 0}}" if stage.digit in ("near", "far") else "{{line.i{}}}"
+        indices = [line.format(axis) for axis in range(self.rank)]
         for k, leg in enumerate(self.task.legs):
-            point, (step, other_step) = self._point(stage, k, is_output), leg.steps()[is_output]
+            (first, hop), (step, other_step) = self._point(stage, k, is_output), leg.steps()[is_output]
             other = "line.other" if self._is_spectrum(k, is_output) else "line.stored"
+            last = leg.points - 1 + self._is_spectrum(k, is_output)
             if k == packed and self._moves_samples(stage):
-                index = (
-                    point
-                    if leg.is_whole
-                    else f"({point} / 2 * {step} + {other} * {other_step}) * 2 + {point} % 2"
-                )
+                base, last = first, 2 * last + 1
+                if not leg.is_whole:
+                    point, hop = f"({first} + r * {hop})", 0
+                    base = f"({point} / 2 * {step} + {other} * {other_step}) * 2 + {point} % 2"
             else:
-                index = weighted([(point, step), (other, 0 if leg.is_whole else other_step)])
-                index = f"2 * ({index})" if k == packed else index
-            indices[leg.axis] = index
-        return indices
+                width = 2 if k == packed else 1
+                base = weighted([(first, width * step), (other, 0 if leg.is_whole else width * other_step)])
+                hop, last = hop * width * step, last * width
+            offset = weighted([("r", hop), (str(sample), k == packed)])
+            indices[leg.axis] = f"{{{base}, {offset}, {last - hop * (stage.held - 1)}}}"
+        return ", ".join(indices)
 
     def _moves_samples(self, stage: Stage) -> bool:
         packed, walk = self.ends[stage.stores].packed, self.task.dst if stage.stores else self.task.src
         return stage.leg is None and packed is not None and self.layout.copies_samples(packed, walk)
 
-    def _second(self, indices: list[str], packed: int) -> str:
-        axis = self.task.legs[packed].axis
-        return ", ".join([*indices[:axis], f"{indices[axis]} + 1", *indices[axis + 1 :]])
-
     def _sample(self, stage: Stage, packed: int) -> str:
         """In the tile."""
-        return f"part({self._slot(stage, False)}, {self._point(stage, packed, False)} % 2)"
+        first, hop = self._point(stage, packed, False)
+        return f"part({self._slot(stage, False)}, ({first} + r * {hop}) & 1)"
 
     def _fetch(self, stage: Stage) -> list[str]:
         if not stage.loads:
@@ -152,10 +162,9 @@ class Core:
                 return [f"z = {{{self._sample(stage, packed)}, 0}};"]
             return [f"z = {self._slot(stage, self._takes_bins(stage))};"]
         packed, takes_pairs, _ = self.ends[0]
-        indices = self._indices(stage, False, packed)
-        value = f"load(a, {', '.join(indices)})"
+        value = f"load(a, {self._indices(stage, False, packed)})"
         if packed is not None and not takes_pairs and not self._moves_samples(stage):
-            value = f"{{{value}.re, load(a, {self._second(indices, packed)}).re}}"
+            value = f"{{{value}.re, load(a, {self._indices(stage, False, packed, 1)}).re}}"
         return [f"z = {value};"]
 
     def _takes_bins(self, stage: Stage) -> bool:
@@ -174,13 +183,13 @@ class Core:
             if packed is not None and self._moves_samples(stage):
                 return [f"{self._sample(stage, packed)} = z.re;"]
             return ["".join(f"if {test} " for test in conditions) + f"{self._slot(stage, gives_bins)} = z;"]
-        indices = self._indices(stage, not self.task.turns, packed)
+        first, second = (self._indices(stage, not self.task.turns, packed, sample) for sample in (0, 1))
         lines = [
             f"const bool wanted = {' && '.join(['line.exists', *conditions])};",
-            f"store(a, wanted, scaled(a, z), {', '.join(indices)});",
+            f"store(a, wanted, scaled(a, z), {first});",
         ]
         if packed is not None and not takes_pairs and not self._moves_samples(stage):
-            lines += [f"store(a, wanted, {{scaled(a, z).im, 0}}, {self._second(indices, packed)});"]
+            lines += [f"store(a, wanted, {{scaled(a, z).im, 0}}, {second});"]
         return lines
 
     def _is_distinct(self, stage: Stage, gives_bins: bool) -> str:
@@ -207,7 +216,7 @@ class Core:
             return [*lines, *tangling("tangle"), self._butterflies(stage, stage.is_back)]
         lines += [self._butterflies(stage, False), *tangling("untangle")]
         if stage.turns:
-            lines += [self._each(stage, [f"z = filtered(a, z, {', '.join(self._indices(stage, True))});"])]
+            lines += [self._each(stage, [f"z = filtered(a, z, {self._indices(stage, True)});"])]
             lines += [*tangling("tangle"), self._butterflies(stage, True)]
         return lines
 

@@ -17,7 +17,9 @@ from fftgc_cufft.fused.source import Arguments, block
 from fftgc_cufft.fused.stages import Layout, Stage
 from fftgc_cufft.fused.task import LineAxis, Task, Walk, can_pair, ends_of, line_axes, result_of, task_of
 
-HEADERS = ("complex.cuh", "butterfly.cuh", "real.cuh", "machine.cuh", "narrow.cuh", "formats.cuh", "tile.cuh")
+HEADERS = tuple(
+    f"{name}.cuh" for name in ("complex", "butterfly", "real", "machine", "index", "narrow", "formats", "tile")
+)
 
 
 class Kernel(NamedTuple):

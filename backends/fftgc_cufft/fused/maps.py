@@ -36,10 +36,18 @@ _TYPES = {
 } | {BFLOAT16: "Brain"}
 
 
+class _Index(NamedTuple):
+    """The two parts of an ``At`` of index.cuh, as expressions."""
+
+    base: str
+    offset: str
+    given: str = ""  # the argument that it still is, whose bounds are known
+
+
 class _Path(NamedTuple):
     """An element on its way through the maps."""
 
-    indices: tuple[str, ...]
+    indices: tuple[_Index, ...]
     pair: int | None  # the axis along which it stands for two samples
     present: str = "true"
     operations: tuple[str, ...] = ()  # on its value, for which "{}" stands, in the order of their maps
@@ -56,7 +64,7 @@ class Maps:
         is_shared = any(isinstance(m, Factor) and isinstance(m.view.buffer, SharedTable) for m in maps)
         self._lengths, self._built_in = lengths, () if is_shared else lengths
         self._lines: list[str] = []
-        self._addresses: dict[View, str] = {}  # within one function, with a gap for each index
+        self._terms: dict[View, tuple[str, dict[int, str]]] = {}  # the start and the strides of each
         self._names = itertools.count()
 
     def _let(self, kind: str, name: str, value: str) -> str:
@@ -67,30 +75,26 @@ class Maps:
     def _number(self, name: str, value: int) -> str:
         """In the source if it is near a multiple of an eighth of a length, like most pads and shifts."""
         is_usual = any(min(8 * value % n, -8 * value % n) <= 16 * (n > 64) or n <= 8 for n in self._built_in)
-        return (
-            f"({value})"
-            if is_usual and value < 0
-            else str(value)
-            if is_usual or not value
-            else self.arguments.number(name, value)
-        )
+        if value and not is_usual:
+            return self.arguments.number(name, value)
+        return f"({value})" if value < 0 else str(value)
 
     def _function(self, head: str, rank: int, *last: str) -> str:
-        lines, self._lines, self._addresses = [*self._lines, *last], [], {}
-        return block(f"INLINE {head}{''.join(f', int i{axis}' for axis in range(rank))})", lines)
+        lines, self._lines = [*self._lines, *last], []
+        return block(f"INLINE {head}{''.join(f', At i{axis}' for axis in range(rank))})", lines)
 
-    def _address(self, view: View, index: tuple[str, ...]) -> str:
-        """The slowest axes come first, since their terms are the same for all the points of a thread."""
-        if view not in self._addresses:
-            terms = [self.arguments.array(view)]
-            for axis, stride in sorted(enumerate(view.strides), key=lambda each: -abs(each[1])):
-                if stride:
-                    weight = (
-                        stride if stride == view.dtype.itemsize else self.arguments.number("stride", stride)
-                    )
-                    terms.append(f"Index({{{axis}}}) * {weight}")
-            self._addresses[view] = " + ".join(terms)
-        return self._addresses[view].format(*index)
+    def _address(self, view: View, indices: tuple[_Index, ...]) -> str:
+        """The thread's own address, and from there the way to one of its points."""
+        if view not in self._terms:
+            self._terms[view] = self.arguments.array(view), {
+                axis: str(stride) if stride == view.dtype.itemsize else self.arguments.number("stride", stride)
+                for axis, stride in enumerate(view.strides)
+                if stride
+            }
+        start, strides = self._terms[view]
+        bases = "".join(f" + Index({indices[axis].base}) * {stride}" for axis, stride in strides.items())
+        offsets = "".join(f" + Index({indices[axis].offset}) * {stride}" for axis, stride in strides.items())
+        return f"settled({start}{bases}){offsets}"
 
     def _read(self, view: View, path: _Path, is_factor: bool = False) -> str:
         """A name for the view's element at that index."""
@@ -113,36 +117,50 @@ class Maps:
             value = f"as_pair(read_apart<{kind}>({at}, {distance}))"
         return self._let("auto", "x", value)
 
+    def _is_in(self, i: _Index, here: range, length: int) -> str:
+        """The test for an ascending range, along an axis of that ``length``."""
+        step = here.step if len(here) > 1 else 1
+        start, stop = self._number("start", here.start), self._number("stop", here[-1] + 1)
+        distance = f"{i.base} - {start} + {i.offset}"
+        if not i.given:
+            tests = [f"unsigned({distance}) < unsigned({stop} - {start})"]
+        else:
+            tests = [f"!({_below(i, start)})"] * bool(here.start) + [_below(i, stop)]
+            if length in self._lengths and 2 * here[-1] < length:  # so the compiler drops half of the loads
+                tests.append(_below(i, str((length + 1) // 2)))
+        return " && ".join(tests + [f"({distance}) % {step} == 0"] * (step > 1))
+
+    def _moved(self, i: _Index, here: range, there: range, is_alone: bool) -> _Index:
+        """Where one run takes an index. Runs of the same slope leave the same base."""
+        if len(here) > 1 and here.step > 1:
+            count = f"int(unsigned({i.base} - {self._number('start', here.start)} + {i.offset}) / {here.step})"
+            return _Index(f"{count} * ({there.step}) + {self._number('start', there.start)}", "0")
+        slope = there.step if len(there) > 1 else 1
+        base, offset = (part if slope == 1 else f"{part} * ({slope})" for part in (i.base, i.offset))
+        shift = self._number("shift", there.start - slope * here.start)
+        return _Index(f"{base} + {shift}", offset) if is_alone else _Index(base, f"{offset} + {shift}")
+
     def _gathered(self, path: _Path, step: Gather, runs: list[Run], length: int, forwards: bool) -> _Path:
         """Through runs that do not overlap on the side where it now is, which has that ``length``."""
-        i, tests, places = path.indices[step.axis], [], []
+        i, places, ranges = path.indices[step.axis], [], []
         for run in runs:
             here, there = (run.source, run.target) if forwards else (run.target, run.source)
             if here.step < 0:
                 here, there = here[::-1], there[::-1]
-            offset = f"({i} - {self._number('start', here.start)})" if here.start else i
-            step_here = here.step if len(here) > 1 else 1
-            test = f"unsigned({offset}) < {self._number('count', len(here) * step_here)}"
-            if length in self._lengths and 2 * here[-1] < length:  # so the compiler drops half of the loads
-                test = f"{i} < {(length + 1) // 2} && {test}"
-            tests.append(test + f" && {offset} % {step_here} == 0" * (step_here > 1))
-            count = offset if step_here == 1 else f"int(unsigned({offset}) / {step_here})"
-            moved = count if there.step == 1 or len(there) == 1 else f"{count} * ({there.step})"
-            places.append(f"{moved} + {self._number('start', there.start)}" if there.start else moved)
-        is_total = sum(len(run.source) for run in runs) == length
-        tests = [self._let("bool", "in", test) for test in (tests[:-1] if is_total else tests)]
+            ranges.append(here)
+            places.append(self._moved(i, here, there, is_alone=len(runs) == 1))
+        is_total = sum(map(len, ranges)) == length
+        tests = [self._let("bool", "in", self._is_in(i, here, length)) for here in ranges[: len(runs) - is_total]]
 
         def chosen(values: list[str]) -> str:
-            return (
-                "".join(f"{test} ? {value} : " for test, value in zip(tests, values[:-1], strict=False))
-                + values[-1]
-            )
+            choices = zip(tests, values[:-1], strict=False) if len(set(values)) > 1 else ()
+            return "".join(f"{test} ? {value} : " for test, value in choices) + values[-1]
 
-        index = (
-            *path.indices[: step.axis],
-            self._let("int", "j", chosen(places)),
-            *path.indices[step.axis + 1 :],
+        moved = _Index(
+            self._let("int", "base", chosen([place.base for place in places])),
+            self._let("int", "offset", chosen([place.offset for place in places])),
         )
+        index = (*path.indices[: step.axis], moved, *path.indices[step.axis + 1 :])
         path = path._replace(indices=index)
         if not is_total:
             path = path._replace(
@@ -179,8 +197,10 @@ class Maps:
             return
         if isinstance(step, Framing):
             axis, index, pair = step.axis, path.indices, path.pair
-            joined = self._let(
-                "int", "j", f"{index[axis]} * {self._number('hop', step.hop)} + {index[axis + 1]}"
+            frame, within, hop = index[axis], index[axis + 1], self._number("hop", step.hop)
+            joined = _Index(
+                self._let("int", "base", f"{frame.base} * {hop} + {within.base}"),
+                self._let("int", "offset", f"{frame.offset} * {hop} + {within.offset}"),
             )
             path = path._replace(
                 indices=(*index[:axis], joined, *index[axis + 2 :]), pair=pair and pair - (pair > axis)
@@ -201,16 +221,16 @@ class Maps:
         return f"quotient({{}}, {factor})" if step.divide else f"{{}} * {factor}"
 
     def _start(self, shape: Shape, pair: int | None) -> _Path:
-        return _Path(tuple([f"i{axis}" for axis in range(len(shape))]), pair)
+        names = [f"i{axis}" for axis in range(len(shape))]
+        return _Path(tuple([_Index(f"{name}.base", f"{name}.offset", name) for name in names]), pair)
 
     def load(self, side: Side, shape: Shape, pair: int | None) -> str:
         """With ``pair``, it gives two samples along that axis as one complex number."""
         terms = []
         for path in self._follow(side.maps, shape, self._start(shape, pair), forwards=False):
             value = f"widened({_applied(self._read(side.view, path), path.operations[::-1])})"
-            # A factor's NaN must not reach the zeros that an earlier gather has put in. The compiler also
-            # sees from this which loads it can drop.
-            terms.append(path.or_zero(value))
+            # A factor's NaN must not reach the zeros that an earlier gather has put in.
+            terms.append(path.or_zero(value) if path.operations else value)
         return self._function(
             "Complex load(const Arguments& a", len(shape), f"return {' + '.join(terms) or '{}'};"
         )
@@ -248,3 +268,7 @@ def _applied(value: str, operations: tuple[str, ...]) -> str:
     for operation in operations:
         value = operation.format(value)
     return value
+
+
+def _below(i: _Index, bound: str) -> str:
+    return f"below({i.given}, {bound})" if bound.isdecimal() else f"{i.offset} < {bound} - {i.base}"

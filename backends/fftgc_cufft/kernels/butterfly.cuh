@@ -54,11 +54,11 @@ INLINE Complex turned(Real x) {
     return {cosine, sine * x};
 }
 
-// exp(-2 pi i k / M) for 0 <= k <= M. Whole quarter turns are taken off in integers, which is exact. A pass that
-// is bound by memory has time for this, and then needs no table.
-template <int M>
+// exp(-2 pi i k / M) for 0 <= k <= M / PART. Whole quarter turns are taken off in integers, which is exact. A
+// pass that is bound by memory has time for this, and then needs no table.
+template <int M, int PART>
 INLINE Complex root(unsigned k) {
-    const unsigned quarters = (4 * k + M / 2) / M;
+    const unsigned quarters = PART >= 8 ? 0 : PART >= 3 ? 8 * k >= M : (4 * k + M / 2) / M;
     return quarter_turns(turned(int(quarters * M - 4 * k) * Real(QUARTER_TURN / M)), quarters);
 }
 
@@ -69,9 +69,9 @@ struct Twiddles {
     Complex w[R];
     INLINE Twiddles(int k) {
         if constexpr (M > 0) {
-            if constexpr (R > 1) w[1] = root<M>(k);
-            if constexpr (R > 4) w[4] = root<M>(4 * k);
-            if constexpr (R > 16) w[16] = root<M>(16 * k);
+            if constexpr (R > 1) w[1] = root<M, R>(k);
+            if constexpr (R > 4) w[4] = root<M, R / 4>(4 * k);
+            if constexpr (R > 16) w[16] = root<M, R / 16>(16 * k);
             EACH(r, R) {
                 const int base = r >= 16 ? 16 : r >= 4 ? 4 : 1, low = r % base ? r % base : base;
                 if (r > base) w[r] = w[r - low] * w[low];

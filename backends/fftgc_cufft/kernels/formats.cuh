@@ -14,6 +14,10 @@ template <typename T, bool FIXED>
 INLINE Real read(bool present, const char* at) {
     return Real(load_if<T, FIXED>(present, at));
 }
+template <>
+INLINE Real read<bool, true>(bool present, const char* at) {  // a mask; choosing is faster than converting
+    return load_if<unsigned char, true>(present, at) ? 1 : 0;
+}
 template <typename T, bool FIXED>
 INLINE Complex read_two(bool present, const char* at) {
     const Two<T> two = load_if<Two<T>, FIXED>(present, at);

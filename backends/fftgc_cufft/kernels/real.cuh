@@ -7,7 +7,7 @@
 // From Z to twice X.
 template <int M, int R>
 INLINE void untangle(Complex (&low)[R], Complex (&high)[R], int first) {
-    const Complex w = root<2 * M>(first);
+    const Complex w = root<2 * M, 2 * R>(first);
     EACH(r, R) {
         const Complex a = low[r], b = conjugate(high[R - 1 - r]);
         const Complex even = a + b, odd = times_minus_i(a - b) * rotated<2 * R>(w, r);
@@ -20,7 +20,7 @@ INLINE void untangle(Complex (&low)[R], Complex (&high)[R], int first) {
 template <int M, int R>
 INLINE void tangle(Complex (&low)[R], Complex (&high)[R], int first) {
     if (first == 0) low[0].im = high[R - 1].im = 0;
-    const Complex w = root<2 * M>(first);
+    const Complex w = root<2 * M, 2 * R>(first);
     EACH(r, R) {
         const Complex a = low[r], b = conjugate(high[R - 1 - r]);
         const Complex even = a + b, odd = times_minus_i(b - a) * conjugate(rotated<2 * R>(w, r));

@@ -25,17 +25,3 @@ INLINE void run_as(const Place& p, unsigned thread) {
         EACH(k, Stage::AT_ONCE) if (exists(k)) Stage::finish(p, first + k * TEAM, v[k]);
     }
 }
-
-// Returns rest % length and leaves rest / length, for rest under 2^31.
-INLINE int take(unsigned& rest, unsigned length, unsigned reciprocal, unsigned shift) {
-    const unsigned whole = rest;
-    rest = __umulhi(2 * whole, reciprocal) >> shift;
-    return whole - rest * length;
-}
-
-template <unsigned LENGTH>
-INLINE int take(unsigned& rest) {
-    const unsigned whole = rest;
-    rest = whole / LENGTH;
-    return whole % LENGTH;
-}
