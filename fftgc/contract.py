@@ -122,6 +122,7 @@ class Fusion(NamedTuple):
     legs: tuple[Leg, ...]  # along different axes. An "r2c" is the first, and a "c2r" the last.
     # If not None, these maps follow the legs and leave each element in its place. Then the legs are undone.
     middle: tuple[Map, ...] | None = None
+    bins: int = 0  # if not 0, the store takes no more of the half spectrum, so the later legs need not either
 
 
 class Whole(NamedTuple):
@@ -216,6 +217,7 @@ class Fuser(ABC):
     """A backend's way to run fused passes, for each of which it compiles a kernel. Pure."""
 
     name: str
+    plane_bytes: int  # of the largest plane that one pass filters well
 
     @abstractmethod
     def is_worthwhile(self, elements: int, is_bare: bool, once: bool) -> bool:
@@ -226,7 +228,7 @@ class Fuser(ABC):
         """Whether legs can be made of this length. With ``sparingly`` it should be a common one."""
 
     @abstractmethod
-    def padded(self, least: int) -> Iterable[int]:
+    def padded(self, least: int, sparingly: bool) -> Iterable[int]:
         """The lengths to consider for a convolution that needs at least this one."""
 
     @abstractmethod
@@ -269,9 +271,8 @@ class Device(ABC):
     idle_seconds: float | None = 30.0  # how long a cached handle stays unused; None for ever
     survives_fork = False
     keeps_freed = True  # what a destroyed handle held goes back to the system only at ``trim``
-    slab_bytes = (
-        8 << 20
-    )  # a batch whose passes would need more scratch is taken in slabs of at most this size
+    # A batch whose passes would need more scratch is taken in slabs of at most this size.
+    slab_bytes = 8 << 20
 
     def __init__(self, name: str) -> None:
         self.name = name

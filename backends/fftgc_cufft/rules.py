@@ -28,8 +28,9 @@ def _is_slow_in_cufft(core: Core) -> bool:
 def _trips(n: int) -> float:
     """Of cuFFT along one axis."""
     if is_awkward(n):
-        return 3.0 if n < ONE_PASS // 2 else 12.0
-    return (1.1 if n <= 4 * ONE_PASS else 2.3) * (1 if rough_part(n, 7) == 1 else 1.6)
+        return 3.0 if n < ONE_PASS // 2 else 15.0
+    smooth = 1.0 if n <= 2 * ONE_PASS and not n & (n - 1) else 1.2 if n <= 4 * ONE_PASS else 3.2
+    return smooth * (1 if rough_part(n, 7) == 1 else 1.4 if rough_part(n, 61) == 1 else 3)
 
 
 def _share(core: Core) -> float:
@@ -52,7 +53,8 @@ class Direct(Solver):
             able = core.op in _TRANSFORMS and core.inner == 1 and (rank == 1 or core.lengths[-1] > 1)
         if not able:
             return None
-        trips = sum(map(_trips, core.lengths)) + 3.0 * rank * _is_slow_in_cufft(core) - 0.05 * (rank - 1)
+        trips = sum(map(_trips, core.lengths)) * (1.25 if rank > 1 else 2.2 if core.inner > 1 else 1)
+        trips += 3.0 * rank * _is_slow_in_cufft(core)
         return (trips + (core.scaled and core.backward)) * _share(core)
 
 

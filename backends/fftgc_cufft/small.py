@@ -8,6 +8,7 @@ import struct
 from typing import NamedTuple
 
 from fftgc.contract import Core, Solver, Whole
+from fftgc.factors import rough_part
 from fftgc_cufft.fused.geometry import WARP, Chip, radices
 
 FILES = "complex.cuh", "butterfly.cuh", "small.cu"
@@ -86,10 +87,11 @@ class Launch:
         return struct.pack(f"16x2d7i4x{len(fields)}I", 1.0, 0.0, *head, *reals, *fields)
 
     def microseconds(self, chip: Chip) -> float:
+        """From one launch to the next, as fitted on an H100."""
         radices = [radix for radix, *_ in self.stages]
         cycles = 0.5 + sum(0.2 if radix <= LARGEST_BUTTERFLY else 0.12 * radix for radix in radices)
         cycles *= max(self.points, _LEAST_TILE) * -(-self.blocks // chip.processors)
-        return 2 + 0.2 * len(radices) + cycles * (chip.double_slowdown if self.core.double else 1) / 1750
+        return 3.4 + 0.34 * len(radices) + cycles * (chip.double_slowdown if self.core.double else 1) / 1030
 
 
 class OneLaunch(Solver):
@@ -119,7 +121,7 @@ class OneLaunch(Solver):
             or any(radix > _LARGEST_PRIME for radix, *_ in launch.stages)
         ):
             return None
-        launches = (
-            len(core.lengths) + core.backward + (core.op == "c2r") + (core.inner > 1 and core.outer > 1)
-        )
-        return launch.microseconds(self.chip) / (1.5 + 3 * launches)
+        launches = len(core.lengths) + core.backward + (core.op == "c2r")
+        is_transposed = core.inner > 1 and (core.outer > 1 or core.op != "c2c")
+        rough = sum(n > 32 and rough_part(n, 7) > 1 for n in core.lengths)
+        return launch.microseconds(self.chip) / (0.7 + 3.5 * (launches + 1.5 * is_transposed + 0.5 * rough))

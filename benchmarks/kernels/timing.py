@@ -34,7 +34,7 @@ def _microseconds(found: kernel.Kernel, code: bytes, areas: dict[object, cupy.nd
         event.record()
     events[-1].synchronize()
     launches.call("cuModuleUnload", module)
-    return 1000 * float(cupy.cuda.get_elapsed_time(events[0], events[-1])) / (_LAUNCHES - 1)
+    return 1000 * float(min(map(cupy.cuda.get_elapsed_time, events, events[1:])))
 
 
 def timed(trials: list[Trial]) -> list[Trial]:
@@ -43,7 +43,8 @@ def timed(trials: list[Trial]) -> list[Trial]:
     }
     build = functools.partial(_built, launches.architecture())
     with multiprocessing.get_context("spawn").Pool() as pool:
-        return [
-            trial._replace(microseconds=_microseconds(*built, areas))
-            for trial, built in zip(trials, pool.imap(build, trials, 4), strict=True)
-        ]
+        built = pool.map(build, trials, 4)  # all first, since a busy host would leave gaps between launches
+    return [
+        trial._replace(microseconds=_microseconds(*each, areas))
+        for trial, each in zip(trials, built, strict=True)
+    ]

@@ -8,13 +8,17 @@ import numpy as np
 
 import fftgc
 from benchmarks.speed import drawn, jobs
+from benchmarks.speed.jobs.convolution import Convolution
 from benchmarks.speed.jobs.spectrogram import Spectrogram
 from benchmarks.speed.suites import CASES, GPU_SIZES
 from fftgc.cli.bench.cases import Case
 from fftgc.cli.devices import Device
 from fftgc.contract import Pass
+from fftgc.layout import Layout
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.schedule import schedule
+from fftgc.transform.convolution import convolution
+from fftgc.transform.step import Signal
 from fftgc_cufft.fused import cost, kernel
 from fftgc_cufft.fused.fuser import WORTH_COMPILING, KernelFuser
 from fftgc_cufft.fused.geometry import Chip, Geometry
@@ -34,9 +38,15 @@ def cases(seed: int) -> list[Case]:
 
 
 def problem_of(case: Case) -> Problem:
-    """A problem does not depend on the device, so this takes it from a plan on the host."""
+    """Most problems do not depend on the device, so this takes them from plans on the host."""
     if case.task == "job":
         job = jobs.SETUPS[case.kind](Device("cpu"), case)
+        if isinstance(job, Convolution):  # whose blocks do depend on it
+            x, taps = (Signal(each.shape, each.dtype) for each in (job.src, job.kernel))
+            found = convolution(x, case.dims, taps, job.mode, True, KernelFuser(Chip()).plane_bytes)
+            transform, dtype = found.recipe.transform, found.kernel.output.dtype
+            operands = tuple(Layout.dense(shape, dtype) for shape in transform.sources.values())
+            return Problem.dense(transform, operands=operands)
         operator = job.plan(backend="portable")._operator
         return (operator.squared() if isinstance(job, Spectrogram) else operator).dense_job().problem
     planner = fftgc.plan_rfft if case.real else fftgc.plan_fft

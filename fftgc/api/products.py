@@ -1,6 +1,7 @@
 """Multiplication, filters and convolution."""
 
 import functools
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -149,8 +150,8 @@ def plan_convolve(
     )
 
 
-def _recipe(x: Signal, dims: Shape, kernel: Signal, mode: str, in_blocks: bool) -> recipes.Recipe:
-    return _convolution(x, dims, kernel, mode, in_blocks).recipe
+def _recipe(x: Signal, dims: Shape, *settings: Any) -> recipes.Recipe:
+    return _convolution(x, dims, *settings).recipe
 
 
 def _convolving(
@@ -166,11 +167,13 @@ def _convolving(
     """The operator, and the kernel's spectrum where that will need it."""
     if not isinstance(mode, str):
         raise TypeError(f"mode must be a string; got {mode!r}")
-    dims, settings = (
-        arguments.integers(dims, "dims"),
-        (arguments.signal_of(source, kernel), mode, not adapter.lazy),
-    )
+    dims = arguments.integers(dims, "dims")
+    settings: tuple[Any, ...] = arguments.signal_of(source, kernel), mode, not adapter.lazy
     found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
+    fuser = found.op.backend.rules.fuser
+    if fuser and fuser.is_worthwhile(math.prod(found.op.input.shape), is_bare=False, once=once):
+        settings = *settings, fuser.plane_bytes
+        found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
     signal, spec = arguments.signal_of(adapter, x), found.op.spec
     transform = _convolution(signal, arguments.normalise_dims(dims, len(signal.shape)), *settings).kernel
     if adapter.lazy:

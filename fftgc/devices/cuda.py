@@ -225,7 +225,7 @@ def order_after(source: CudaQueue, stream: int) -> None:
 class CudaDevice(Device):
     idle_seconds = None  # a destroy stalls the whole device, so handles go only when they must
     keeps_freed = False
-    slab_bytes = 64 << 20
+    slab_bytes = 256 << 20
 
     def __init__(self, name: str) -> None:
         refuse_after_fork()

@@ -1,5 +1,7 @@
 """Decides where the data lies between passes: in the result where it can, and otherwise in the work area."""
 
+import math
+
 from fftgc.contract import INPUT, OUTPUT, WORK, View, aligned
 from fftgc.layout import Layout, dense_strides
 from fftgc.planner.fuse import Draft, Point
@@ -7,11 +9,22 @@ from fftgc.planner.problem import Problem
 from fftgc.transform.legs import Legs
 
 _FIRST, _SECOND = -1, -2  # two parts of the work area, which passes that cannot work in place take in turn
+_ROW_UNIT = 64  # bytes
 
 
 def dense_view(buffer: int, offset: int, point: Point) -> View:
     shape, dtype = point.signal
     return View(buffer, offset, shape, dense_strides(shape, point.order, dtype.itemsize), dtype)
+
+
+def _work_view(offset: int, point: Point, pads: bool) -> tuple[View, int]:
+    """With its bytes. A fused pass takes columns faster if the rows are padded to start at whole sectors."""
+    shape, dtype = point.signal
+    stored = list(shape)
+    if pads and (row := shape[point.order[-1]] * dtype.itemsize) >= 16 * _ROW_UNIT and row % (_ROW_UNIT // 2):
+        stored[point.order[-1]] += -row % _ROW_UNIT // dtype.itemsize
+    strides = dense_strides(tuple(stored), point.order, dtype.itemsize)
+    return View(WORK, offset, shape, strides, dtype), aligned(math.prod(stored) * dtype.itemsize)
 
 
 def _holds(layout: Layout, point: Point) -> bool:
@@ -61,12 +74,13 @@ def assign(problem: Problem, drafts: list[Draft]) -> tuple[list[Draft], list[Vie
             drafts, homes = [Draft(drafts[0].start, []), *drafts], [_FIRST, *homes]
     points = [draft.start for draft in drafts[1:]]
     sizes = {_FIRST: 0, _SECOND: 0}
+    pads = all(isinstance(draft.lines, Legs) for draft in drafts) and len(problem.transform.dims) > 1
     for home, point in zip(homes, points, strict=False):
         if home in sizes:
-            sizes[home] = max(sizes[home], aligned(point.signal.nbytes))
+            sizes[home] = max(sizes[home], _work_view(0, point, pads)[1])
     ends = {INPUT: View(INPUT, 0, *problem.src[:3]), OUTPUT: View(OUTPUT, 0, *problem.dst[:3])}
     between = [
-        ends.get(home) or dense_view(WORK, 0 if home == _FIRST else sizes[_FIRST], point)
+        ends.get(home) or _work_view(0 if home == _FIRST else sizes[_FIRST], point, pads)[0]
         for home, point in zip(homes, points, strict=False)
     ]
     return drafts, [ends[INPUT], *between, ends[OUTPUT]], sum(sizes.values())

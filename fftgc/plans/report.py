@@ -9,14 +9,13 @@ from fftgc.planner.explain import describe
 from fftgc.planner.schedule import schedule
 from fftgc.run.operator import Operator
 from fftgc.transform.chain import Transform
-from fftgc.transform.frames import Frames, WindowedFrames
+from fftgc.transform.frames import Frames
 
 
 def dims(transform: Transform) -> Shape:
-    """As the user gave them. Overlap-save transforms an axis of its own, one further on."""
-    blocks = {step.axis + 1: step.axis for step in transform.steps if type(step) is Frames}
-    frames = {step.axis + 1: step.axis for step in transform.steps if type(step) is WindowedFrames}
-    return tuple(dict.fromkeys((blocks | frames).get(axis, axis) for axis in transform.dims))
+    """As the user gave them. Frames are transformed along an axis of their own, one further on."""
+    frames = {step.axis + 1: step.axis for step in transform.steps if isinstance(step, Frames)}
+    return tuple(dict.fromkeys(frames.get(axis, axis) for axis in transform.dims))
 
 
 def title(operator: Operator) -> str:

@@ -1,23 +1,23 @@
 """Filters, and linear convolution as a filter between padding and cropping."""
 
+import itertools
+import math
 from typing import NamedTuple
 
 from fftgc.factors import next_smooth
 from fftgc.layout import Shape
 from fftgc.transform.chain import Transform, converted
 from fftgc.transform.fourier import Filter, forward
-from fftgc.transform.frames import Frames
 from fftgc.transform.moving import Shift, resize
+from fftgc.transform.overlap_save import Blocks, OverlapSave
 from fftgc.transform.recipes import Recipe, stretched
 from fftgc.transform.step import Signal, Step, require
 
 MODES = ("full", "same", "valid", "causal")
 _SHORTEST_BLOCK = 512  # shorter ones cost more in their handling than they save in arithmetic
 _BLOCK_OVER_KERNEL = 4  # at least, so that at most a quarter of each block is overlap
-_ALIGNMENT = (
-    8  # samples. Blocks start at multiples of this, so that they are read and written in whole words.
-)
 _FEWEST_BLOCKS = 16  # with fewer, one transform of the whole line is as fast
+_SIDES = (32, 64, 96, 128, 192, 256, 384, 512)  # of a block along two axes
 
 
 def _with_every_dimension(given: Shape, shape: Shape, dims: Shape, name: str) -> Shape:
@@ -67,14 +67,45 @@ class _Span(NamedTuple):
         start, count = spans[mode]
         return cls(start, count, min(m, start + count))
 
+    @property
+    def behind(self) -> int:
+        """How far back the samples lie that reach a value. They lie up to ``start`` ahead."""
+        return self.taps - 1 - self.start
+
     def length(self, n: int, even: bool) -> int:
         """Of a circular convolution in which nothing wraps round into the values that are kept."""
-        least = max(n + self.taps - 1 - self.start, self.start + self.kept)
+        least = max(n + self.behind, self.start + self.kept)
         return 2 * next_smooth(-(-least // 2)) if even else next_smooth(least)
 
 
-def convolution(x: Signal, dims: Shape, kernel: Signal, mode: str, in_blocks: bool) -> Convolution:
-    """``in_blocks`` allows overlap-save."""
+def _line_block(span: _Span) -> Shape | None:
+    block = max(_SHORTEST_BLOCK, 1 << (_BLOCK_OVER_KERNEL * span.taps - 1).bit_length())
+    return (block,) if span.kept >= _FEWEST_BLOCKS * block else None
+
+
+def _plane_block(x: Signal, spans: dict[int, _Span], whole: Shape, plane_bytes: int) -> Shape | None:
+    """The sides of a block, if filtering such blocks on the chip is faster than filtering the whole."""
+
+    def cost(sides: Shape, points: int) -> float:
+        """In the time that three passes take for one point, as measured on an H100."""
+        nbytes = math.prod(sides) * x.dtype.itemsize
+        return points * (0.3 * max(1, nbytes / 32768) ** 0.28 if nbytes <= plane_bytes else 1)
+
+    costs: dict[Shape | None, float] = {None: cost(whole, math.prod(whole))}
+    for sides in itertools.product(_SIDES, repeat=2):
+        along = [
+            Blocks.of(n, span.behind, span.start, span.kept, axis == len(x.shape) - 1)
+            for n, (axis, span) in zip(sides, spans.items(), strict=True)
+        ]
+        if points := math.prod([each.number * each.length for each in along]):
+            costs[sides] = cost(sides, points) * (1 + 4 / sides[1])
+    return min(costs, key=costs.__getitem__)
+
+
+def convolution(
+    x: Signal, dims: Shape, kernel: Signal, mode: str, in_blocks: bool, plane_bytes: int = 0
+) -> Convolution:
+    """``in_blocks`` allows overlap-save. Along two axes, that takes a backend with ``Fuser.plane_bytes``."""
     require(mode in MODES, f"mode must be one of {', '.join(map(repr, MODES))}; got {mode!r}")
     require(dims, "a convolution needs at least one dimension")
     taps = Signal(_with_every_dimension(kernel.shape, x.shape, dims, "kernel"), kernel.dtype)
@@ -87,12 +118,15 @@ def convolution(x: Signal, dims: Shape, kernel: Signal, mode: str, in_blocks: bo
     signal = Signal.of(tuple(shape), x.is_complex or kernel.is_complex, x.double)
     spans = {axis: _Span.of(x.shape[axis], taps.shape[axis], mode) for axis in dims}
 
-    block = max(_SHORTEST_BLOCK, 1 << (_BLOCK_OVER_KERNEL * spans[dims[0]].taps - 1).bit_length())
-    in_blocks = in_blocks and len(dims) == 1 and spans[dims[0]].kept >= _FEWEST_BLOCKS * block
-    lengths = {
-        axis: block if in_blocks else span.length(x.shape[axis], not signal.is_complex and axis == dims[-1])
-        for axis, span in spans.items()
-    }
+    whole = tuple(
+        [spans[axis].length(x.shape[axis], not signal.is_complex and axis == dims[-1]) for axis in dims]
+    )
+    block = None
+    if in_blocks and len(dims) == 1:
+        block = _line_block(spans[dims[0]])
+    elif in_blocks and len(dims) == 2 and plane_bytes:
+        block = _plane_block(signal, spans, whole, plane_bytes)
+    lengths = dict(zip(dims, block or whole, strict=True))
     cuts = [step for axis in dims for step in resize(taps, axis, spans[axis].taps)]
     padded = Transform(taps, (*converted(taps, signal), *cuts))
     padded = padded.followed_by(
@@ -103,27 +137,15 @@ def convolution(x: Signal, dims: Shape, kernel: Signal, mode: str, in_blocks: bo
     response = padded.followed_by(*shifts, forward(padded.output, dims))
 
     chain = Transform(x, (*converted(x, signal), *stretched(x, signal.shape)))
-    if in_blocks:
-        steps = _overlap_save(signal, dims[0], spans[dims[0]], block, response.output.shape)
+    steps: list[Step]
+    if block:
+        behind, ahead, kept = zip(
+            *[(span.behind, span.start, span.kept) for span in spans.values()], strict=True
+        )
+        steps = [OverlapSave(dims, response.output.shape, block, behind, ahead, kept)]
     else:
         steps = [step for axis in dims for step in resize(signal, axis, lengths[axis])]
-        whole = chain.followed_by(*steps).output
+        filtered = chain.followed_by(*steps).output
         steps.append(Filter(dims, response.output.shape))
-        steps += [step for axis, span in spans.items() for step in resize(whole, axis, span.kept)]
+        steps += [step for axis, span in spans.items() for step in resize(filtered, axis, span.kept)]
     return Convolution(Recipe(chain.followed_by(*steps), 1 / padded.output.points(dims)), response)
-
-
-def _overlap_save(x: Signal, axis: int, span: _Span, block: int, response: Shape) -> list[Step]:
-    """Filters overlapping blocks, and keeps of each the values that nothing has wrapped round into."""
-    lead = -(-(span.taps - 1 - span.start) // _ALIGNMENT) * _ALIGNMENT
-    hop = (block - lead - span.start) // _ALIGNMENT * _ALIGNMENT
-    blocks = -(-span.kept // hop)
-    samples = (blocks - 1) * hop + block
-    return [
-        *resize(x, axis, samples, lead),
-        Frames(axis, samples, block, hop),
-        Filter((axis + 1,), (*response[:axis], 1, *response[axis:])),
-        *resize(x.resized(axis, blocks, block), axis + 1, hop, -lead),
-        Frames(axis, blocks * hop, hop, hop, backward=True),
-        *resize(x.resized(axis, blocks * hop), axis, span.kept),
-    ]

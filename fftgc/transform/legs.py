@@ -9,9 +9,11 @@ A real line of even length is transformed as half as many complex numbers, each 
 spectrum follows from bins ``k`` and ``-k`` of that, so no line is ever mixed with another.
 """
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from fftgc.layout import Shape
+from fftgc.transform.maps import Gather
 from fftgc.transform.step import Signal, Step
 
 LegOp = Literal["c2c", "r2c", "c2r"]
@@ -95,6 +97,16 @@ class Legs(Step):
         return self.middle is None and any(
             not leg.is_whole and leg.steps()[0] != leg.steps()[1] for leg in self.legs
         )
+
+    def bins_taken(self, store: Iterable[Step]) -> int:
+        """``Fusion.bins``, if these steps come next."""
+        halved = self.legs[0]
+        for step in store if halved.op == "r2c" and self.legs[1:] and self.middle is None else ():
+            if not isinstance(step, Gather):
+                break
+            if step.axis == halved.axis:
+                return 1 + max([max(run.source[0], run.source[-1]) for run in step.runs], default=0)
+        return 0
 
     def output(self, x: Signal) -> Signal:
         return after(self.legs, x) if self.middle is None else x

@@ -152,7 +152,7 @@ class Interpreter:
 
     def run_fused(self, step):
         load, core, store = step[:3]
-        signal, legs, middle = core.fusion
+        signal, legs, middle, _ = core.fusion
         assert not (load.tile or store.tile or step.counts) and core.solver == self.rules.fuser.name
         values = self.array(load.view).astype(complex)
         for each in load.maps:

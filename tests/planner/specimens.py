@@ -118,8 +118,8 @@ def filtering(rng, signal=None):
     return Example(*recipe[:2], lambda x: filtered(x, response, dims), (response,), False)
 
 
-def convolved(signal, dims, kernel, mode):
-    found = convolution.convolution(signal, dims, Signal(kernel.shape, kernel.dtype), mode, in_blocks=True)
+def convolved(signal, dims, kernel, mode, plane_bytes=0):
+    found = convolution.convolution(signal, dims, Signal(kernel.shape, kernel.dtype), mode, True, plane_bytes)
     lengths = [found.kernel.signals[-2].shape[axis] for axis in dims]
     is_complex = found.recipe.transform.output.is_complex
     taps = double(kernel)

@@ -46,7 +46,7 @@ def test_every_candidate_is_allowed_and_right(name, problem, real, filters, data
 
 
 def has_kernel(schedules):
-    return any("kernel" in core.solver for each in schedules for core in each.cores())
+    return any(core.fusion for each in schedules for core in each.cores())
 
 
 @pytest.mark.parametrize("once", [False, True])

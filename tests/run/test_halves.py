@@ -43,7 +43,8 @@ def get(x):
 
 
 def test_halves_cover_the_rows_and_repeat_few():
-    for row in 2, 64, 1009, 50_000, 1 << 20:
+    assert halves.split_of((3, halves.MOST_ELEMENTS)) is None
+    for row in 2, 64, 1009, 10_000, 50_000:
         splits = {rows: split for rows in range(1, 5000) if (split := halves.split_of((rows, row)))}
         for rows, (half, _) in splits.items():
             assert half < rows <= 2 * half

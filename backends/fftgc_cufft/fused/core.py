@@ -97,16 +97,17 @@ class Core:
         return block("EACH(half, HALVES)", [*line, block("EACH(r, HELD)", [*point, *body])])
 
     def _slot(self, stage: Stage, has_bins: bool) -> str:
-        layout, terms = self.layout, []
+        layout, fixed, varying = self.layout, [], []
+        own = stage.lanes[-1].digits if stage.leg is None else {stage.digit}
         for name, stride in self.slots.items():
-            if name == layout.shared:
-                name = f"unsigned({name}) % {layout.local_size(name)}"
-            elif has_bins and stage.is_paired and name == stage.digit:
-                name = f"{name} + (low == {layout.bins()[name]})"
-            terms.append((name, stride))
+            digit = f"int(unsigned({name}) % {layout.local_size(name)})" if name == layout.shared else name
+            (varying if name in own else fixed).append((digit, stride))
+            if has_bins and stage.is_paired and name == stage.digit:
+                fixed.append((f"int(low == {layout.bins()[name]})", stride))
+        slot = f"Index(settled({weighted(fixed)})) + {weighted(varying)}"
         if stage.is_remote:
-            return f"remote(p, {stage.digit} / {layout.local_size(stage.digit)}, {weighted(terms)})"
-        return f"p.tile[{weighted(terms)}]"
+            return f"remote(p, {stage.digit} / {layout.local_size(stage.digit)}, {slot})"
+        return f"p.tile[{slot}]"
 
     def _point(self, stage: Stage, leg: int, is_output: bool) -> tuple[str, int]:
         """The index in a leg of the thread's first point, and the step to its next one."""
@@ -126,7 +127,7 @@ class Core:
         return leg == self.layout.halved and is_output == (self.task.legs[leg].op == "r2c")
 
     def _indices(self, stage: Stage, is_output: bool, packed: int | None = None, sample: int = 0) -> str:
-        """An ``At`` for each axis of the signal. Along that of ``packed``, it is for this sample of the pair."""
+        """An ``At`` for each axis. Along that of ``packed``, it is for this sample of the pair."""
         line = "{{0, line.i{}, 0}}" if stage.digit in ("near", "far") else "{{line.i{}}}"
         indices = [line.format(axis) for axis in range(self.rank)]
         for k, leg in enumerate(self.task.legs):

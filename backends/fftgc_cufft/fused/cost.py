@@ -155,6 +155,8 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
         if is_paired:
             span = task.legs[leg].length // held
             count, held = count / 2 if task.is_mirrored else count / span * (span // 2 + 1), 2 * held
+        elif layout.halved not in (None, leg):
+            count *= layout.bin_count() / task.legs[layout.halved or 0].length
         issued = math.ceil(count / WARP) * WARP
         arithmetic += each * held * issued / points
         slowest += each * held * rounds(count) * shape.threads / points

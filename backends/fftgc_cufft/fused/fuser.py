@@ -22,6 +22,7 @@ class KernelFuser(Fuser):
 
     def __init__(self, chip: Chip) -> None:
         self.chip = chip
+        self.plane_bytes = max(chip.shared * 3 // 4, chip.shared * chip.cluster // 3)
         # For tiles up to such a share of a multiprocessor's shared memory, the time against a copy's.
         self._fits = [(0.17, 1.0), (0.47, 1.05), (0.8, 1.15), (1.0, 1.3)][: 3 + (chip.cluster == 1)]
         self._fits += [(0.3 * chip.cluster, 1.18), (0.47 * chip.cluster, 1.35), (chip.cluster, 1.8)]
@@ -32,9 +33,11 @@ class KernelFuser(Fuser):
     def takes(self, length: int, double: bool, sparingly: bool) -> bool:
         return rough_part(length, 7 if sparingly else _LARGEST_RADIX[double]) == 1
 
-    def padded(self, least: int) -> list[int]:
-        power = max(8, 1 << (least - 1).bit_length())
-        return [n for n in (power // 8 * 5, power // 4 * 3, power) if n >= least][:2]
+    def padded(self, least: int, sparingly: bool) -> list[int]:
+        part = max(1, (1 << (least - 1).bit_length()) // 32)
+        lengths = [n * part for n in ((20, 24, 32) if sparingly else (18, 20, 21, 24, 25, 28, 30, 32))]
+        *others, power = [n for n in lengths if n >= least]
+        return [*others[: 1 if sparingly else 3], power]
 
     def guess(self, legs: tuple[Leg, ...], x: Signal, order: Shape, turns: bool) -> float | None:
         """From the size of a tile, and from the length of the pieces that it reads and writes."""

@@ -10,7 +10,7 @@ from fftgc.layout import Shape
 from fftgc_cufft.fused.task import Task
 
 WARP = 32
-REGISTERS = 65536  # of a multiprocessor
+_QUARTER = 16384  # registers. A multiprocessor has four times as many, and a warp lives in one quarter.
 RESERVED = 1024  # bytes of shared memory that the system takes for each block
 _COUNTER = 128  # and that a block of a cluster takes for counting what it receives
 _TILE_BYTES = (10 << 10, 24 << 10, 48 << 10)  # about the most that is worth filling with more lines
@@ -158,6 +158,12 @@ def shared_room(chip: Chip, blocks: int) -> int:
     return (chip.shared + RESERVED) // blocks - RESERVED - _COUNTER
 
 
+def registers_of(shape: Geometry) -> int:
+    """That each thread can have."""
+    warps = -(-shape.threads * shape.blocks // (4 * WARP))
+    return min(255, _QUARTER // (warps * WARP) // 8 * 8)
+
+
 def _with_threads(task: Task, shape: Geometry, chip: Chip) -> Iterator[Geometry]:
     nbytes, held = least_shared(task, shape), most_held(task, shape)
     if nbytes > shared_room(chip, 1):
@@ -166,18 +172,19 @@ def _with_threads(task: Task, shape: Geometry, chip: Chip) -> Iterator[Geometry]
     words = held * task.itemsize // 4
     registers = min(255, -(-(words + 24 + words // 4 * (1 + task.turns)) // 8) * 8)
     fit = min((chip.shared + RESERVED) // (nbytes + RESERVED + _COUNTER), 16)
-    found = 0
+    found, most_threads = 0, min(chip.threads, _QUARTER // (WARP * registers) * 4 * WARP)
     # A real line has one pair of butterflies more than a round number, which is worth a warp of its own.
     has_odd_pair = any(leg.has_half_spectrum for leg in task.legs) and not task.is_mirrored
     for rounds in range(1, 9):
         threads = -(-tile_points(task, shape) // (held * rounds * WARP)) * WARP
-        blocks = min(fit, REGISTERS // (threads * registers), chip.threads // threads)
+        blocks = min(fit, most_threads // threads)
         if threads <= 1024 and blocks >= min(fit, 2):
             yield shape._replace(threads=threads, blocks=blocks)
-            if has_odd_pair and threads < 1024 and blocks * (threads + WARP) * (registers - 8) <= REGISTERS:
-                yield shape._replace(
-                    threads=threads + WARP, blocks=min(blocks, chip.threads // (threads + WARP))
-                )
+            wider = shape._replace(
+                threads=threads + WARP, blocks=min(blocks, chip.threads // (threads + WARP))
+            )
+            if has_odd_pair and threads < 1024 and wider.blocks and registers_of(wider) >= registers - 8:
+                yield wider
             found += 1
             if blocks == fit or found == 2 or threads <= 128:
                 return

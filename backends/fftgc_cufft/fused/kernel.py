@@ -5,8 +5,9 @@ import itertools
 import math
 from typing import NamedTuple
 
-from fftgc.contract import Factor, Fusion, Pass, Side, View
-from fftgc.transform.legs import after
+from fftgc.contract import Factor, Framing, Fusion, Pass, Side, View
+from fftgc.layout import Shape
+from fftgc.transform.legs import Leg, after
 from fftgc.transform.maps import CallScale, Gather
 from fftgc.transform.step import Signal
 from fftgc_cufft.fused import banks, cost
@@ -15,10 +16,21 @@ from fftgc_cufft.fused.geometry import Chip, Geometry, least_shared, shared_room
 from fftgc_cufft.fused.maps import Maps
 from fftgc_cufft.fused.source import Arguments, block
 from fftgc_cufft.fused.stages import Layout, Stage
-from fftgc_cufft.fused.task import LineAxis, Task, Walk, can_pair, ends_of, line_axes, result_of, task_of
+from fftgc_cufft.fused.task import (
+    SECTOR,
+    LineAxis,
+    Task,
+    Walk,
+    can_pair,
+    ends_of,
+    line_axes,
+    result_of,
+    task_of,
+)
 
 HEADERS = tuple(
-    f"{name}.cuh" for name in ("complex", "butterfly", "real", "machine", "index", "narrow", "formats", "tile")
+    f"{name}.cuh"
+    for name in ("complex", "butterfly", "real", "machine", "index", "narrow", "formats", "tile")
 )
 
 
@@ -40,11 +52,28 @@ def _taken(arguments: Arguments, rest: str, length: int) -> str:
     return f"take({rest}, {', '.join(arguments.number(*each, 'unsigned') for each in numbers.items())})"
 
 
+def _counted(task: Task, shape: Geometry, axes: list[LineAxis]) -> list[int]:
+    """The lengths of the axes of lines. If rows are padded, so is the first, to keep every tile aligned."""
+    lengths, unit = [each.length for each in axes], min(shape.near, 2 * SECTOR // task.itemsize)
+    if (
+        axes[1:]
+        and task.src.aligned
+        and task.dst.aligned
+        and axes[0].strides[:2] == (task.itemsize, task.itemsize)
+        and axes[0].axis not in [leg.axis for leg in task.legs]
+        and lengths[0] > 16 * unit
+        and lengths[0] * task.itemsize % SECTOR
+    ):
+        lengths[0] += -lengths[0] % unit
+    return lengths
+
+
 def _line_of(arguments: Arguments, task: Task, shape: Geometry, axes: list[LineAxis], rank: int) -> list[str]:
     """Lines past the end repeat the last, so that their threads run like the others. They store nothing."""
     fields = f"int {', '.join(f'i{axis}' for axis in range(rank))};"
     comment = "int other, stored;  // which transform of a divided leg it is, and which one holds its data"
-    count = arguments.number("lines", math.prod([each.length for each in axes]), "unsigned")
+    counted = _counted(task, shape, axes)
+    count = arguments.number("lines", math.prod(counted), "unsigned")
     lines = [
         "const Arguments& a = p.arguments;",
         f"const unsigned number = p.number * {shape.near * shape.far} + far * {shape.near} + near;",
@@ -53,14 +82,17 @@ def _line_of(arguments: Arguments, task: Task, shape: Geometry, axes: list[LineA
         f"unsigned rest = line.exists ? number : {count} - 1;",
     ]
     divided = {leg.axis: leg.others for leg in task.legs if not leg.is_whole}
-    for each in axes:
+    for each, length in zip(axes, counted, strict=True):
         if each is axes[-1]:
             value = "rest"
         elif each.axis in divided:
             value = f"take<{each.length}>(rest)"
         else:
-            value = _taken(arguments, "rest", each.length)
+            value = _taken(arguments, "rest", length)
         lines.append(f"line.{'other = line.stored' if each.axis in divided else f'i{each.axis}'} = {value};")
+        if length > each.length:
+            index, last = f"line.i{each.axis}", arguments.number("last", each.length - 1)
+            lines.append(f"if ({index} > {last}) line.exists = false, {index} = {last};")
     if task.is_mirrored:
         (others,) = divided.values()
         lines += [
@@ -82,6 +114,12 @@ def _end(fusion: Fusion, side: Side, signal: Signal, walk: Walk, is_load: bool) 
         abs((run.source if is_load else run.target).step) == 2 for step in gathers for run in step.runs
     )
     return End(packed, takes_pairs, walk.scatters and skips and fastest.is_whole and packed is not None)
+
+
+def _moving(task: Task, stage: Stage, axes: list[LineAxis]) -> Shape:
+    """The axes along which the points of one thread differ."""
+    leg = stage.lanes[-1].leg if stage.leg is None else stage.leg
+    return tuple([each.axis for each in axes]) if leg is None else (task.legs[leg].axis,)
 
 
 def _body(layout: Layout, stages: list[Stage]) -> list[str]:
@@ -112,6 +150,26 @@ def _core(
     parts = [core.stage(f"Stage{k}", stage) for k, stage in enumerate(stages)]
     parts.append(block("KERNEL(fused, p)", _body(layout, stages)))
     return "\n\n".join(parts), nbytes if least_shared(task, shape) else 0
+
+
+def _axes_of(step: Pass) -> list[LineAxis]:
+    """Of the lines. Neighbours that every array walks as one axis become one, which saves a division."""
+    assert step.load is not None and step.fusion is not None
+    axes, maps = line_axes(step.fusion, *ends_of(step)), step.maps()
+    if any(isinstance(each, Framing) for each in maps):  # the arrays then have other axes than the signal
+        return axes
+    views = [step.load.view, step.store.view, *(each.view for each in maps if isinstance(each, Factor))]
+    apart = {each.axis for each in (*step.fusion.legs, *maps) if isinstance(each, Leg | Gather)}
+    found = axes[:1]
+    for each in axes[1:]:
+        last = found[-1]
+        if apart.isdisjoint((last.axis, each.axis)) and all(
+            view.strides[each.axis] == last.length * view.strides[last.axis] for view in views
+        ):
+            found[-1] = last._replace(length=last.length * each.length)
+        else:
+            found.append(each)
+    return found
 
 
 def _repeats(step: Pass, axes: list[LineAxis], chip: Chip) -> int:
@@ -150,26 +208,27 @@ def task_for(step: Pass) -> Task:
 
 
 def tile_count(step: Pass, shape: Geometry) -> int:
-    assert step.fusion is not None
-    lines = math.prod([each.length for each in line_axes(step.fusion, *ends_of(step))])
-    return -(-lines // (shape.near * shape.far))
+    return -(-math.prod(_counted(task_for(step), shape, _axes_of(step))) // (shape.near * shape.far))
 
 
 def kernel_for(step: Pass, shape: Geometry, chip: Chip, backwards: bool = False) -> Kernel:
     """With ``backwards``, it starts at the end of the array, where the pass before has left the cache."""
     fusion, load, store = step.fusion, step.load, step.store
     assert fusion is not None and load is not None
-    task, axes = task_for(step), line_axes(fusion, *ends_of(step))
+    task, axes = task_for(step), _axes_of(step)
     x, y, rank = fusion.signal, result_of(fusion), len(fusion.signal.shape)
 
     arguments = Arguments()
     maps = Maps(arguments, step.maps(), tuple([leg.signal_length for leg in fusion.legs]))
     ends = _end(fusion, load, x, task.src, is_load=True), _end(fusion, store, y, task.dst, is_load=False)
     pairs = [fusion.legs[end.packed or 0].axis if end.takes_pairs else None for end in ends]
-    parts = ["// The load", maps.load(load, x.shape, pairs[0])]
+    layout = Layout(task, shape)
+    parts = ["// The load", maps.load(load, x.shape, _moving(task, layout.first(), axes), pairs[0])]
     if fusion.middle is not None:
-        parts += ["// The filter", maps.response(fusion.middle, after(fusion.legs, x).shape)]
-    parts += ["// The store", maps.store(store, y.shape, pairs[1], not y.is_complex)]
+        moving = _moving(task, layout.stage(len(shape.order) - 1), axes)
+        parts += ["// The filter", maps.response(fusion.middle, after(fusion.legs, x).shape, moving)]
+    moving = _moving(task, layout.last(), axes)
+    parts += ["// The store", maps.store(store, y.shape, moving, pairs[1], not y.is_complex)]
 
     # One kernel serves both directions, since a backward transform is a forward one between two conjugations.
     signed = fusion.middle is None and all(leg.op == "c2c" for leg in fusion.legs)

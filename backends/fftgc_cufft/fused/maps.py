@@ -13,7 +13,7 @@ import numpy as np
 from fftgc.contract import Factor, Framing, Map, Side, View
 from fftgc.layout import BFLOAT16, Shape
 from fftgc.transform.maps import CallScale, Conjugate, Gather, Run, SharedTable, Square, layers
-from fftgc_cufft.fused.source import Arguments, block
+from fftgc_cufft.fused.source import Arguments, block, weighted
 
 _TYPES = {
     np.dtype(name): text
@@ -68,6 +68,8 @@ class Maps:
         self._names = itertools.count()
 
     def _let(self, kind: str, name: str, value: str) -> str:
+        if value == "0":
+            return value
         name = f"{name}{next(self._names)}"
         self._lines.append(f"const {kind} {name} = {value};")
         return name
@@ -86,14 +88,20 @@ class Maps:
     def _address(self, view: View, indices: tuple[_Index, ...]) -> str:
         """The thread's own address, and from there the way to one of its points."""
         if view not in self._terms:
-            self._terms[view] = self.arguments.array(view), {
-                axis: str(stride) if stride == view.dtype.itemsize else self.arguments.number("stride", stride)
-                for axis, stride in enumerate(view.strides)
-                if stride
-            }
+            self._terms[view] = (
+                self.arguments.array(view),
+                {
+                    axis: str(stride)
+                    if stride == view.dtype.itemsize
+                    else self.arguments.number("stride", stride)
+                    for axis, stride in enumerate(view.strides)
+                    if stride
+                },
+            )
         start, strides = self._terms[view]
         bases = "".join(f" + Index({indices[axis].base}) * {stride}" for axis, stride in strides.items())
-        offsets = "".join(f" + Index({indices[axis].offset}) * {stride}" for axis, stride in strides.items())
+        moving = [axis for axis in strides if indices[axis].offset != "0"]
+        offsets = "".join(f" + Index({indices[axis].offset}) * {strides[axis]}" for axis in moving)
         return f"settled({start}{bases}){offsets}"
 
     def _read(self, view: View, path: _Path, is_factor: bool = False) -> str:
@@ -133,11 +141,15 @@ class Maps:
     def _moved(self, i: _Index, here: range, there: range, is_alone: bool) -> _Index:
         """Where one run takes an index. Runs of the same slope leave the same base."""
         if len(here) > 1 and here.step > 1:
-            count = f"int(unsigned({i.base} - {self._number('start', here.start)} + {i.offset}) / {here.step})"
+            count = (
+                f"int(unsigned({i.base} - {self._number('start', here.start)} + {i.offset}) / {here.step})"
+            )
             return _Index(f"{count} * ({there.step}) + {self._number('start', there.start)}", "0")
         slope = there.step if len(there) > 1 else 1
         base, offset = (part if slope == 1 else f"{part} * ({slope})" for part in (i.base, i.offset))
         shift = self._number("shift", there.start - slope * here.start)
+        if i.offset == "0":
+            return _Index(f"{base} + {shift}", "0")
         return _Index(f"{base} + {shift}", offset) if is_alone else _Index(base, f"{offset} + {shift}")
 
     def _gathered(self, path: _Path, step: Gather, runs: list[Run], length: int, forwards: bool) -> _Path:
@@ -150,7 +162,9 @@ class Maps:
             ranges.append(here)
             places.append(self._moved(i, here, there, is_alone=len(runs) == 1))
         is_total = sum(map(len, ranges)) == length
-        tests = [self._let("bool", "in", self._is_in(i, here, length)) for here in ranges[: len(runs) - is_total]]
+        tests = [
+            self._let("bool", "in", self._is_in(i, here, length)) for here in ranges[: len(runs) - is_total]
+        ]
 
         def chosen(values: list[str]) -> str:
             choices = zip(tests, values[:-1], strict=False) if len(set(values)) > 1 else ()
@@ -199,8 +213,8 @@ class Maps:
             axis, index, pair = step.axis, path.indices, path.pair
             frame, within, hop = index[axis], index[axis + 1], self._number("hop", step.hop)
             joined = _Index(
-                self._let("int", "base", f"{frame.base} * {hop} + {within.base}"),
-                self._let("int", "offset", f"{frame.offset} * {hop} + {within.offset}"),
+                self._let("int", "base", weighted([(frame.base, hop), (within.base, 1)])),
+                self._let("int", "offset", weighted([(frame.offset, hop), (within.offset, 1)])),
             )
             path = path._replace(
                 indices=(*index[:axis], joined, *index[axis + 2 :]), pair=pair and pair - (pair > axis)
@@ -220,14 +234,20 @@ class Maps:
         factor = f"conjugate({factor})" if step.conjugate else factor
         return f"quotient({{}}, {factor})" if step.divide else f"{{}} * {factor}"
 
-    def _start(self, shape: Shape, pair: int | None) -> _Path:
-        names = [f"i{axis}" for axis in range(len(shape))]
-        return _Path(tuple([_Index(f"{name}.base", f"{name}.offset", name) for name in names]), pair)
+    def _start(self, shape: Shape, moving: Shape, pair: int | None) -> _Path:
+        """A thread's points differ along the axes ``moving``. Along the others all goes into the base."""
+        indices = [
+            _Index(f"i{axis}.base", f"i{axis}.offset", f"i{axis}")
+            if axis in moving
+            else _Index(f"whole(i{axis})", "0", f"i{axis}")
+            for axis in range(len(shape))
+        ]
+        return _Path(tuple(indices), pair)
 
-    def load(self, side: Side, shape: Shape, pair: int | None) -> str:
+    def load(self, side: Side, shape: Shape, moving: Shape, pair: int | None) -> str:
         """With ``pair``, it gives two samples along that axis as one complex number."""
         terms = []
-        for path in self._follow(side.maps, shape, self._start(shape, pair), forwards=False):
+        for path in self._follow(side.maps, shape, self._start(shape, moving, pair), forwards=False):
             value = f"widened({_applied(self._read(side.view, path), path.operations[::-1])})"
             # A factor's NaN must not reach the zeros that an earlier gather has put in.
             terms.append(path.or_zero(value) if path.operations else value)
@@ -235,11 +255,11 @@ class Maps:
             "Complex load(const Arguments& a", len(shape), f"return {' + '.join(terms) or '{}'};"
         )
 
-    def store(self, side: Side, shape: Shape, pair: int | None, is_real: bool) -> str:
+    def store(self, side: Side, shape: Shape, moving: Shape, pair: int | None, is_real: bool) -> str:
         view = side.view
         kind, size = _TYPES[view.dtype], view.dtype.itemsize
         given = "as_pair(z)" if pair is not None else "z.re" if is_real else "z"
-        start = self._start(shape, pair)._replace(present="wanted")
+        start = self._start(shape, moving, pair)._replace(present="wanted")
         for path in self._follow(side.maps, shape, start, forwards=True):
             value = f"widened({_applied(given, path.operations)})"
             at = f"{path.present}, {self._address(view, path.indices)}"
@@ -254,10 +274,10 @@ class Maps:
             self._lines.append(statement)
         return self._function("void store(const Arguments& a, bool wanted, Complex z", len(shape))
 
-    def response(self, maps: tuple[Map, ...], shape: Shape) -> str:
+    def response(self, maps: tuple[Map, ...], shape: Shape, moving: Shape) -> str:
         values = [
             path.or_zero(_applied("z", path.operations))
-            for path in self._follow(maps, shape, self._start(shape, None), forwards=True)
+            for path in self._follow(maps, shape, self._start(shape, moving, None), forwards=True)
         ]
         return self._function(
             "Complex filtered(const Arguments& a, Complex z", len(shape), f"return {''.join(values) or '{}'};"

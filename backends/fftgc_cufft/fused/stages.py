@@ -77,6 +77,11 @@ class Layout:
         assert self.halved is not None
         return self.weights(self.halved, self.task.legs[self.halved].op == "r2c")
 
+    def bin_count(self) -> int:
+        """How many of the half spectrum are needed."""
+        assert self.halved is not None
+        return self.task.bins or self.task.legs[self.halved].length + 1
+
     def local_size(self, name: str) -> int:
         return self.sizes[name] // (self.shape.cluster if name == self.shared else 1)
 
@@ -96,7 +101,7 @@ class Layout:
         lanes = self._line_lanes(walk, with_side=digit != self.paired)
         for each, stride in enumerate(walk.legs):
             if each == self.halved and each != leg:
-                lanes.append(Lane("bin", self.task.legs[each].length + 1, self.bins(), stride, each))
+                lanes.append(Lane("bin", self.bin_count(), self.bins(), stride, each))
             elif each == self.halved and digit == self.paired:
                 low = self.bins()
                 span = low.pop(digit)
@@ -116,7 +121,7 @@ class Layout:
         for k, (leg, stride) in enumerate(zip(self.task.legs, walk.legs, strict=True)):
             size, digits = leg.length, self.weights(k, is_output)
             if k == self.halved and (leg.op == "r2c") == is_output:
-                size += 1
+                size = self.bin_count()
             elif self.copies_samples(k, walk):
                 size, stride, digits = 2 * size, stride // 2, {name: 2 * w for name, w in digits.items()}
             lanes.append(Lane(f"index{k}", size, digits, stride, k))

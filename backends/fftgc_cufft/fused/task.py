@@ -50,6 +50,7 @@ class Task(NamedTuple):
     spectrum: Walk  # of a filter's response
     inner: int  # how many lines lie along the ``near`` stride
     lines: int  # rounded, like ``inner`` where that is long, so that many batch sizes have one task
+    bins: int = 0  # as in ``Fusion``
 
     @property
     def is_mirrored(self) -> bool:
@@ -167,7 +168,8 @@ def task_of(fusion: Fusion, src: Ends, dst: Ends) -> Task:
     itemsize, points = 16 if fusion.signal.double else 8, math.prod([leg.length for leg in fusion.legs])
     lines = min(lines if lines < 8 else 1 << (lines - 1).bit_length(), max(8, _MANY_POINTS // points))
     inner = inner if inner <= 64 else 1 << 30
-    return Task(fusion.legs, fusion.middle is not None, itemsize, src_walk, dst_walk, spectrum, inner, lines)
+    turns = fusion.middle is not None
+    return Task(fusion.legs, turns, itemsize, src_walk, dst_walk, spectrum, inner, lines, fusion.bins)
 
 
 def ends_of(step: Pass) -> tuple[Ends, Ends]:

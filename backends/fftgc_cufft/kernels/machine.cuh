@@ -49,10 +49,14 @@ INLINE void store_if(bool wanted, char* at, T value) {
         asm volatile(IF("st.global.v4.b32 [%1], {%2, %3, %4, %5}") ::IN, "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w));
 }
 
-// Hides how an address was found. The compiler would otherwise add up all its terms again for each point.
+// Hides how a place was found. The compiler would otherwise add up all its terms again for each point.
 INLINE char* settled(char* address) {
     asm("" : "+l"(address));
     return address;
+}
+INLINE int settled(int slot) {
+    asm("" : "+r"(slot));
+    return slot;
 }
 
 struct Arguments;

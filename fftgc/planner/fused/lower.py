@@ -84,10 +84,12 @@ class FusedLowering(Lowering):
         return steps
 
     def takes(self, length: int, x: Signal, rank: int) -> bool:
-        """One-shots along one axis come in every length, and must share a few kernels."""
         assert self.rules.fuser is not None
-        sparingly = self.problem.once and rank == 1 and self.strategy.solver is None
-        return self.rules.fuser.takes(length, x.double, sparingly)
+        return self.rules.fuser.takes(length, x.double, self.is_sparing(rank))
+
+    def is_sparing(self, rank: int) -> bool:
+        """One-shots along one axis come in every length, and must share a few kernels."""
+        return self.problem.once and rank == 1 and self.strategy.solver is None
 
     def _with_pairs_only(self) -> Transform:
         """The primitives, with no real transform left but those that legs can be made of."""

@@ -127,7 +127,8 @@ def fused_pass(problem: Problem, solver: str, draft: Draft, src: View, dst: View
     assert isinstance(draft.lines, Legs)
     legs, middle = draft.lines.legs, draft.lines.middle
     x, order = draft.start.after(*draft.load)
-    fusion = Fusion(x, legs, None if middle is None else maps_of(problem, middle, after(legs, x)))
+    maps = None if middle is None else maps_of(problem, middle, after(legs, x))
+    fusion = Fusion(x, legs, maps, draft.lines.bins_taken(draft.store))
     load = _side(problem, src, draft.load, draft.start.signal, is_load=True)
     store = _side(problem, dst, draft.store, draft.lines.output(x), is_load=False)
 

@@ -36,6 +36,8 @@ class Planner(Protocol):
 
     def takes(self, length: int, x: Signal, rank: int) -> bool: ...
 
+    def is_sparing(self, rank: int) -> bool: ...
+
     def trips(self, lines: Lines, x: Signal, order: Shape, **options: Any) -> float: ...
 
 
@@ -273,7 +275,9 @@ class Search:
             return min(options, key=lambda found: found.cost)
         core = Legs(legs, task.middle if turns else None)
         written = _through(x, [core, *after]).nbytes
-        cost = self.fuser.cost(Fusion(x, legs, () if turns else None), task.order, start.nbytes, written)
+        cost = self.fuser.cost(
+            Fusion(x, legs, () if turns else None, core.bins_taken(after)), task.order, start.nbytes, written
+        )
         if cost is None:
             return IMPOSSIBLE
         return Found(cost + self.planner.rules.launch_bytes, [*before, core, *after])
@@ -299,7 +303,7 @@ class Search:
         if after and isinstance(first := after[0], Gather) and first.runs:
             bins = 1 + max(max(run.source[0], run.source[-1]) for run in first.runs)
         chirp, short = Chirp(n, x.dtype, leg.backward), x.resized(axis, samples)
-        for length in self.fuser.padded(max(2, samples + bins - 1)):
+        for length in self.fuser.padded(max(2, samples + bins - 1), self.planner.is_sparing(len(self.legs))):
             padded = x.resized(axis, length)
             response = Times(
                 x.along(axis, length), ChirpResponse(length, x.dtype, leg.backward, n, samples, bins)

@@ -34,7 +34,7 @@ inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, b
 MACHINE = """
 template <typename T, bool> T load_if(bool wanted, const char* at) { return wanted ? *(const T*)at : T{}; }
 template <typename T> void store_if(bool wanted, char* at, T value) { if (wanted) *(T*)at = value; }
-inline char* settled(char* address) { return address; }
+template <typename T> T settled(T place) { return place; }
 static unsigned slots, faults, awaited[CLUSTER];
 static Complex memory[CLUSTER][1 << 15];
 struct Tile {

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from specimens import Example, convolved
 
-from fftgc.contract import Factor, Framing
+from fftgc.contract import WORK, Factor, Framing
 from fftgc.layout import Layout
 from fftgc.planner.fused.chirp import ChirpResponse
 from fftgc.planner.problem import Problem, Strategy
@@ -30,6 +30,7 @@ KINDS = {
     *("planes", "cubes", "divided line", "divided real line", "filter", "rfilter", "chirp"),
     *("padding", "cropping", "shift", "framing", "twiddles", "power"),
     *("half", "single", "double", "copy in", "copy out"),
+    *("blocks of planes", "padded rows", "few bins"),
     *CLUSTERS,
 }
 
@@ -50,7 +51,7 @@ def rules_for(chip):
 def kinds_of(step, shape):
     """Of the kernel that runs a fused pass with that geometry."""
     core, load, store = step.core, step.load, step.store
-    signal, legs, middle = step.fusion
+    signal, legs, middle, bins = step.fusion
     gathers = [each for each in step.maps() if isinstance(each, Gather)]
     arrays = [each.view.buffer for each in step.maps() if isinstance(each, Factor)]
     is_divided = not all(leg.is_whole for leg in legs)
@@ -67,6 +68,10 @@ def kinds_of(step, shape):
         "shift": any(len(each.runs) > 1 and _only_rotates(each) for each in gathers),
         "framing": any(isinstance(each, Framing) for each in load.maps),
         "twiddles": any(isinstance(each, Table) and not isinstance(each, SharedTable) for each in arrays),
+        "blocks of planes": sum(isinstance(each, Framing) for each in store.maps) == 2,
+        "padded rows": load.view.buffer == store.view.buffer == WORK
+        and load.view.strides[-2] > load.view.shape[-1] * load.view.strides[-1],
+        "few bins": bins > 0,
         "power": Square() in store.maps,
         "half": load.view.dtype == np.float16,
         "double" if signal.double else "single": True,
@@ -140,6 +145,14 @@ def real_backward(shape, dtype):
     return Example(*recipe[:2], lambda y: np.fft.irfft(y, n, 1))
 
 
+def low_modes(shape, modes):
+    recipe = recipes.fourier(
+        signal(shape, "f"), (1, 2), Variant(True, False, False), None, None, modes, False
+    )
+    rows = np.r_[: (modes[0] + 1) // 2, -(modes[0] // 2) : 0]
+    return Example(*recipe[:2], lambda x: np.fft.rfft2(x)[:, rows, : modes[1] // 2 + 1])
+
+
 def centred_power(shape):
     transform, scale, _ = recipes.fourier(
         signal(shape, "F"), (1,), Variant(False, False, False), "ortho", None, None, True
@@ -191,6 +204,13 @@ SAMPLES = {
     "real columns back": lambda b: Sample(real_backward((b, 65, 10), "F")),
     "long filter": lambda b: Sample(filtering((b, 1 << 14), "D"), {"cluster": True, "shares_last": False}),
     "convolution": lambda b: Sample(convolved(signal((b, 512), "f"), (1,), random((1, 512), "f"), "causal")),
+    "blocks of planes": lambda b: Sample(
+        convolved(signal((b, 150, 210), "f"), (1, 2), random((1, 5, 8), "f"), "same", 16 << 10)
+    ),
+    "padded rows": lambda b: Sample(
+        convolved(signal((b, 700, 300), "d"), (1, 2), random((1, 21, 21), "d"), "same")
+    ),
+    "few bins": lambda b: Sample(low_modes((b, 24, 40), (6, 10))),
     "chirp": lambda b: Sample(forward((b, 1009), "F")),
     "short time": lambda b: Sample(short_time((b, 2000), 256, 64)),
     "cosine": lambda b: Sample(cosine((b, 200), "f")),

@@ -256,7 +256,7 @@ def test_without_the_drivers_ptx_compiler(gpu):
         import cupy, numpy as np, fftgc
         from support import assert_close, filtered, random
 
-        x, response = random((8, 64)), random((256, 1))
+        x, response = random((8, 64)), random((1, 256, 1))
         assert_close(fftgc.ifft(cupy.array(x)).get(), np.fft.ifft2(x))
         x = random({COLUMNS})
         plan = fftgc.plan_filter(cupy.array(x), response, 1)
