@@ -134,6 +134,7 @@ class Whole(NamedTuple):
     src: Layout
     dst: Layout
     dims: Shape  # a real transform halves the last
+    weight: int = 0  # as in ``RealFourier``; it is small
 
 
 class Side(NamedTuple):

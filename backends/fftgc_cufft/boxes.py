@@ -73,8 +73,11 @@ def box_call(box: Box, places: Sequence[Place]) -> AdjustedCall:
         and len(box.shape) <= _PLAIN_AXES
         and max(count, *(_reach(box.shape, array.view.strides) // itemsize for array in box.arrays)) < 1 << 31
     )
-    if is_plain and not (summed or box.square or box.add or box.arrays[-1].divide):
-        plain = launches.box_function(itemsize, f"plain_{kind}")
+    if is_plain and not (box.square or box.add or box.arrays[-1].divide):
+        if not summed:
+            plain = launches.box_function(itemsize, f"plain_{kind}")
+        elif name == "sum_by_threads" and len(summed) == 1 and kind == "copy" and terms < 1 << 31:
+            plain = launches.box_function(itemsize, "plain_sum")
     addresses = tuple([(8 * k, *place) for k, place in enumerate(places)])
     scale_at = 8 * _ARRAYS if box.scaled else -1
     kernel = KernelCall(int(plain), blocks, launches.BLOCK, 0, arguments, addresses, scale_at)

@@ -29,8 +29,10 @@ def _trips(n: int) -> float:
     """Of cuFFT along one axis."""
     if is_awkward(n):
         return 3.0 if n < ONE_PASS // 2 else 15.0
-    smooth = 1.0 if n <= 2 * ONE_PASS and not n & (n - 1) else 1.2 if n <= 4 * ONE_PASS else 3.2
-    return smooth * (1 if rough_part(n, 7) == 1 else 1.4 if rough_part(n, 61) == 1 else 3)
+    if n <= 32:
+        return 1.0
+    smooth = 1.04 if n <= 2 * ONE_PASS and not n & (n - 1) else 1.2 if n <= 4 * ONE_PASS else 3.2
+    return smooth * (1 if rough_part(n, 7) == 1 else 1.4 if rough_part(n, 61) == 1 else 4)
 
 
 def _share(core: Core) -> float:

@@ -48,7 +48,7 @@ def _axes(whole: Whole) -> list[_Axis]:
 class Launch:
     def __init__(self, core: Core, chip: Chip) -> None:
         assert core.whole is not None
-        self.core, self.axes = core, _axes(core.whole)
+        self.core, self.axes, self.weight = core, _axes(core.whole), core.whole.weight
         points = math.prod(core.lengths)
         for k, axis in enumerate(self.axes):
             if not axis.is_transformed:  # columns should fill a sector, and every multiprocessor have a tile
@@ -84,7 +84,8 @@ class Launch:
         fields += [0] * 9 * (MOST_STAGES - len(self.stages))
         head = self.points, -1 if core.backward else 1, len(self.axes), len(self.stages)
         reals = core.op == "r2c", core.op == "c2r", core.op != "c2c" and len(core.lengths) == 1
-        return struct.pack(f"16x2d7i4x{len(fields)}I", 1.0, 0.0, *head, *reals, *fields)
+        doubling = 2.0 ** (self.weight + core.backward)
+        return struct.pack(f"16x2d7if{len(fields)}I", 1.0, 0.0, *head, *reals, doubling, *fields)
 
     def microseconds(self, chip: Chip) -> float:
         """From one launch to the next, as fitted on an H100."""

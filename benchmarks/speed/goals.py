@@ -22,6 +22,7 @@ class Goal(NamedTuple):
     mean: bool = False  # judge the geometric mean, and not the worst case
     style: str = "{:.2f}"
     shown: Figure | None = None  # printed in place of ``figure``, where that is an absolute time on a CPU
+    median: bool = False  # judge that
 
 
 def speedup(variant: str = PLAN, over: str | None = None, form: str | None = None) -> Figure:
@@ -50,6 +51,12 @@ def extra_microseconds(variant: str, over: str, form: str | None = None) -> Figu
         return (ours - theirs) * 1e6 if ours and theirs else None
 
     return figure
+
+
+def first_call_seconds(results: Results, case: Case, effort: str) -> float | None:
+    """Of the plan, with the planning. It includes the compiles only if the cache folder was empty."""
+    entry = next((each for each in results[case].entries if each.column == column(PLAN, effort)), None)
+    return entry and entry.first_call_seconds and entry.first_call_seconds + (entry.planning_seconds or 0)
 
 
 def time_growth(smaller: Mapping[Case, Case]) -> Figure:
@@ -94,7 +101,8 @@ def _verdict(goal: Goal, results: Results, effort: str) -> Verdict:
         if not values:
             return math.nan, 0
         worst = min if math.isfinite(goal.least) else max
-        return statistics.geometric_mean(values) if goal.mean else worst(values), len(values)
+        summary = statistics.geometric_mean if goal.mean else statistics.median if goal.median else worst
+        return summary(values), len(values)
 
     value, measured = combined(goal.figure)
     text = goal.style.format(combined(goal.shown)[0] if goal.shown else value) if measured else ""

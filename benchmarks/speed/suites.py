@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable, Sequence
 
 from benchmarks.speed import drawn, goals, jobs
-from benchmarks.speed.goals import Goal, extra_microseconds, slowdown, speedup
+from benchmarks.speed.goals import Goal, extra_microseconds, first_call_seconds, slowdown, speedup
 from benchmarks.speed.lineups import LINEUPS, ONE_THREAD
 from benchmarks.speed.vendors import BARE
 from fftgc.cli.bench.cases import Case, Task, case
@@ -79,7 +79,7 @@ def _kernel_goal(cases: Iterable[Case]) -> Goal:
 
 
 def _cuda(seed: int, count: int) -> tuple[list[Case], list[Goal]]:
-    plain = drawn.transforms(seed, count, GPU_SIZES)
+    plain, whole = (draw(seed, count, GPU_SIZES) for draw in (drawn.transforms, drawn.whole_jobs))
     small = [case(task, (1024,), contest="calls") for task in ("forward", "inverse")]
     row_filters = [case("filter", ((1 << 25) >> power, 1 << power), 1) for power in range(6, 13)]
     aims = []
@@ -87,7 +87,9 @@ def _cuda(seed: int, count: int) -> tuple[list[Case], list[Goal]]:
         aims += _mean_and_worst(f"plain, {variant}", plain, variant, 1.3, 0.95)
     return [], [
         *aims,
-        *_mean_and_worst("jobs", drawn.whole_jobs(seed, count, GPU_SIZES), PLAN, 4, 1.5),
+        *_mean_and_worst("jobs", whole, PLAN, 4, 1.5),
+        Goal("first call, in seconds: median <= 1", plain + whole, first_call_seconds, most=1, median=True),
+        Goal("first call, in seconds: every one <= 3", plain + whole, first_call_seconds, most=3),
         Goal(
             "DCTs: every speed-up over VkFFT >= 1",
             drawn.cosines(seed, count, GPU_SIZES),

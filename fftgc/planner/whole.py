@@ -16,7 +16,7 @@ def whole_schedule(problem: Problem, rules: Rules, strategy: Strategy) -> Schedu
     op: Op
     if type(step) is Fourier:
         op, shape = "c2c", x.shape
-    elif type(step) is RealFourier and not step.weight:
+    elif type(step) is RealFourier and abs(step.weight) <= 2:
         op, shape = ("c2r", y.shape) if step.backward else ("r2c", x.shape)
     else:
         return None
@@ -32,7 +32,10 @@ def whole_schedule(problem: Problem, rules: Rules, strategy: Strategy) -> Schedu
     axes = [axis for axis in src.order() if axis in step.dims]
     lengths = tuple([shape[axis] for axis in axes])
     inner = math.prod([shape[axis] for axis in src.order()[src.order().index(axes[-1]) + 1 :]])
-    outer, whole = math.prod(shape) // (math.prod(lengths) * inner), Whole(src, dst, step.dims)
+    outer, whole = (
+        math.prod(shape) // (math.prod(lengths) * inner),
+        Whole(src, dst, step.dims, getattr(step, "weight", 0)),
+    )
     core = Core(
         op, outer, lengths, inner, x.double, step.backward, scaled=True, solver=solver.name, whole=whole
     )

@@ -17,6 +17,7 @@ MODES = ("full", "same", "valid", "causal")
 _SHORTEST_BLOCK = 512  # shorter ones cost more in their handling than they save in arithmetic
 _BLOCK_OVER_KERNEL = 4  # at least, so that at most a quarter of each block is overlap
 _FEWEST_BLOCKS = 16  # with fewer, one transform of the whole line is as fast
+_FIXED_WORK, _WORK = 50, {2: 3.75, 3: 9.3, 5: 12, 7: 14.5}  # operations on a point, and for each prime factor
 _SIDES = (32, 64, 96, 128, 192, 256, 384, 512)  # of a block along two axes
 
 
@@ -72,14 +73,29 @@ class _Span(NamedTuple):
         """How far back the samples lie that reach a value. They lie up to ``start`` ahead."""
         return self.taps - 1 - self.start
 
-    def length(self, n: int, even: bool) -> int:
+    def length(self, n: int, even: bool, is_fused: bool) -> int:
         """Of a circular convolution in which nothing wraps round into the values that are kept."""
         least = max(n + self.behind, self.start + self.kept)
-        return 2 * next_smooth(-(-least // 2)) if even else next_smooth(least)
+        rounded = _cheapest_length if is_fused else next_smooth
+        return 2 * rounded(-(-least // 2)) if even else rounded(least)
 
 
-def _line_block(span: _Span) -> Shape | None:
-    block = max(_SHORTEST_BLOCK, 1 << (_BLOCK_OVER_KERNEL * span.taps - 1).bit_length())
+def _cheapest_length(least: int) -> int:
+    """A fused filter is bound by its arithmetic, of which odd factors take more."""
+
+    def work(n: int) -> float:
+        costs = (each for prime, each in _WORK.items() for k in range(1, n.bit_length()) if n % prime**k == 0)
+        return n * (_FIXED_WORK + sum(costs))
+
+    lengths = [next_smooth(least)]
+    while lengths[-1] < least * 9 // 8:
+        lengths.append(next_smooth(lengths[-1] + 1))
+    return min(lengths, key=work)
+
+
+def _line_block(span: _Span, is_fused: bool) -> Shape | None:
+    shortest = _SHORTEST_BLOCK * (4 if is_fused else 1)
+    block = max(shortest, 1 << (_BLOCK_OVER_KERNEL * span.taps - 1).bit_length())
     return (block,) if span.kept >= _FEWEST_BLOCKS * block else None
 
 
@@ -105,7 +121,7 @@ def _plane_block(x: Signal, spans: dict[int, _Span], whole: Shape, plane_bytes: 
 def convolution(
     x: Signal, dims: Shape, kernel: Signal, mode: str, in_blocks: bool, plane_bytes: int = 0
 ) -> Convolution:
-    """``in_blocks`` allows overlap-save. Along two axes, that takes a backend with ``Fuser.plane_bytes``."""
+    """``in_blocks`` allows overlap-save. ``plane_bytes`` is the ``Fuser``'s, if one will run it."""
     require(mode in MODES, f"mode must be one of {', '.join(map(repr, MODES))}; got {mode!r}")
     require(dims, "a convolution needs at least one dimension")
     taps = Signal(_with_every_dimension(kernel.shape, x.shape, dims, "kernel"), kernel.dtype)
@@ -119,11 +135,14 @@ def convolution(
     spans = {axis: _Span.of(x.shape[axis], taps.shape[axis], mode) for axis in dims}
 
     whole = tuple(
-        [spans[axis].length(x.shape[axis], not signal.is_complex and axis == dims[-1]) for axis in dims]
+        [
+            spans[axis].length(x.shape[axis], not signal.is_complex and axis == dims[-1], plane_bytes > 0)
+            for axis in dims
+        ]
     )
     block = None
     if in_blocks and len(dims) == 1:
-        block = _line_block(spans[dims[0]])
+        block = _line_block(spans[dims[0]], plane_bytes > 0)
     elif in_blocks and len(dims) == 2 and plane_bytes:
         block = _plane_block(signal, spans, whole, plane_bytes)
     lengths = dict(zip(dims, block or whole, strict=True))

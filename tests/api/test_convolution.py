@@ -1,5 +1,7 @@
 """``convolve`` and ``plan_convolve``, against SciPy's."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.signal
@@ -74,6 +76,18 @@ def test_a_short_kernel_on_a_long_signal(target, shape, taps, dim, dtype, mode):
         start + np.arange(shape[dim]), dim
     )
     target.check(plan.H * target.put(y), correlated.sum(0, keepdims=True) if shape[0] == 1 else correlated)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("dtype", "fD")
+def test_a_small_kernel_on_large_images(target, dtype, mode):
+    """A GPU takes these in blocks."""
+    x, kernel = random((2, 500, 611), dtype), random((2, 7, 12), dtype, 1)
+    plan = target.plan_convolve(target.put(x), target.put(kernel), (1, 2), mode=mode)
+    target.check(plan * target.put(x), expected := wanted(x, kernel, [1, 2], mode))
+    assert ("frames of" in plan.explain()) == (target.name == "cufft")
+    back = pickle.loads(pickle.dumps(plan.H)) * target.put(expected.astype(dtype))
+    assert np.isclose(np.vdot(double(x), target.get(back)), np.vdot(expected, expected), 1e-6)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -183,7 +183,11 @@ class Interpreter:
             "c2r": np.fft.irfftn,
         }
         lengths = [max(x.shape[axis], y.shape[axis]) for axis in dims]
-        put(y, self.scale * function[core.op](x.real if core.op == "r2c" else x, lengths, dims, norm))
+        weights = np.ones(lengths[-1] // 2 + 1)
+        weights[1 : (lengths[-1] + 1) // 2] = 2.0**core.whole.weight
+        weights = weights.reshape(-1, *[1] * (x.ndim - 1 - dims[-1]))
+        x = x.real if core.op == "r2c" else x * weights if core.op == "c2r" else x
+        put(y, self.scale * function[core.op](x, lengths, dims, norm) * (weights if core.op == "r2c" else 1))
 
     def pointer(self, view):
         """To the first element of the current slab."""

@@ -12,6 +12,7 @@ from fftgc.planner.problem import Problem
 from fftgc.transform import convolution, recipes
 from fftgc.transform.chain import Transform
 from fftgc.transform.moving import Shift
+from fftgc.transform.overlap_save import OverlapSave
 from fftgc.transform.recipes import Variant
 from fftgc.transform.step import Signal
 from support import double, filtered, random, require
@@ -164,6 +165,19 @@ def overlap_save(rng):
     signal = Signal.of((n, 2) if axis == 0 else (2, n), rng.random() < 0.5, True)
     kernel = random(signal.along(axis, rng.randint(2, 100)), float, 4)
     return convolved(signal, (axis,), kernel, rng.choice(convolution.MODES))
+
+
+def plane_blocks(rng):
+    shape = [rng.randint(70, 120), rng.randint(70, 120)]
+    shape.insert(batch := rng.randrange(3), 2)
+    dims = tuple(rng.sample([axis for axis in range(3) if axis != batch], 2))
+    signal = Signal.of(tuple(shape), rng.random() < 0.5, True)
+    kernel = random(
+        [rng.choice([1, 2]) if axis == batch else rng.randint(1, 9) for axis in range(3)], float, 4
+    )
+    example = convolved(signal, dims, kernel, rng.choice(convolution.MODES), 32 << 10)
+    assert OverlapSave in map(type, example.transform.steps)
+    return example
 
 
 def short_time(rng):

@@ -8,7 +8,7 @@ import random as stdlib_random
 import numpy as np
 import pytest
 from interpreter import Interpreter, put, same_elements
-from specimens import RECIPES, Call, overlap_save
+from specimens import RECIPES, Call, overlap_save, plane_blocks
 
 from fftgc.contract import Factor
 from fftgc.planner.schedule import schedule
@@ -32,6 +32,7 @@ RULES = {
     "portable": lambda: PORTABLE_RULES,
     "sycl": lambda: SYCL_RULES,
 }
+IN_BLOCKS = overlap_save, plane_blocks
 SEEDS = 12  # for each recipe, under each backend's rules
 
 
@@ -49,7 +50,7 @@ class Trial:
     def __init__(self, name, recipe, seed):
         self.rng = rng = stdlib_random.Random(f"{name}, {recipe.__name__}, {seed}")
         self.example = recipe(rng)
-        tiles = [20_000, 50_000] if recipe is overlap_save else [None, 200, 700, 2000]
+        tiles = [20_000, 50_000] if recipe in IN_BLOCKS else [None, 200, 700, 2000]
         self.rules = rules_of(name, rng.choice(tiles))
         self.tolerance = 1e-13 if all(signal.double for signal in self.example.transform.signals) else 1e-5
 
@@ -70,11 +71,11 @@ class Trial:
 
 
 def trials(name, recipe):
-    return [Trial(name, recipe, seed) for seed in range(2 if recipe is overlap_save else SEEDS)]
+    return [Trial(name, recipe, seed) for seed in range(2 if recipe in IN_BLOCKS else SEEDS)]
 
 
 every_backend = pytest.mark.parametrize("name", RULES)
-every_recipe = pytest.mark.parametrize("recipe", [*RECIPES, overlap_save], ids=lambda recipe: recipe.__name__)
+every_recipe = pytest.mark.parametrize("recipe", [*RECIPES, *IN_BLOCKS], ids=lambda recipe: recipe.__name__)
 
 
 def variant(trial):
@@ -133,8 +134,8 @@ class BoxInterpreter(Interpreter):
     """Runs the boxes of a pass, as ``Box`` describes them, in the place of its maps."""
 
     def run_slab(self, step):
-        if step.fusion:
-            return self.run_fused(step)
+        if step.fusion or (step.core and step.core.whole):
+            return super().run_slab(step)
         before, after = boxes_of(step)
         for box in before:
             self.run_box(box)

@@ -9,11 +9,23 @@ import functools
 import math
 from typing import Any, NamedTuple
 
-from fftgc_cufft.fused.geometry import WARP, Chip, Geometry, candidates, largest_prime, most_held, tile_points
+from fftgc_cufft.fused.geometry import (
+    RESERVED,
+    WARP,
+    Chip,
+    Geometry,
+    candidates,
+    largest_prime,
+    least_shared,
+    most_held,
+    registers_of,
+    tile_points,
+)
 from fftgc_cufft.fused.stages import Layout, Stage
 from fftgc_cufft.fused.task import SECTOR, Task, Walk
 
 _LINE = 128  # bytes that the cache of a multiprocessor looks up at once
+_LEAST_CACHE, _CACHE_STEP = 28 << 10, 32 << 10
 
 
 class Demands(NamedTuple):
@@ -27,14 +39,12 @@ class Demands(NamedTuple):
     cluster: float
     read_pieces: float  # how many separate pieces of the source a tile takes, for each 128 bytes
     write_pieces: float
-    read_sectors: float  # that its warps ask for, as a multiple of the fewest possible
-    write_sectors: float
+    write_sectors: float  # that its warps ask for, as a multiple of the fewest possible
     spectrum_sectors: float
     read_lookups: float
     write_lookups: float
     spectrum_lookups: float
-    ragged_reads: float  # pieces that begin or end within a sector
-    ragged_writes: float
+    ragged_writes: float  # pieces that begin or end within a sector
     exchanges: float  # through shared memory
     sent: float  # the share of the points that are sent to another block
     fetched: float  # the same, for those that the other block comes for
@@ -44,54 +54,62 @@ class Demands(NamedTuple):
     copies: float
     slowest: float  # the arithmetic, if every thread had as much as the busiest
     waits: float  # for device memory, of one thread
-    store_rounds: float
-    turn_rounds: float
+    registers: float  # that a thread can have
+    cache: float  # KiB of L1 that shared memory leaves, which bounds the loads in flight
+    turns: float
+    load_factors: float
+    store_factors: float
+    store_waits: float  # for the store's factors
 
 
 class Weights(NamedTuple):
     """Fitted by ``python -m benchmarks.kernels`` on an H100."""
 
     # Device memory, in times a copy
-    read: float = 0.902
-    write: float = 0.948
-    read_piece: float = 0.104
-    write_piece: float = 0.0355
-    read_sector: float = 0.0016
-    write_sector: float = 0.19
-    spectrum_sector: float = 0.0772
-    read_request: float = 0.305
-    write_request: float = 1.03
-    ragged_read: float = 0.153
-    ragged_write: float = 0.173
+    read: float = 0.593
+    write: float = 1.12
+    read_piece: float = 0.0999
+    write_piece: float = 0.00919
+    write_sector: float = 0.264
+    spectrum_sector: float = 0.0659
+    ragged_write: float = 0.317
+    factor_in_flight: float = 0.036
+    in_flight: float = 42.0
     # The others are in cycles of a multiprocessor. The cache and shared memory:
-    read_lookup: float = 1.03
-    write_lookup: float = 1.92
+    read_lookup: float = 0.642
+    write_lookup: float = 3.41
     spectrum_lookup: float = 1.83
-    exchange: float = 0.0269
-    sent: float = 0.513
-    fetched: float = 0.735
+    factor_lookup: float = 0.0228
+    exchange: float = 0.031
+    sent: float = 0.466
+    fetched: float = 0.497
     # Instructions
-    operation: float = 0.0084
-    item: float = 0.224
-    copy: float = 0.257
-    map: float = 0.0492
+    operation: float = 0.00604
+    item: float = 0.282
+    copy: float = 0.167
+    factor: float = 0.0038
+    map: float = 0.0158
     # One block from start to end
-    start: float = 2340.0
-    wait: float = 1410.0
-    store_round: float = 149.0
-    turn_round: float = 35.3
-    serial: float = 0.575
-    serial_warp: float = 99.0
-    serial_transfer: float = 0.391
-    meeting: float = 2.18
-    sending: float = 5110.0
-    fetching: float = 4320.0
-    holding: float = 0.055
+    start: float = 2670.0
+    wait: float = 1120.0
+    serial: float = 0.492
+    serial_warp: float = 137.0
+    serial_transfer: float = 0.582
+    fetching: float = 1120.0
+    store_wait: float = 10.2
+    cluster_wait: float = 1280.0
+    holding: float = 0.141
+    # Too few registers: the loss if they are just enough, and what a thread needs besides its points
+    cramped: float = 0.784
+    working: float = 6.96
+    factoring: float = 0.0219
+    turning: float = 0.256
     # The whole
-    norm: float = 3.46
-    unplaced: float = 0.153  # of the multiprocessors, since a cluster must fit one group of them
-    tail: float = 1.48
-    launch: float = 373.0
+    norm: float = 3.45
+    unplaced: float = 0.287  # of the multiprocessors, since a cluster must fit one group of them
+    few_threads: float = 0.394
+    tail: float = 1.26
+    launch: float = 1260.0
 
 
 FITTED = Weights()
@@ -136,6 +154,12 @@ def _piece(task: Task, shape: Geometry, walk: Walk) -> int:
     return extent
 
 
+def _cache_left(task: Task, shape: Geometry, chip: Chip) -> int:
+    """Shared memory is taken from L1 in steps."""
+    taken = shape.blocks * (least_shared(task, shape) + RESERVED)
+    return _LEAST_CACHE + max(0, chip.shared + RESERVED - taken) // _CACHE_STEP * _CACHE_STEP
+
+
 def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
     layout, points, words = Layout(task, shape), tile_points(task, shape), task.itemsize / 8
     first, last = layout.first(), layout.last()
@@ -168,10 +192,6 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
     sectors = [_touched(stage, walk, SECTOR) * SECTOR / walk.element for stage, walk in sides] + [0.0]
     lookups = [_touched(stage, walk, _LINE) * task.itemsize / walk.element for stage, walk in sides] + [0.0]
     pieces = [_piece(task, shape, walk) for walk in (task.src, task.dst)]
-    ragged = [
-        0.0 if walk.aligned and not piece % SECTOR else _LINE / piece
-        for walk, piece in zip((task.src, task.dst), pieces, strict=True)
-    ]
     copies, remote = shape.copies_in + shape.copies_out, 1 - 1 / shape.cluster
     return Demands(
         points,
@@ -182,9 +202,9 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
         shape.cluster,
         _LINE / pieces[0],
         _LINE / pieces[1],
-        *(sectors[0], sectors[1], sectors[2]),
+        *(sectors[1], sectors[2]),
         *(lookups[0], lookups[1], lookups[2]),
-        *(ragged[0], ragged[1]),
+        0.0 if task.dst.aligned and not pieces[1] % SECTOR else _LINE / pieces[1],
         (len(shape.order) - 1) * (1 + task.turns) + copies,
         remote * (task.turns or not shape.shares_last),
         remote * (task.turns or shape.shares_last),
@@ -194,8 +214,12 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
         copies,
         slowest,
         rounds(items_of(first), first.at_once(task.itemsize)),
-        rounds(items_of(last)),
-        rounds(items_of(sides[2][0])) if task.turns else 0,
+        registers_of(shape),
+        _cache_left(task, shape, chip) / 1024,
+        task.turns,
+        task.load_factors,
+        task.store_factors,
+        rounds(items_of(last)) * bool(task.store_factors),
     )
 
 
@@ -204,35 +228,51 @@ def cycles(d: Any, blocks: Any, read: Any, written: Any, maps: Any = 0, w: Weigh
 
     For fitting, all but the weights may be arrays.
     """
-    size = 8 * d.words
+    size, factors = 8 * d.words, d.load_factors * d.read_lookups + d.store_factors * d.write_lookups
     memory = (
-        read * (w.read + w.read_piece * d.read_pieces + w.ragged_read * d.ragged_reads)
-        + read * (w.read_sector * (d.read_sectors - 1) + w.read_request * d.read_lookups / d.words)
+        read * (w.read + w.read_piece * d.read_pieces)
         + written * (w.write + w.write_piece * d.write_pieces + w.ragged_write * d.ragged_writes)
-        + written * (w.write_sector * (d.write_sectors - 1) + w.write_request * d.write_lookups / d.words)
+        + written * w.write_sector * (d.write_sectors - 1)
         + size * w.spectrum_sector * d.spectrum_sectors
+        + (read * d.read_lookups / d.words + 8 * (d.spectrum_lookups + w.factor_in_flight * factors))
+        * w.in_flight
+        / d.cache
     ) / BYTES_A_CYCLE
     cache = (
         (w.read_lookup * d.read_lookups * read + w.write_lookup * d.write_lookups * written) / size
         + w.spectrum_lookup * d.spectrum_lookups
+        + w.factor_lookup * factors
         + (w.exchange * d.exchanges + w.sent * d.sent + w.fetched * d.fetched) * d.words
     )
-    others = w.item * d.items + w.copy * d.copies + w.map * maps
+    others = (
+        w.item * d.items + w.copy * d.copies + w.map * maps + w.factor * (d.load_factors + d.store_factors)
+    )
     instructions = (w.operation * d.arithmetic * d.slowdown + others) * (1 + w.holding * (d.held / 32) ** 2)
     serial = (w.serial + w.serial_warp / d.threads) * (w.operation * d.slowest * d.slowdown + others)
     block = (
         w.start
         + w.wait * d.waits
-        + w.store_round * d.store_rounds
-        + w.turn_round * d.turn_rounds
-        + w.meeting * d.exchanges
-        + w.sending * d.sent
+        + w.store_wait * d.store_waits
+        + w.cluster_wait * (d.cluster > 1) * (d.waits - 1)
         + w.fetching * d.fetched
         + (serial + w.serial_transfer * cache) * d.points
     )
     crowding = 1 + w.unplaced * (d.cluster > 2) * d.cluster / 8 / d.blocks
     bounds = memory, cache * crowding, instructions * crowding, block * crowding / (d.blocks * d.points)
     each = sum(bound**w.norm for bound in bounds) ** (1 / w.norm)
+    each *= (
+        1
+        + w.cramped
+        * (
+            (
+                2 * d.held * (1 + w.turning * d.turns + w.factoring * (d.load_factors + d.store_factors))
+                + w.working
+            )
+            / d.registers
+        )
+        ** 8
+    )
+    each *= 1 + w.few_threads / d.threads
     return w.launch + w.tail * block + blocks * d.points * each
 
 

@@ -203,8 +203,9 @@ def _tile_of(arguments: Arguments, tiles: int, repeats: int, backwards: bool) ->
 
 
 def task_for(step: Pass) -> Task:
-    assert step.fusion is not None
-    return task_of(step.fusion, *ends_of(step))
+    assert step.fusion is not None and step.load is not None
+    load, store = (sum(isinstance(each, Factor) for each in side.maps) for side in (step.load, step.store))
+    return task_of(step.fusion, *ends_of(step))._replace(load_factors=load, store_factors=store)
 
 
 def tile_count(step: Pass, shape: Geometry) -> int:

@@ -106,7 +106,8 @@ class Maps:
 
     def _read(self, view: View, path: _Path, is_factor: bool = False) -> str:
         """A name for the view's element at that index."""
-        kind = f"{_TYPES[view.dtype]}, {str(is_factor).lower()}"
+        is_once = all(stride or n == 1 for n, stride in zip(view.shape, view.strides, strict=True))
+        kind = f"{_TYPES[view.dtype]}, {' | '.join(['FIXED'] * is_factor + ['ONCE'] * is_once) or 0}"
         at, size = f"{path.present}, {self._address(view, path.indices)}", view.dtype.itemsize
         strides = [s for axis, s in enumerate(view.strides) if axis != path.pair]
         if view.dtype.kind == "c":

@@ -51,6 +51,8 @@ class Task(NamedTuple):
     inner: int  # how many lines lie along the ``near`` stride
     lines: int  # rounded, like ``inner`` where that is long, so that many batch sizes have one task
     bins: int = 0  # as in ``Fusion``
+    load_factors: int = 0  # arrays that the load multiplies by
+    store_factors: int = 0
 
     @property
     def is_mirrored(self) -> bool:

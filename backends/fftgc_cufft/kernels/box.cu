@@ -150,10 +150,29 @@ INLINE void sums(const Box& box) {
     start.store({Real(re), Real(im)}, start.offsets[0]);
 }
 
+// Along one axis of one array, with many loads in flight.
+INLINE void plain_sums(const Box& box) {
+    const Index element = Index(blockIdx.x) * BLOCK + threadIdx.x, stride = box.strides[box.kept][1];
+    if (element >= box.count) return;
+    Walker<true, 2> start{box};
+    start.move_plainly(element);
+    double re = 0, im = 0;
+#pragma unroll 16
+    for (int term = 0; term < box.terms; ++term) {
+        const Complex z = *(const Complex*)(box.at[1] + start.offsets[1] + term * stride);
+        re += z.re, im += z.im;
+    }
+    if (box.conjugate[1]) im = -im;
+    const Complex sum = {Real(re * box.gain_re), Real(im * box.gain_re)};
+    const Complex turned = {Real(-im * box.gain_im), Real(re * box.gain_im)};
+    start.store(box.gain_im != 0 ? sum + turned : sum, start.offsets[0]);
+}
+
 #define KERNEL(name, ...) \
     extern "C" __global__ void __launch_bounds__(BLOCK) name(const __grid_constant__ Box box) { __VA_ARGS__(box); }
 KERNEL(plain_copy, elementwise<true, 2>)
 KERNEL(plain_product, elementwise<true, 3>)
+KERNEL(plain_sum, plain_sums)
 KERNEL(any_copy, elementwise<false, 2>)
 KERNEL(any_product, elementwise<false, ARRAYS>)
 KERNEL(sum_by_threads, sums<1>)

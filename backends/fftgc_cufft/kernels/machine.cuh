@@ -27,15 +27,14 @@ INLINE To same_bits(From from) {
             : "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w) : IN);
 #define IN "r"(int(wanted)), "l"(at)
 
-// Zero unless it is `wanted`. A FIXED array is one that the kernel never writes to.
-template <typename T, bool FIXED>
+// Zero unless it is `wanted`. USE is a sum of the flags in formats.cuh.
+template <typename T, int USE>
 INLINE T load_if(bool wanted, const char* at) {
     uint4 w = {};
-    if constexpr (FIXED) {
-        LOAD_IF("global.nc")
-    } else {
-        LOAD_IF("global")
-    }
+    if constexpr (USE == 0) { LOAD_IF("global") }
+    if constexpr (USE == 1) { LOAD_IF("global.nc") }
+    if constexpr (USE == 2) { LOAD_IF("global.cs") }
+    if constexpr (USE == 3) { LOAD_IF("global.cs.nc") }
     return same_bits<T>(w);
 }
 

@@ -32,7 +32,8 @@ struct Arguments {
     char* at[2];
     double scale, unused;
     int points, sign, axis_count, stage_count, is_real[2];
-    int has_real_ends, spare;  // it is a real transform along one axis, whose first and last bins are real
+    int has_real_ends;  // it is a real transform along one axis, whose first and last bins are real
+    float doubling;     // the factor for a bin that stands for its mirror image too
     Axis axes[MOST_AXES];  // the fastest first
     Stage stages[MOST_STAGES];
 };
@@ -70,7 +71,8 @@ INLINE void load(const Arguments& a, Complex* tile) {
         EACH(e, AT_ONCE) {
             const unsigned slot = first + e * blockDim.x;
             if (a.has_real_ends && found.weights[e] == 1) z[e].im = 0;
-            const Complex value = {z[e].re * found.weights[e], z[e].im * (found.weights[e] * a.sign)};
+            const Real gain = found.weights[e] == 2 ? a.doubling : 1;
+            const Complex value = {z[e].re * gain, z[e].im * (gain * a.sign)};
             if (slot < a.points) tile[padded(slot)] = found.weights[e] ? value : Complex{};
         }
     }
@@ -82,7 +84,8 @@ INLINE void store(const Arguments& a, const Complex* tile) {
         const Elements found(a, 1, first);
         EACH(e, AT_ONCE) {
             if (!found.weights[e]) continue;
-            const Complex z = tile[padded(first + e * blockDim.x)] * scale;
+            const Real gain = found.weights[e] == 2 ? scale * a.doubling : scale;
+            const Complex z = tile[padded(first + e * blockDim.x)] * gain;
             char* at = a.at[1] + found.offsets[e];
             if (a.is_real[1]) *(Real*)at = z.re;
             else *(Complex*)at = {z.re, a.has_real_ends && found.weights[e] == 1 ? 0 : z.im * a.sign};

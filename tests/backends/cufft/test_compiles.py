@@ -67,7 +67,8 @@ def test_general_kernels(compiler, architecture, itemsize):
     assert_has(compiler.compiled(launches._SWEEPS, macros, architecture), ["scale", "hermitian", *transposes])
     boxes = [f"{way}_{kind}" for way in ("any", "plain") for kind in ("copy", "product")]
     assert_has(
-        compiler.compiled(launches._BOXES, macros, architecture), [*boxes, "sum_by_blocks", "sum_by_threads"]
+        compiler.compiled(launches._BOXES, macros, architecture),
+        [*boxes, "sum_by_blocks", "sum_by_threads", "plain_sum"],
     )
     assert_has(compiler.compiled(small.FILES, macros, architecture), ["small"])
     assert_has(compiler.compiled(("empty.cu",), (), architecture), ["nothing"])

@@ -50,6 +50,14 @@ def test_lengths_and_axes(dtype, backward):
         assert_close(run(transform, x), function(double(x)))
 
 
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize(("shape", "dims"), [((3, 10), (1,)), ((7, 4), (1, 0)), ((5, 6), (0, 1))], ids=str)
+def test_the_adjoint_of_a_real_transform(shape, dims, backward):
+    transform, function = transform_of(shape, dims, "d", backward)
+    x, y = random(*transform.input), random(*transform.output, 1)
+    assert np.isclose(np.vdot(function(x), y).real, np.vdot(x, run(transform.adjoint(), y)).real, 1e-13)
+
+
 def test_any_layout():
     dice, rng, reached = Dice(0), stdlib_random.Random(0), 0
     for _ in range(600):
