@@ -60,7 +60,7 @@ def compiled(files: tuple[str, ...], macros: Macros, architecture: int, generate
     """Code that the driver can load on a card of that architecture."""
     text = source(files, macros, generated)
     machine, product = target(architecture)
-    options = ["-std=c++17", "-default-device", f"-arch={machine}"]
+    options = ["-std=c++17", "-default-device", "-w", f"-arch={machine}"]
     name = hashlib.sha256(repr((text, options, _call("nvrtcVersion"))).encode()).hexdigest()
     path = cache_folder() / "cuda" / name
     with contextlib.suppress(OSError):

@@ -4,12 +4,13 @@ import math
 
 from fftgc.contract import Core, Rules, Solver
 from fftgc.factors import rough_part
-from fftgc_cufft.fused.fuser import KernelFuser
+from fftgc_cufft.fused.fuser import WORTH_COMPILING, KernelFuser
 from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.small import OneLaunch
 
 MAX_LOOP = 8  # strided calls for one core, unless each of them is large
 LARGE_CALL = 2 << 20  # bytes: enough work to hide a launch
+LAUNCH_BYTES = 4 << 20
 ONE_PASS = 4096  # cuFFT takes several passes over longer lines
 WIDE = 16  # columns that fill a tile of the transpose
 _TRANSFORMS = ("c2c", "r2c", "c2r")
@@ -35,9 +36,12 @@ def _trips(n: int) -> float:
     return smooth * (1 if rough_part(n, 7) == 1 else 1.4 if rough_part(n, 61) == 1 else 4)
 
 
-def _share(core: Core) -> float:
-    """A trip counts each element as complex."""
-    return 1.0 if core.op == "c2c" else 0.5
+def _weighed(passes: float, core: Core) -> float:
+    """As trips, which count each element as complex. Against a fused pass, the further launches count too."""
+    launches = (
+        (passes - 1) * LAUNCH_BYTES / (core.size * core.itemsize) if core.size >= WORTH_COMPILING else 0
+    )
+    return passes * (1.0 if core.op == "c2c" else 0.5) + launches
 
 
 class Direct(Solver):
@@ -57,7 +61,7 @@ class Direct(Solver):
             return None
         trips = sum(map(_trips, core.lengths)) * (1.25 if rank > 1 else 2.2 if core.inner > 1 else 1)
         trips += 3.0 * rank * _is_slow_in_cufft(core)
-        return (trips + (core.scaled and core.backward)) * _share(core)
+        return _weighed(trips + (core.scaled and core.backward), core)
 
 
 class Transposed(Solver):
@@ -65,7 +69,7 @@ class Transposed(Solver):
 
     def trips(self, core: Core, workload: int) -> float | None:
         if core.op in _TRANSFORMS and len(core.lengths) == 1 and core.inner > 1:
-            return (2.0 + _trips(core.lengths[0])) * _share(core)
+            return _weighed(2.0 + _trips(core.lengths[0]), core)
         return None
 
 
@@ -74,7 +78,7 @@ def cufft_rules(kernels: bool = True, chip: Chip = Chip()) -> Rules:  # noqa: B0
         (Direct(), Transposed()),
         rank=3,
         tile_bytes=32 << 20,
-        launch_bytes=4 << 20,
+        launch_bytes=LAUNCH_BYTES,
         pairs_reals=True,
         fragile_c2r=True,
         separate_reals=True,

@@ -89,7 +89,9 @@ class Ways:
         rules = self.backend.rules
         seen: list[list[Schedule]] = []
         for strategy in first.strategy, BY_COST, plain(rules):
-            schedules = [schedule(each, rules, strategy) for each in problems.values()]
+            # A handle holds the inverse too, and that may be what was refused.
+            both = [one for each in problems.values() for one in (each, each.mirror()) if one]
+            schedules = [schedule(each, rules, strategy) for each in both]
             if seen and schedules not in seen and (schedules[0].piece or not self.problem.ragged):
                 yield first._replace(strategy=strategy)
             seen.append(schedules)

@@ -116,7 +116,7 @@ class Conjugated(Derivation):
         return np.asarray(values.conj())
 
     def accepts(self, values: np.ndarray, shape: Shape) -> bool:
-        return values.shape == shape
+        return [n for n in values.shape if n != 1] == [n for n in shape if n != 1]
 
 
 def cut(shape: Shape, cuts: dict[int, int]) -> Shape:

@@ -97,7 +97,7 @@ class Core:
         return block("EACH(half, HALVES)", [*line, block("EACH(r, HELD)", [*point, *body])])
 
     def _slot(self, stage: Stage, has_bins: bool) -> str:
-        layout, fixed, varying = self.layout, [], []
+        layout, fixed, varying = self.layout, list[tuple[str, int]](), list[tuple[str, int]]()
         own = stage.lanes[-1].digits if stage.leg is None else {stage.digit}
         for name, stride in self.slots.items():
             digit = f"int(unsigned({name}) % {layout.local_size(name)})" if name == layout.shared else name

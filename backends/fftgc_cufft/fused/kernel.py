@@ -128,10 +128,10 @@ def _body(layout: Layout, stages: list[Stage]) -> list[str]:
     if sending := next((stage for stage in stages[:-1] if stage.is_remote), None):
         sent = sending.items * sending.held // layout.shape.cluster
         count = tile_points(layout.task, layout.shape) if sending.is_paired else sent
-        lines += [f"expect_points({count});", "arrive();" * sending.loads]
+        lines += ["expect_points();", "arrive();" * sending.loads]
     for k, stage in enumerate(stages):
         if k and stages[k - 1].is_remote:
-            lines.append("wait_for_points();")
+            lines.append(f"wait_for_points({count});")
         elif k:
             lines.append("meet_cluster();" if stage.is_remote else "meet();")
         lines.append(f"run<Stage{k}>(p);")

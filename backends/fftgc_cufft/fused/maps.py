@@ -106,8 +106,7 @@ class Maps:
 
     def _read(self, view: View, path: _Path, is_factor: bool = False) -> str:
         """A name for the view's element at that index."""
-        is_once = all(stride or n == 1 for n, stride in zip(view.shape, view.strides, strict=True))
-        kind = f"{_TYPES[view.dtype]}, {' | '.join(['FIXED'] * is_factor + ['ONCE'] * is_once) or 0}"
+        kind = f"{_TYPES[view.dtype]}, {str(is_factor).lower()}"
         at, size = f"{path.present}, {self._address(view, path.indices)}", view.dtype.itemsize
         strides = [s for axis, s in enumerate(view.strides) if axis != path.pair]
         if view.dtype.kind == "c":

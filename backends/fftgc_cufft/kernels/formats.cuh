@@ -9,27 +9,23 @@ struct alignas(2 * sizeof(T)) Two {
     T first, second;
 };
 
-// How an array is used. The kernel never writes to one that is FIXED. One that it reads ONCE should leave the
-// cache first, so that more of the result is still there for the next pass.
-constexpr int FIXED = 1, ONCE = 2;
-
 // These access memory only if the element is `present`. What they read is otherwise zero.
-template <typename T, int USE>
+template <typename T, bool FIXED>
 INLINE Real read(bool present, const char* at) {
-    return Real(load_if<T, USE>(present, at));
+    return Real(load_if<T, FIXED>(present, at));
 }
 template <>
-INLINE Real read<bool, FIXED>(bool present, const char* at) {  // a mask; choosing is faster than converting
-    return load_if<unsigned char, FIXED>(present, at) ? 1 : 0;
+INLINE Real read<bool, true>(bool present, const char* at) {  // a mask; choosing is faster than converting
+    return load_if<unsigned char, true>(present, at) ? 1 : 0;
 }
-template <typename T, int USE>
+template <typename T, bool FIXED>
 INLINE Complex read_two(bool present, const char* at) {
-    const Two<T> two = load_if<Two<T>, USE>(present, at);
+    const Two<T> two = load_if<Two<T>, FIXED>(present, at);
     return {Real(two.first), Real(two.second)};
 }
-template <typename T, int USE>
+template <typename T, bool FIXED>
 INLINE Complex read_apart(bool present, const char* at, Index distance) {
-    return {read<T, USE>(present, at), read<T, USE>(present, at + distance)};
+    return {read<T, FIXED>(present, at), read<T, FIXED>(present, at + distance)};
 }
 
 template <typename T>

@@ -27,14 +27,15 @@ INLINE To same_bits(From from) {
             : "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w) : IN);
 #define IN "r"(int(wanted)), "l"(at)
 
-// Zero unless it is `wanted`. USE is a sum of the flags in formats.cuh.
-template <typename T, int USE>
+// Zero unless it is `wanted`. A FIXED array is one that the kernel never writes to.
+template <typename T, bool FIXED>
 INLINE T load_if(bool wanted, const char* at) {
     uint4 w = {};
-    if constexpr (USE == 0) { LOAD_IF("global") }
-    if constexpr (USE == 1) { LOAD_IF("global.nc") }
-    if constexpr (USE == 2) { LOAD_IF("global.cs") }
-    if constexpr (USE == 3) { LOAD_IF("global.cs.nc") }
+    if constexpr (FIXED) {
+        LOAD_IF("global.nc")
+    } else {
+        LOAD_IF("global")
+    }
     return same_bits<T>(w);
 }
 
@@ -88,16 +89,18 @@ INLINE void meet_cluster() {
 }
 
 // Other blocks may send points once the cluster has met after this.
-INLINE void expect_points(unsigned count) {
+INLINE void expect_points() {
     if (threadIdx.x == 0) {
-        asm volatile(
-            "mbarrier.init.shared.b64 [%0], 1; mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-            "fence.mbarrier_init.release.cluster;" ::"r"(address_of(&arrivals)),
-            "r"(count * unsigned(sizeof(Complex))) : "memory");
+        asm volatile("mbarrier.init.shared.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::
+                         "r"(address_of(&arrivals)) : "memory");
     }
 }
 
-INLINE void wait_for_points() {
+INLINE void wait_for_points(unsigned count) {
+    if (threadIdx.x == 0) {
+        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address_of(&arrivals)),
+                     "r"(count * unsigned(sizeof(Complex))) : "memory");
+    }
     asm volatile(
         "{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra again; }" ::
             "r"(address_of(&arrivals)) : "memory");

@@ -32,10 +32,10 @@ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 """
 MACHINE = """
-template <typename T, int> T load_if(bool wanted, const char* at) { return wanted ? *(const T*)at : T{}; }
+template <typename T, bool> T load_if(bool wanted, const char* at) { return wanted ? *(const T*)at : T{}; }
 template <typename T> void store_if(bool wanted, char* at, T value) { if (wanted) *(T*)at = value; }
 template <typename T> T settled(T place) { return place; }
-static unsigned slots, faults, awaited[CLUSTER];
+static unsigned slots, faults, arrivals[CLUSTER];
 static Complex memory[CLUSTER][1 << 15];
 struct Tile {
     unsigned rank;
@@ -51,12 +51,12 @@ inline void meet() {}
 inline void meet_cluster() {}
 inline void arrive() {}
 inline void wait_for_cluster() {}
-inline void expect_points(unsigned count) { for (auto& each : awaited) each = count; }
-inline void wait_for_points() { for (auto each : awaited) faults += each != 0; }
+inline void expect_points() { for (auto& each : arrivals) each = 0; }
+inline void wait_for_points(unsigned count) { for (auto each : arrivals) faults += each != count; }
 struct Remote {
     unsigned rank, slot;
     operator Complex() const { return Tile{rank}[slot]; }
-    void operator=(Complex z) const { Tile{rank}[slot] = z, --awaited[rank % CLUSTER]; }
+    void operator=(Complex z) const { Tile{rank}[slot] = z, ++arrivals[rank % CLUSTER]; }
 };
 inline Remote remote(const Place&, unsigned rank, unsigned slot) { return {rank, slot}; }
 template <typename Stage> void run_as(const Place& p, unsigned thread);
