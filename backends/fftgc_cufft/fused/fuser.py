@@ -14,7 +14,8 @@ from fftgc_cufft.fused.task import dense_ends, is_mirrored, result_of, task_of
 # Elements from which a kernel is compiled. A plan with maps gains most, since it saves whole launches.
 WORTH_COMPILING, WORTH_FUSING = 1 << 19, 1 << 16
 _LARGEST_RADIX = 61, 41  # in single and double precision. A thread holds a whole butterfly in registers.
-_MOST_POINTS, _MOST_LINES = 1 << 28, 1 << 31  # what the kernels' 32-bit indices allow
+# What the kernels' 32-bit indices allow. Padded rows add up to a sixteenth to the lines.
+_MOST_POINTS, _MOST_LINES = 1 << 28, 15 << 27
 
 
 class KernelFuser(Fuser):

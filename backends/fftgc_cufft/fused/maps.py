@@ -34,6 +34,7 @@ _TYPES = {
         "c16": "double",
     }.items()
 } | {BFLOAT16: "Brain"}
+_LONG_AXIS = 1 << 30  # from this length, the sum of two indices may not fit 32 bits
 
 
 class _Index(NamedTuple):
@@ -63,6 +64,8 @@ class Maps:
         self.arguments = arguments
         is_shared = any(isinstance(m, Factor) and isinstance(m.view.buffer, SharedTable) for m in maps)
         self._lengths, self._built_in = lengths, () if is_shared else lengths
+        self._is_wide = any(_reach(each) >= _LONG_AXIS for each in maps)
+        self._int, self._unsigned = ("Index", "Unsigned") if self._is_wide else ("int", "unsigned")
         self._lines: list[str] = []
         self._terms: dict[View, tuple[str, dict[int, str]]] = {}  # the start and the strides of each
         self._names = itertools.count()
@@ -131,7 +134,7 @@ class Maps:
         start, stop = self._number("start", here.start), self._number("stop", here[-1] + 1)
         distance = f"{i.base} - {start} + {i.offset}"
         if not i.given:
-            tests = [f"unsigned({distance}) < unsigned({stop} - {start})"]
+            tests = [f"{self._unsigned}({distance}) < {self._unsigned}({stop} - {start})"]
         else:
             tests = [f"!({_below(i, start)})"] * bool(here.start) + [_below(i, stop)]
             if length in self._lengths and 2 * here[-1] < length:  # so the compiler drops half of the loads
@@ -141,9 +144,8 @@ class Maps:
     def _moved(self, i: _Index, here: range, there: range, is_alone: bool) -> _Index:
         """Where one run takes an index. Runs of the same slope leave the same base."""
         if len(here) > 1 and here.step > 1:
-            count = (
-                f"int(unsigned({i.base} - {self._number('start', here.start)} + {i.offset}) / {here.step})"
-            )
+            distance = f"{i.base} - {self._number('start', here.start)} + {i.offset}"
+            count = f"{self._int}({self._unsigned}({distance}) / {here.step})"
             return _Index(f"{count} * ({there.step}) + {self._number('start', there.start)}", "0")
         slope = there.step if len(there) > 1 else 1
         base, offset = (part if slope == 1 else f"{part} * ({slope})" for part in (i.base, i.offset))
@@ -171,8 +173,8 @@ class Maps:
             return "".join(f"{test} ? {value} : " for test, value in choices) + values[-1]
 
         moved = _Index(
-            self._let("int", "base", chosen([place.base for place in places])),
-            self._let("int", "offset", chosen([place.offset for place in places])),
+            self._let(self._int, "base", chosen([place.base for place in places])),
+            self._let(self._int, "offset", chosen([place.offset for place in places])),
         )
         index = (*path.indices[: step.axis], moved, *path.indices[step.axis + 1 :])
         path = path._replace(indices=index)
@@ -213,8 +215,8 @@ class Maps:
             axis, index, pair = step.axis, path.indices, path.pair
             frame, within, hop = index[axis], index[axis + 1], self._number("hop", step.hop)
             joined = _Index(
-                self._let("int", "base", weighted([(frame.base, hop), (within.base, 1)])),
-                self._let("int", "offset", weighted([(frame.offset, hop), (within.offset, 1)])),
+                self._let(self._int, "base", weighted([(frame.base, hop), (within.base, 1)])),
+                self._let(self._int, "offset", weighted([(frame.offset, hop), (within.offset, 1)])),
             )
             path = path._replace(
                 indices=(*index[:axis], joined, *index[axis + 2 :]), pair=pair and pair - (pair > axis)
@@ -236,10 +238,11 @@ class Maps:
 
     def _start(self, shape: Shape, moving: Shape, pair: int | None) -> _Path:
         """A thread's points differ along the axes ``moving``. Along the others all goes into the base."""
+        cast = ("Index({})" if self._is_wide else "{}").format
         indices = [
-            _Index(f"i{axis}.base", f"i{axis}.offset", f"i{axis}")
+            _Index(cast(f"i{axis}.base"), cast(f"i{axis}.offset"), f"i{axis}")
             if axis in moving
-            else _Index(f"whole(i{axis})", "0", f"i{axis}")
+            else _Index(cast(f"whole(i{axis})"), "0", f"i{axis}")
             for axis in range(len(shape))
         ]
         return _Path(tuple(indices), pair)
@@ -282,6 +285,15 @@ class Maps:
         return self._function(
             "Complex filtered(const Arguments& a, Complex z", len(shape), f"return {''.join(values) or '{}'};"
         )
+
+
+def _reach(step: Map) -> int:
+    """A bound on the indices on both sides of it. The core's own always fit 32 bits; an array's may not."""
+    if isinstance(step, Framing):
+        return step.frames * step.hop + step.length
+    if isinstance(step, Gather):
+        return max([step.length, *(max(run.source[0], run.source[-1]) for run in step.runs)])
+    return 0
 
 
 def _applied(value: str, operations: tuple[str, ...]) -> str:

@@ -1,5 +1,7 @@
 // Indices, written so that the compiler finds the few instructions that they need.
 
+typedef unsigned long long Unsigned;  // as wide as an Index
+
 // A point's index along one axis: base + offset. The base is the same for all the points of a thread, and lies
 // between 0 and `most`. The other two are constants once the loops are unrolled.
 struct At {

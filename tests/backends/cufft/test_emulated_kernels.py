@@ -19,11 +19,14 @@ from kernel_kinds import (
     kinds_of,
     real_backward,
     rules_for,
+    signal,
 )
-from specimens import RECIPES, Call
+from specimens import RECIPES, Call, Example
 
 from fftgc.planner.schedule import schedule
-from fftgc_cufft.fused import geometry, kernel
+from fftgc.transform import recipes
+from fftgc.transform.recipes import Variant
+from fftgc_cufft.fused import geometry, kernel, maps
 from fftgc_cufft.fused.geometry import Chip
 from support import assert_close, double, error, missing, random
 
@@ -155,3 +158,36 @@ def test_a_nan_stays_in_its_own_real_line(example):
     spoiled = np.broadcast_to(np.isnan(x).any(1, keepdims=True), got.shape)
     assert np.isnan(got[spoiled]).all()
     assert_close(got[~spoiled], wanted[~spoiled])
+
+
+def _on_a_long_axis(path, recipe, starts, pieces, *operands):
+    """Of a sparse file of bytes, which holds these pieces at these places."""
+    sample, rules = Sample(Example(*recipe[:2], None, operands), stored="b"), rules_for(LARGE)
+    x, y = np.memmap(path, np.int8, "w+", shape=recipe.transform.input.shape), recipe.transform.output
+    for start, piece in zip(starts, pieces, strict=True):
+        x[start : start + len(piece)] = piece
+    memory = poisoned(y.nbytes)
+    pointers = [Pointer(each.view(np.uint8)) for each in sample.operands()]
+    Emulator(rules, Pointer(x), Pointer(memory), recipe.scale, pointers).run(sample.schedule(rules))
+    return memory.view(y.dtype).reshape(y.shape)
+
+
+def test_frames_of_an_axis_too_long_for_32_bits(tmp_path):
+    hop, frames = 1 << 29, (20 * random((9, 64), "f")).astype(np.int8)
+    recipe = recipes.short_time(signal((9 * hop + 64,), "f"), (0,), 64, hop, 64, 32)
+    starts = range(hop - 32, 9 * hop, hop)
+    got = _on_a_long_axis(tmp_path / "x", recipe, starts, frames, np.ones(64, "f"))
+    assert_close(got, np.fft.rfft([np.zeros(64), *frames]))
+
+
+def test_the_middle_of_an_axis_too_long_for_32_bits(tmp_path):
+    n, middle = 9 << 30, (20 * random((64,), "f")).astype(np.int8)
+    recipe = recipes.fourier(signal((n,), "F"), (0,), Variant(False, False, False), None, (64,), None, True)
+    got = _on_a_long_axis(tmp_path / "x", recipe, [n // 2 - 32], [middle])
+    assert_close(got, np.fft.fftshift(np.fft.fft(np.fft.ifftshift(middle))))
+
+
+@pytest.mark.parametrize("name", ["resized columns", "blocks of planes", "short time", "cosine"])
+def test_maps_with_64_bit_indices(name, monkeypatch):
+    monkeypatch.setattr(maps, "_LONG_AXIS", 0)
+    check(SAMPLES[name](BATCH), LARGE)
