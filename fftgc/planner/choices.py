@@ -57,7 +57,7 @@ def representative(problem: Problem) -> Problem:
 @functools.cache
 def _machine(backend: Backend, device: str) -> str:
     version, devices = backend.describe()
-    solvers = [solver.name for solver in backend.rules.solvers]
+    solvers = backend.rules.names()
     return repr((importlib.metadata.version("fftgc"), backend.name, version, devices.get(device), solvers))
 
 
@@ -79,7 +79,7 @@ def recall(backend: Backend, device: str, problem: Problem) -> Strategy | None:
         strategy = Strategy(*stored["strategy"])
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
-    named = strategy.solver in (None, *(solver.name for solver in backend.rules.solvers))
+    named = strategy.solver in (None, *backend.rules.names())
     if stored.get("subject") != subject or not named or {type(strategy.split), type(strategy.fuse)} != {bool}:
         return None
     return _remember(backend, device, problem, strategy)

@@ -61,8 +61,7 @@ def cheapest(problem: Problem, rules: Rules, strategy: Strategy) -> Schedule:
 
 def strategies(rules: Rules) -> list[Strategy]:
     """Those worth timing besides the plain one and ``BY_COST``. Many give the same schedule."""
-    names = [each.name for each in (*rules.solvers, rules.fuser, rules.at_once) if each]
-    return [Strategy(name, split) for name in names for split in (False, True)]
+    return [Strategy(name, split) for name in rules.names() for split in (False, True)]
 
 
 class _Plan:

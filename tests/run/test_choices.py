@@ -1,13 +1,20 @@
 """``effort="measure"`` keeps its choices in the cache folder."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import fftgc
 from fftgc.planner import choices
+from fftgc.planner.problem import Problem
+from fftgc.planner.schedule import strategies
 from fftgc.run import measure
+from fftgc.transform.chain import Transform
+from fftgc.transform.fourier import Fourier
+from fftgc.transform.step import Signal
+from fftgc_cufft.rules import cufft_rules
 from support import random, require, run_python
 
 SHAPE = (3, 96, 40)
@@ -59,6 +66,19 @@ def test_the_stored_choice_is_what_runs(planning, tmp_path):
         path.write_text(json.dumps({**json.loads(path.read_text()), "strategy": [solver, False, True]}))
         plan, measured = planning()
         assert not measured and solver in plan.explain() and solver in plan.inv.explain()
+
+
+@pytest.mark.parametrize("strategy", strategies(cufft_rules()), ids=str)
+def test_every_choice_on_a_gpu_is_recalled(strategy, tmp_path, monkeypatch):
+    """But not where the kernels are turned off, since they were among its rivals."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    backend, without = (Mock(rules=cufft_rules(on), describe=lambda: ("1", {})) for on in (True, False))
+    backend.name = without.name = "cufft"
+    problem = Problem.dense(Transform(Signal.of(SHAPE, True, False), (Fourier((1,)),)))
+    choices.record(backend, "cuda:0", problem, strategy)
+    choices._remembered.clear()
+    assert choices.recall(backend, "cuda:0", problem) == strategy
+    assert choices.recall(without, "cuda:0", problem) is None
 
 
 def test_a_damaged_or_foreign_file_is_ignored(planning, tmp_path):
