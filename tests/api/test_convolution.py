@@ -75,7 +75,9 @@ def test_a_short_kernel_on_a_long_signal(target, shape, taps, dim, dtype, mode):
     correlated = wanted(y, np.flip(kernel, dim).conj(), [dim], "full").take(
         start + np.arange(shape[dim]), dim
     )
-    target.check(plan.H * target.put(y), correlated.sum(0, keepdims=True) if shape[0] == 1 else correlated)
+    correlated = correlated.sum(0, keepdims=True) if shape[0] == 1 else correlated
+    for adjoint in plan.H, pickle.loads(pickle.dumps(plan.H)):
+        target.check(adjoint * target.put(y), correlated)
 
 
 @pytest.mark.parametrize("mode", MODES)

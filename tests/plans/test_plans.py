@@ -293,6 +293,25 @@ def test_pickles_of_format_1_open():
     assert (on_gpu.device, on_gpu.shape, on_gpu.dtype) == ("cuda:0", (4,), np.complex64)
 
 
+def test_pickles_of_format_2_open():
+    """The file is older than the step ``OverlapSave``, and has a chain in its place. Never rewrite it."""
+    stored = (TESTS / "data" / "plans-format-2.pickle").read_bytes()
+    convolve, correlate, stft, istft, dct, composed, centred = pickle.loads(stored)
+    line, taps = random((9000,), "d"), np.arange(1.0, 7)
+    assert_close(convolve * line, np.convolve(line, taps)[2:-3])
+    for adjoint in correlate, convolve.H:
+        assert_close(adjoint * line, np.convolve(line, taps[::-1])[3:-2])
+
+    x, n = random((2, 20), "d"), np.arange(20)
+    frames = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 8, 1)[:, ::4] * np.arange(1, 9))
+    assert_close(stft * x, frames)
+    assert_close(istft * frames, x)
+    assert_close(dct * x, x @ np.cos(np.pi * np.outer(n + 0.5, n) / 20) / np.sqrt(np.where(n, 10, 20)))
+    assert_close(composed * x, 2 * np.fft.rfft(n * x, 32)[:, :7])
+    padded = np.fft.ifftshift(np.pad(x, [(0, 0), (2, 2)]), 1)
+    assert_close(centred * (x + 0j), np.fft.fftshift(np.fft.fft(padded), 1))
+
+
 def test_a_pickle_from_the_future_is_refused():
     function, (state,) = fftgc.plan_fft(np.ones(4)).__reduce__()
     with pytest.raises(ValueError, match="upgrade"):
