@@ -33,13 +33,13 @@ def _trips(n: int) -> float:
     if n <= 32:
         return 1.0
     smooth = 1.04 if n <= 2 * ONE_PASS and not n & (n - 1) else 1.2 if n <= 4 * ONE_PASS else 3.2
-    return smooth * (1 if rough_part(n, 7) == 1 else 1.4 if rough_part(n, 61) == 1 else 4)
+    return smooth * (1 if rough_part(n, 7) == 1 else 1.4 if rough_part(n, 31) == 1 else 4)
 
 
 def _weighed(passes: float, core: Core) -> float:
     """As trips, which count each element as complex. Against a fused pass, the further launches count too."""
     launches = (
-        (passes - 1) * LAUNCH_BYTES / (core.size * core.itemsize) if core.size >= WORTH_COMPILING else 0
+        (passes - 1) * 2 * LAUNCH_BYTES / (core.size * core.itemsize) if core.size >= WORTH_COMPILING else 0
     )
     return passes * (1.0 if core.op == "c2c" else 0.5) + launches
 

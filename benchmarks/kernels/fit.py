@@ -1,26 +1,16 @@
 """Fits the weights of the estimate to timed trials, by least squares on the logarithms of the times."""
 
-import math
-
 import numpy as np
 from scipy.optimize import least_squares
 
 from benchmarks.kernels.trials import Trial
-from fftgc.contract import Side
 from fftgc_cufft.fused import cost, kernel
 from fftgc_cufft.fused.geometry import tile_points
+from fftgc_cufft.fused.task import bytes_of
 
 _CYCLES_A_MICROSECOND = 1755  # of an H100. Another clock only scales all the estimates alike.
 _LEVEL = 0.5  # an error that all the geometries of a pass share counts this much less; it changes no choice
 _INERTIA = 0.03  # holds the weights that the trials say little about near their present values
-
-
-def _nbytes(side: Side | None) -> int:
-    assert side is not None
-    view = side.view
-    return view.dtype.itemsize * math.prod(
-        n for n, step in zip(view.shape, view.strides, strict=True) if step
-    )
 
 
 class Model:
@@ -32,7 +22,7 @@ class Model:
             task = kernel.task_for(step)
             blocks = kernel.tile_count(step, shape) * shape.cluster
             points = blocks * tile_points(task, shape)
-            read, written = _nbytes(step.load) / points, _nbytes(step.store) / points
+            read, written = (nbytes / points for nbytes in bytes_of(step))
             demands.append(cost.demands(task, shape, chip))
             rows.append((max(1, blocks / chip.processors), read, written, len(step.maps()), microseconds))
             passes.setdefault(step, len(passes))

@@ -63,7 +63,8 @@ def geometries(step: Pass, chip: Chip, count: int, dice: random.Random) -> list[
 
 def draw(seeds: Iterable[int], each: int) -> list[Trial]:
     chip, rules, dice = Chip(), cufft_rules(), random.Random(0)
-    problems = [problem_of(case) for seed in seeds for case in cases(seed) if case.size >= WORTH_COMPILING]
+    problems = [problem_of(case) for seed in seeds for case in cases(seed)]
+    problems = [each for each in problems if each.transform.nbytes >= 16 * WORTH_COMPILING]
     schedules = [schedule(problem, rules, Strategy(KernelFuser.name)) for problem in problems]
     steps = dict.fromkeys(step for found in schedules for step in found.passes if step.fusion)
     return [Trial(step, shape, chip) for step in steps for shape in geometries(step, chip, each, dice)]

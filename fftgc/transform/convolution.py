@@ -105,7 +105,7 @@ def _plane_block(x: Signal, spans: dict[int, _Span], whole: Shape, plane_bytes: 
     def cost(sides: Shape, points: int) -> float:
         """In the time that three passes take for one point, as measured on an H100."""
         nbytes = math.prod(sides) * x.dtype.itemsize
-        return points * (0.3 * max(1, nbytes / 32768) ** 0.28 if nbytes <= plane_bytes else 1)
+        return points * (0.33 * max(1, nbytes / 32768) ** 0.28 if nbytes <= plane_bytes else 1)
 
     costs: dict[Shape | None, float] = {None: cost(whole, math.prod(whole))}
     for sides in itertools.product(_SIDES, repeat=2):
@@ -134,15 +134,16 @@ def convolution(
     signal = Signal.of(tuple(shape), x.is_complex or kernel.is_complex, x.double)
     spans = {axis: _Span.of(x.shape[axis], taps.shape[axis], mode) for axis in dims}
 
+    is_fused_line = plane_bytes > 0 and len(dims) == 1
     whole = tuple(
         [
-            spans[axis].length(x.shape[axis], not signal.is_complex and axis == dims[-1], plane_bytes > 0)
+            spans[axis].length(x.shape[axis], not signal.is_complex and axis == dims[-1], is_fused_line)
             for axis in dims
         ]
     )
     block = None
     if in_blocks and len(dims) == 1:
-        block = _line_block(spans[dims[0]], plane_bytes > 0)
+        block = _line_block(spans[dims[0]], is_fused_line)
     elif in_blocks and len(dims) == 2 and plane_bytes:
         block = _plane_block(signal, spans, whole, plane_bytes)
     lengths = dict(zip(dims, block or whole, strict=True))

@@ -57,59 +57,50 @@ class Demands(NamedTuple):
     registers: float  # that a thread can have
     cache: float  # KiB of L1 that shared memory leaves, which bounds the loads in flight
     turns: float
-    load_factors: float
-    store_factors: float
-    store_waits: float  # for the store's factors
 
 
 class Weights(NamedTuple):
     """Fitted by ``python -m benchmarks.kernels`` on an H100."""
 
     # Device memory, in times a copy
-    read: float = 0.593
-    write: float = 1.12
-    read_piece: float = 0.0999
-    write_piece: float = 0.00919
-    write_sector: float = 0.264
-    spectrum_sector: float = 0.0659
-    ragged_write: float = 0.317
-    factor_in_flight: float = 0.036
-    in_flight: float = 42.0
+    read: float = 0.613
+    write: float = 1.09
+    read_piece: float = 0.0916
+    write_piece: float = 0.0164
+    write_sector: float = 0.212
+    spectrum_sector: float = 0.0527
+    ragged_write: float = 0.312
+    in_flight: float = 43.9
     # The others are in cycles of a multiprocessor. The cache and shared memory:
-    read_lookup: float = 0.642
-    write_lookup: float = 3.41
-    spectrum_lookup: float = 1.83
-    factor_lookup: float = 0.0228
-    exchange: float = 0.031
-    sent: float = 0.466
-    fetched: float = 0.497
+    read_lookup: float = 0.62
+    write_lookup: float = 3.38
+    spectrum_lookup: float = 2.04
+    exchange: float = 0.0319
+    sent: float = 0.522
+    fetched: float = 0.536
     # Instructions
-    operation: float = 0.00604
-    item: float = 0.282
-    copy: float = 0.167
-    factor: float = 0.0038
-    map: float = 0.0158
+    operation: float = 0.00587
+    item: float = 0.299
+    copy: float = 0.153
+    map: float = 0.0187
     # One block from start to end
-    start: float = 2670.0
-    wait: float = 1120.0
-    serial: float = 0.492
-    serial_warp: float = 137.0
-    serial_transfer: float = 0.582
-    fetching: float = 1120.0
-    store_wait: float = 10.2
-    cluster_wait: float = 1280.0
-    holding: float = 0.141
+    start: float = 2280.0
+    wait: float = 1440.0
+    serial: float = 0.464
+    serial_warp: float = 151.0
+    serial_transfer: float = 0.636
+    fetching: float = 1390.0
+    cluster_wait: float = 875.0
+    holding: float = 0.175
     # Too few registers: the loss if they are just enough, and what a thread needs besides its points
-    cramped: float = 0.784
-    working: float = 6.96
-    factoring: float = 0.0219
-    turning: float = 0.256
+    cramped: float = 0.677
+    working: float = 8.33
+    turning: float = 0.228
     # The whole
-    norm: float = 3.45
-    unplaced: float = 0.287  # of the multiprocessors, since a cluster must fit one group of them
-    few_threads: float = 0.394
-    tail: float = 1.26
-    launch: float = 1260.0
+    norm: float = 3.56
+    unplaced: float = 0.227  # of the multiprocessors, since a cluster must fit one group of them
+    tail: float = 1.24
+    launch: float = 1900.0
 
 
 FITTED = Weights()
@@ -217,9 +208,6 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
         registers_of(shape),
         _cache_left(task, shape, chip) / 1024,
         task.turns,
-        task.load_factors,
-        task.store_factors,
-        rounds(items_of(last)) * bool(task.store_factors),
     )
 
 
@@ -228,31 +216,25 @@ def cycles(d: Any, blocks: Any, read: Any, written: Any, maps: Any = 0, w: Weigh
 
     For fitting, all but the weights may be arrays.
     """
-    size, factors = 8 * d.words, d.load_factors * d.read_lookups + d.store_factors * d.write_lookups
+    size = 8 * d.words
     memory = (
         read * (w.read + w.read_piece * d.read_pieces)
         + written * (w.write + w.write_piece * d.write_pieces + w.ragged_write * d.ragged_writes)
         + written * w.write_sector * (d.write_sectors - 1)
         + size * w.spectrum_sector * d.spectrum_sectors
-        + (read * d.read_lookups / d.words + 8 * (d.spectrum_lookups + w.factor_in_flight * factors))
-        * w.in_flight
-        / d.cache
+        + (read * d.read_lookups / d.words + 8 * d.spectrum_lookups) * w.in_flight / d.cache
     ) / BYTES_A_CYCLE
     cache = (
         (w.read_lookup * d.read_lookups * read + w.write_lookup * d.write_lookups * written) / size
         + w.spectrum_lookup * d.spectrum_lookups
-        + w.factor_lookup * factors
         + (w.exchange * d.exchanges + w.sent * d.sent + w.fetched * d.fetched) * d.words
     )
-    others = (
-        w.item * d.items + w.copy * d.copies + w.map * maps + w.factor * (d.load_factors + d.store_factors)
-    )
+    others = w.item * d.items + w.copy * d.copies + w.map * maps
     instructions = (w.operation * d.arithmetic * d.slowdown + others) * (1 + w.holding * (d.held / 32) ** 2)
     serial = (w.serial + w.serial_warp / d.threads) * (w.operation * d.slowest * d.slowdown + others)
     block = (
         w.start
         + w.wait * d.waits
-        + w.store_wait * d.store_waits
         + w.cluster_wait * (d.cluster > 1) * (d.waits - 1)
         + w.fetching * d.fetched
         + (serial + w.serial_transfer * cache) * d.points
@@ -260,25 +242,13 @@ def cycles(d: Any, blocks: Any, read: Any, written: Any, maps: Any = 0, w: Weigh
     crowding = 1 + w.unplaced * (d.cluster > 2) * d.cluster / 8 / d.blocks
     bounds = memory, cache * crowding, instructions * crowding, block * crowding / (d.blocks * d.points)
     each = sum(bound**w.norm for bound in bounds) ** (1 / w.norm)
-    each *= (
-        1
-        + w.cramped
-        * (
-            (
-                2 * d.held * (1 + w.turning * d.turns + w.factoring * (d.load_factors + d.store_factors))
-                + w.working
-            )
-            / d.registers
-        )
-        ** 8
-    )
-    each *= 1 + w.few_threads / d.threads
-    return w.launch + w.tail * block + blocks * d.points * each
+    pressure = (2 * d.held * (1 + w.turning * d.turns) + w.working) / d.registers
+    return w.launch + w.tail * block + blocks * d.points * each * (1 + w.cramped * pressure**8)
 
 
-def _usual_cycles(task: Task, shape: Geometry, found: Demands, chip: Chip) -> float:
+def _task_cycles(task: Task, shape: Geometry, found: Demands, chip: Chip) -> float:
     blocks = math.ceil(task.lines / (shape.near * shape.far)) * shape.cluster / chip.processors
-    return float(cycles(found, max(1.0, blocks), task.itemsize, task.itemsize))
+    return float(cycles(found, max(1.0, blocks), task.read, task.written, task.maps))
 
 
 def best(task: Task, chip: Chip) -> tuple[Demands, Geometry] | None:
@@ -295,4 +265,4 @@ def ranked(task: Task, chip: Chip) -> list[tuple[Demands, Geometry]]:
     """Every geometry, from the one that is expected to be the fastest."""
     shapes = list(candidates(task, chip)) or candidates(task, chip, any_way=True)
     found = [(demands(task, shape, chip), shape) for shape in shapes]
-    return sorted(found, key=lambda each: _usual_cycles(task, each[1], each[0], chip))
+    return sorted(found, key=lambda each: _task_cycles(task, each[1], each[0], chip))

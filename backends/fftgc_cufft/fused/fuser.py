@@ -66,8 +66,8 @@ class KernelFuser(Fuser):
         lines = math.prod(shape) // math.prod([leg.length for leg in legs])
         if lines >= _MOST_LINES or max(leg.points for leg in legs) > _MOST_POINTS or max(read, written) >> 40:
             return None
-        task = task_of(fusion, dense_ends(fusion.signal, order), dense_ends(result_of(fusion), order))
-        found = cost.best(task, self.chip)
+        src, dst = dense_ends(fusion.signal, order), dense_ends(result_of(fusion), order)
+        found = cost.best(task_of(fusion, src, dst, (read, written)), self.chip)
         if found is None:
             return None
         demands, chip = found[0], self.chip

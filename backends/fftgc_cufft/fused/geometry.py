@@ -13,8 +13,8 @@ WARP = 32
 _QUARTER = 16384  # registers. A multiprocessor has four times as many, and a warp lives in one quarter.
 RESERVED = 1024  # bytes of shared memory that the system takes for each block
 _COUNTER = 128  # and that a block of a cluster takes for counting what it receives
-_TILE_BYTES = (10 << 10, 24 << 10, 48 << 10)  # about the most that is worth filling with more lines
-_LARGEST_RADICES = {8: (32, 16, 10), 16: (16, 10, 6)}  # to try, by the size of a point
+_TILE_BYTES = (24 << 10, 48 << 10)  # about the most that is worth filling with more lines
+_LARGEST_RADICES = {8: (32, 16), 16: (16, 10)}  # to try, by the size of a point
 
 
 class Chip(NamedTuple):

@@ -21,10 +21,12 @@ from fftgc_cufft.fused.task import (
     LineAxis,
     Task,
     Walk,
+    bytes_of,
     can_pair,
     ends_of,
     line_axes,
     result_of,
+    stored_bytes,
     task_of,
 )
 
@@ -135,7 +137,8 @@ def _body(layout: Layout, stages: list[Stage]) -> list[str]:
         elif k:
             lines.append("meet_cluster();" if stage.is_remote else "meet();")
         lines.append(f"run<Stage{k}>(p);")
-    return lines + ["arrive(), wait_for_cluster();"] * stages[-1].is_remote
+        lines += ["arrive();"] * (k > 0 and stage.is_remote)
+    return lines + ["wait_for_cluster();"] * any(stage.is_remote for stage in stages[1:])
 
 
 @functools.lru_cache(64)
@@ -177,11 +180,7 @@ def _repeats(step: Pass, axes: list[LineAxis], chip: Chip) -> int:
     assert step.fusion is not None
     divided = [leg.axis for leg in step.fusion.legs]
     for view in [each.view for each in step.maps() if isinstance(each, Factor)]:
-        stored = math.prod([n for n, stride in zip(view.shape, view.strides, strict=True) if stride])
-        if (
-            len(view.shape) == len(step.fusion.signal.shape)
-            and stored * view.dtype.itemsize > chip.cache / 16
-        ):
+        if len(view.shape) == len(step.fusion.signal.shape) and stored_bytes(view) > chip.cache / 16:
             slowest = itertools.takewhile(
                 lambda each, view=view: not view.strides[each.axis] and each.axis not in divided,  # type: ignore[misc]
                 axes[:0:-1] if len(axes) > 1 else axes,
@@ -203,9 +202,8 @@ def _tile_of(arguments: Arguments, tiles: int, repeats: int, backwards: bool) ->
 
 
 def task_for(step: Pass) -> Task:
-    assert step.fusion is not None and step.load is not None
-    load, store = (sum(isinstance(each, Factor) for each in side.maps) for side in (step.load, step.store))
-    return task_of(step.fusion, *ends_of(step))._replace(load_factors=load, store_factors=store)
+    assert step.fusion is not None
+    return task_of(step.fusion, *ends_of(step), bytes_of(step), len(step.maps()))
 
 
 def tile_count(step: Pass, shape: Geometry) -> int:

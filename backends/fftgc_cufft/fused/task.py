@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from fftgc.contract import Factor, Framing, Fusion, Pass, Side
+from fftgc.contract import Factor, Framing, Fusion, Pass, Side, View
 from fftgc.layout import Shape, dense_strides
 from fftgc.transform.legs import Leg, after
 from fftgc.transform.maps import Gather
@@ -50,9 +50,10 @@ class Task(NamedTuple):
     spectrum: Walk  # of a filter's response
     inner: int  # how many lines lie along the ``near`` stride
     lines: int  # rounded, like ``inner`` where that is long, so that many batch sizes have one task
-    bins: int = 0  # as in ``Fusion``
-    load_factors: int = 0  # arrays that the load multiplies by
-    store_factors: int = 0
+    bins: int  # as in ``Fusion``
+    read: float  # bytes for each point, rounded to a power of two
+    written: float
+    maps: int
 
     @property
     def is_mirrored(self) -> bool:
@@ -145,7 +146,8 @@ def line_axes(fusion: Fusion, src: Ends, dst: Ends) -> list[LineAxis]:
     return sorted(found, key=lambda each: min(filter(None, each.strides[:2]), default=0))
 
 
-def task_of(fusion: Fusion, src: Ends, dst: Ends) -> Task:
+def task_of(fusion: Fusion, src: Ends, dst: Ends, nbytes: tuple[int, int], maps: int = 0) -> Task:
+    """The pass reads and writes ``nbytes``."""
     axes = line_axes(fusion, src, dst)
     lines, inner, near = math.prod([each.length for each in axes]), 1, axes[0].strides if axes else (0, 0, 0)
     while axes and axes[0].strides[:2] == (inner * near[0], inner * near[1]):
@@ -168,10 +170,24 @@ def task_of(fusion: Fusion, src: Ends, dst: Ends) -> Task:
 
     src_walk, dst_walk, spectrum = (walk(place, *side) for place, side in enumerate(_sides(fusion, src, dst)))
     itemsize, points = 16 if fusion.signal.double else 8, math.prod([leg.length for leg in fusion.legs])
+    total = lines * points * (1 + is_mirrored(fusion.legs))
+    traffic = [2.0 ** round(math.log2(max(1.0, each / total))) for each in nbytes]
     lines = min(lines if lines < 8 else 1 << (lines - 1).bit_length(), max(8, _MANY_POINTS // points))
     inner = inner if inner <= 64 else 1 << 30
-    turns = fusion.middle is not None
-    return Task(fusion.legs, turns, itemsize, src_walk, dst_walk, spectrum, inner, lines, fusion.bins)
+    head = fusion.legs, fusion.middle is not None, itemsize, src_walk, dst_walk, spectrum, inner, lines
+    return Task(*head, fusion.bins, traffic[0], traffic[1], maps)
+
+
+def bytes_of(step: Pass) -> tuple[int, int]:
+    """That it reads, with the factors of its load and its store, and that it writes."""
+    assert step.load is not None
+    factors = [each.view for each in (*step.load.maps, *step.store.maps) if isinstance(each, Factor)]
+    return sum(map(stored_bytes, [step.load.view, *factors])), stored_bytes(step.store.view)
+
+
+def stored_bytes(view: View) -> int:
+    lengths = [n for n, stride in zip(view.shape, view.strides, strict=True) if stride]
+    return math.prod(lengths) * view.dtype.itemsize
 
 
 def ends_of(step: Pass) -> tuple[Ends, Ends]:
