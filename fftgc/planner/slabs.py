@@ -118,7 +118,7 @@ class Slabs:
             shape = tuple([min(n, lengths.get(axis, n)) for axis, n in enumerate(layout.shape)])
             unit = dtype.itemsize * (2 if self._pairs_reals and dtype.kind != "c" else 1)
             hops = [step for step, n, m in zip(layout.strides, layout.shape, shape, strict=True) if m < n]
-            aligned = layout.aligned and (signal not in (0, -1) or not any(step % unit for step in hops))
+            aligned = layout.aligned and not any(step % unit for step in hops)
             return Layout.of(shape, layout.strides, dtype, aligned)
 
         whole = self.problem.transform

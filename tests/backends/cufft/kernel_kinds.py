@@ -70,6 +70,7 @@ def kinds_of(step, shape):
         "twiddles": any(isinstance(each, Table) and not isinstance(each, SharedTable) for each in arrays),
         "blocks of planes": sum(isinstance(each, Framing) for each in store.maps) == 2,
         "padded rows": load.view.buffer == store.view.buffer == WORK
+        and len(load.view.shape) > 1
         and load.view.strides[-2] > load.view.shape[-1] * load.view.strides[-1],
         "few bins": bins > 0,
         "power": Square() in store.maps,

@@ -23,7 +23,10 @@ from kernel_kinds import (
 )
 from specimens import RECIPES, Call, Example
 
+from fftgc.layout import Layout
+from fftgc.planner.problem import Problem
 from fftgc.planner.schedule import schedule
+from fftgc.planner.slabs import Slabs
 from fftgc.transform import recipes
 from fftgc.transform.recipes import Variant
 from fftgc_cufft.fused import geometry, kernel, maps
@@ -191,3 +194,15 @@ def test_the_middle_of_an_axis_too_long_for_32_bits(tmp_path):
 def test_maps_with_64_bit_indices(name, monkeypatch):
     monkeypatch.setattr(maps, "_LONG_AXIS", 0)
     check(SAMPLES[name](BATCH), LARGE)
+
+
+@pytest.mark.parametrize("row", [64, 65])
+def test_a_slab_reads_pairs_of_factors_only_where_they_are_aligned(row):
+    """The host would forgive what a GPU does not. A slab of one row has no stride that shows it."""
+    x, rules = signal((4, 64), "f"), rules_for(LARGE)
+    multiply = recipes.multiply(x, (), x.shape, False).transform
+    transform = multiply.then(multiply).then(forward(*x).transform)
+    operands = Layout.dense(*x), Layout.of(x.shape, (4 * row, 4), x.dtype)
+    slabs = Slabs(Problem.dense(transform, operands=operands), rules.pairs_reals)
+    (step,) = schedule(slabs.problem_of(*slabs.parts((1,))), rules, FUSED).passes
+    assert ("read_apart" in kernel.best_kernel(step, LARGE).source) == (row % 2 == 1)
