@@ -63,44 +63,46 @@ class Weights(NamedTuple):
     """Fitted by ``python -m benchmarks.kernels`` on an H100."""
 
     # Device memory, in times a copy
-    read: float = 0.613
-    write: float = 1.09
-    read_piece: float = 0.0916
-    write_piece: float = 0.0164
-    write_sector: float = 0.212
-    spectrum_sector: float = 0.0527
-    ragged_write: float = 0.312
-    in_flight: float = 43.9
+    read: float = 0.67
+    write: float = 1.04
+    read_piece: float = 0.0873
+    write_piece: float = 0.0223
+    write_sector: float = 0.196
+    spectrum_sector: float = 0.0603
+    ragged_write: float = 0.306
+    in_flight: float = 41.2
     # The others are in cycles of a multiprocessor. The cache and shared memory:
-    read_lookup: float = 0.62
-    write_lookup: float = 3.38
-    spectrum_lookup: float = 2.04
-    exchange: float = 0.0319
-    sent: float = 0.522
-    fetched: float = 0.536
+    read_lookup: float = 0.63
+    write_lookup: float = 3.46
+    spectrum_lookup: float = 2.0
+    exchange: float = 0.0232
+    sent: float = 0.453
+    fetched: float = 0.539
     # Instructions
-    operation: float = 0.00587
-    item: float = 0.299
-    copy: float = 0.153
-    map: float = 0.0187
+    operation: float = 0.00583
+    item: float = 0.292
+    copy: float = 0.15
+    map: float = 0.0188
     # One block from start to end
-    start: float = 2280.0
-    wait: float = 1440.0
-    serial: float = 0.464
-    serial_warp: float = 151.0
-    serial_transfer: float = 0.636
-    fetching: float = 1390.0
-    cluster_wait: float = 875.0
-    holding: float = 0.175
+    start: float = 2120.0
+    wait: float = 1280.0
+    serial: float = 0.495
+    serial_warp: float = 157.0
+    serial_transfer: float = 0.52
+    sending_padding: float = 2740.0  # where the first stage, which sends, has little to load
+    cluster_map: float = 1.21
+    fetching: float = 476.0
+    cluster_wait: float = 884.0
+    holding: float = 0.185
     # Too few registers: the loss if they are just enough, and what a thread needs besides its points
-    cramped: float = 0.677
-    working: float = 8.33
-    turning: float = 0.228
+    cramped: float = 0.719
+    working: float = 7.46
+    turning: float = 0.238
     # The whole
-    norm: float = 3.56
-    unplaced: float = 0.227  # of the multiprocessors, since a cluster must fit one group of them
-    tail: float = 1.24
-    launch: float = 1900.0
+    norm: float = 3.42
+    unplaced: float = 0.312  # of the multiprocessors, since a cluster must fit one group of them
+    tail: float = 1.38
+    launch: float = 1520.0
 
 
 FITTED = Weights()
@@ -236,7 +238,9 @@ def cycles(d: Any, blocks: Any, read: Any, written: Any, maps: Any = 0, w: Weigh
         w.start
         + w.wait * d.waits
         + w.cluster_wait * (d.cluster > 1) * (d.waits - 1)
+        + w.cluster_map * (d.cluster > 1) * maps * d.threads
         + w.fetching * d.fetched
+        + w.sending_padding * d.sent * (written > 1.4 * read)
         + (serial + w.serial_transfer * cache) * d.points
     )
     crowding = 1 + w.unplaced * (d.cluster > 2) * d.cluster / 8 / d.blocks
