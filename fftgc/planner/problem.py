@@ -21,6 +21,7 @@ class Problem(NamedTuple):
     apart: Shape = ()  # if the overlap is "tangled", the axes along which it can still be cut into slabs
     adds: bool = False  # to what the result holds
     ragged: bool = False  # the arrays may have any number of rows; see ragged.py
+    half: bool = False  # of a one-shot whose batch size keeps changing, which is not worth a kernel
 
     @classmethod
     def dense(cls, transform: Transform, order: Shape | None = None, **options: object) -> "Problem":

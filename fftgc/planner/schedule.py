@@ -39,7 +39,9 @@ def _may_fuse(problem: Problem, rules: Rules, strategy: Strategy) -> bool:
     if fuser is None or strategy.solver is not None:
         return fuser is not None and strategy.solver == fuser.name
     elements = max([math.prod(signal.shape) for signal in transform.signals])
-    return fuser.is_worthwhile(elements, len(transform.primitives.steps) == 1, problem.once)
+    return not problem.half and fuser.is_worthwhile(
+        elements, len(transform.primitives.steps) == 1, problem.once
+    )
 
 
 @functools.lru_cache(maxsize=128)

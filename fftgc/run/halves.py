@@ -3,7 +3,8 @@
 cuFFT takes a plan for each batch size, and making one takes as long as dozens of small transforms. So an
 array with an unusual number of rows runs as two *halves*: its first h rows and its last h, where h is rounded
 up to one of a few values. The rows that lie in both are transformed twice. Whether an array goes this way
-depends on its shape alone, so the same call gives the same bits every time.
+depends on its shape alone, so the same call gives the same bits every time. Halves take no fused
+passes, which are ten times slower to plan than cuFFT's and may need a compile.
 """
 
 import functools
@@ -17,14 +18,14 @@ from fftgc.contract import Queue
 from fftgc.layout import Layout, Shape
 from fftgc.run.job import Caller, Job
 from fftgc.run.operands import NO_FACTORS
-from fftgc.run.operation import Operation
+from fftgc.run.operation import Operation, operation
 from fftgc.run.operator import Operator
 from fftgc.run.results import allocate
 from fftgc.transform.chain import Transform
 from fftgc.transform.step import Signal
 from fftgc.untraced import untraced
 
-MOST_ELEMENTS = 1 << 19  # a larger array is planned as it is, since a second launch and repeated rows show
+MOST_ELEMENTS = 1 << 23  # a larger array is planned as it is, since it gains much from fused kernels
 _FREE_ELEMENTS = 1 << 17  # repeating this many in each half takes less time than a launch
 _MOST_GROWTH = 4  # of the input's bytes, by padding or widening, for that still to hold
 Exact = Callable[[Array], Operator]  # gives the operator for that very array
@@ -197,5 +198,7 @@ def halved_operator(key: Hashable, adapter: Adapter, x: Array, exact: Exact) -> 
 def _call_for(whole: Operation, adapter: Adapter, stored: Layout, rows: int, split: Split) -> _Call:
     shape = rows, *stored.shape[1:]
     steps = tuple([step.on_slab({0: rows}) for step in whole.transform.steps])
-    op = whole.of(Transform(Signal(shape, whole.input.dtype), steps))
+    op = operation(
+        whole.spec._replace(transform=Transform(Signal(shape, whole.input.dtype), steps), effort="half")
+    )
     return _Call(op, adapter, Layout.dense(shape, stored.dtype), split)

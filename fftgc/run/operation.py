@@ -26,8 +26,8 @@ from fftgc.transform.chain import Transform
 from fftgc.transform.maps import CallScale, Square
 from fftgc.untraced import untraced
 
-# "once" is "estimate" for a one-shot, which compiles nothing slow. "ragged" is "once" for any number of rows.
-Effort = Literal["ragged", "once", "estimate", "measure"]
+# "once" is "estimate" for a one-shot. "ragged" is "once" for any number of rows, and "half" for halves.py.
+Effort = Literal["half", "ragged", "once", "estimate", "measure"]
 T = TypeVar("T")
 NEWEST = 256
 _RECENT_CALLS = 4
@@ -169,9 +169,19 @@ class Operation:
         if job is None:
             _, device, _, threads, effort, _ = self.spec
             threads = usable_threads(threads or default_threads()) if device == "cpu" else 1
-            once, ragged = effort in ("once", "ragged"), effort == "ragged"
+            once, ragged = effort in ("once", "ragged", "half"), effort == "ragged"
             problem = Problem(
-                self.transform, src, dst, operands, overlap, threads, once, apart, False, ragged
+                self.transform,
+                src,
+                dst,
+                operands,
+                overlap,
+                threads,
+                once,
+                apart,
+                False,
+                ragged,
+                effort == "half",
             )
             job = Job(problem, self.backend, self.allocator, effort == "measure", self._drop)
             if len(self._jobs) >= _MOST_JOBS:

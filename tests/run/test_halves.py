@@ -9,7 +9,10 @@ import scipy.fft
 import fftgc
 from fftgc import memory, numpy_fft
 from fftgc.arrays import adapt
+from fftgc.planner.schedule import schedule
 from fftgc.run import halves
+from fftgc.run.job import Job
+from fftgc_cufft.rules import cufft_rules
 from support import assert_close, double, random, require
 
 ROWS = [3, 5, 6, 7, 9, 17, 31, 33, 46, 65, 129, 255]
@@ -44,7 +47,7 @@ def get(x):
 
 def test_halves_cover_the_rows_and_repeat_few():
     assert halves.split_of((3, halves.MOST_ELEMENTS)) is None
-    for row in 2, 64, 1009, 10_000, 50_000:
+    for row in 2, 64, 1009, 50_000, 1 << 20:
         splits = {rows: split for rows in range(1, 5000) if (split := halves.split_of((rows, row)))}
         for rows, (half, _) in splits.items():
             assert half < rows <= 2 * half
@@ -87,6 +90,17 @@ def test_a_new_batch_size_commits_nothing(put):
         fftgc.fft(x[:rows], 1)
         numpy_fft.fft(x[:rows])
     assert memory.stats(x).commits == commits
+
+
+def test_halves_compile_no_kernel(put, monkeypatch):
+    problems, usual = [], Job.__init__
+    monkeypatch.setattr(Job, "__init__", lambda *args: problems.append(args[1]) or usual(*args))
+    values = random((1203, 1000), np.complex64)
+    assert_close(get(fftgc.ifft(put(values), 1)), np.fft.ifft(double(values)))
+    half, rules = problems[-1], cufft_rules()
+    assert half.src.shape[0] < len(values)
+    assert not any(step.fusion for step in schedule(half, rules).passes)
+    assert all(step.fusion for step in schedule(half._replace(half=False), rules).passes)
 
 
 def test_other_arrays_go_the_usual_way(put):

@@ -12,8 +12,11 @@ import numpy as np
 from fftgc.transform.maps import SharedTable
 
 
-def _chirp(j: np.ndarray, n: int, backward: bool) -> np.ndarray:
-    return np.exp((1j if backward else -1j) * np.pi / n * ((j * j + n) % (2 * n) - n))
+def _chirp(n: int, backward: bool) -> np.ndarray:
+    """Only half is computed, since ``c[n - j]`` is ``(-1)^n c[j]``."""
+    j = np.arange(n // 2 + 1, dtype=np.int64)
+    half = np.exp((1j if backward else -1j) * np.pi / n * ((j * j + n) % (2 * n) - n))
+    return np.concatenate([half, (-1) ** n * half[(n - 1) // 2 : 0 : -1]])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Chirp(SharedTable):
     backward: bool
 
     def values(self) -> np.ndarray:
-        return _chirp(np.arange(self.length, dtype=np.int64), self.length, self.backward).astype(self.dtype)
+        return _chirp(self.length, self.backward).astype(self.dtype, copy=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +39,7 @@ class ChirpResponse(SharedTable):
     bins: int
 
     def values(self) -> np.ndarray:
-        lags = np.arange(1 - self.samples, self.bins, dtype=np.int64)
-        taps = np.zeros(self.length, complex)
-        taps[lags] = _chirp(lags, self.points, not self.backward)
-        return np.fft.fft(taps, norm="forward").astype(self.dtype)
+        chirp, taps = _chirp(self.points, not self.backward), np.zeros(self.length, complex)
+        taps[: self.bins] = chirp[: self.bins]
+        taps[self.length + 1 - self.samples :] = chirp[self.samples - 1 : 0 : -1]
+        return np.fft.fft(taps, norm="forward", out=taps).astype(self.dtype, copy=False)
