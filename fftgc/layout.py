@@ -19,6 +19,11 @@ _ANYWHERE = 1 << 60  # an address with room on both sides
 _EFFORT: Any = 1000  # steps of NumPy's search for a shared element, after which it assumes one
 
 
+def squeezed(shape: Shape) -> Shape:
+    """Without the axes of length 1."""
+    return tuple([n for n in shape if n != 1])
+
+
 def dense_strides(shape: Shape, order: Shape, itemsize: int) -> Shape:
     """Of an array without gaps. ``order`` lists its axes from the slowest in memory to the fastest."""
     strides = [0] * len(shape)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fftgc.layout import Shape
+from fftgc.layout import Shape, squeezed
 from fftgc.registry import BACKENDS, kind_of
 from fftgc.run.operands import Constant, Operand
 from fftgc.run.operation import Spec, operation
@@ -172,7 +172,7 @@ def _check_operands(transform: Transform, operands: list[Operand]) -> None:
                 x.is_complex or values.dtype.kind != "c", "it multiplies a real signal by a complex array"
             )
             if step.factors.derivation is None:
-                fits = [n for n in values.shape if n != 1] == [n for n in step.shape if n != 1]
+                fits = squeezed(values.shape) == squeezed(step.shape)
                 require(fits, f"it has an array of shape {values.shape} for one of {step.shape}")
             else:
                 require(

@@ -169,7 +169,6 @@ class Operation:
         if job is None:
             _, device, _, threads, effort, _ = self.spec
             threads = usable_threads(threads or default_threads()) if device == "cpu" else 1
-            once, ragged = effort in ("once", "ragged", "half"), effort == "ragged"
             problem = Problem(
                 self.transform,
                 src,
@@ -177,11 +176,10 @@ class Operation:
                 operands,
                 overlap,
                 threads,
-                once,
-                apart,
-                False,
-                ragged,
-                effort == "half",
+                once=effort in ("once", "ragged", "half"),
+                apart=apart,
+                ragged=effort == "ragged",
+                half=effort == "half",
             )
             job = Job(problem, self.backend, self.allocator, effort == "measure", self._drop)
             if len(self._jobs) >= _MOST_JOBS:

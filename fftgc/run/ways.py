@@ -11,6 +11,7 @@ from fftgc.lifetime.allocator import Request
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.schedule import BY_COST, plain, schedule
 from fftgc.planner.slabs import Part, Slabs
+from fftgc.run.measure import candidate
 from fftgc.run.requests import request_for
 
 LIMIT_SHARE = 8  # a slab of this fraction of the limit leaves room for its scratch, and for other calls
@@ -90,8 +91,7 @@ class Ways:
         seen: list[list[Schedule]] = []
         for strategy in first.strategy, BY_COST, plain(rules):
             # A handle holds the inverse too, and that may be what was refused.
-            both = [one for each in problems.values() for one in (each, each.mirror()) if one]
-            schedules = [schedule(each, rules, strategy) for each in both]
+            schedules = [one for each in problems.values() for one in candidate(each, rules, strategy)]
             if seen and schedules not in seen and (schedules[0].piece or not self.problem.ragged):
                 yield first._replace(strategy=strategy)
             seen.append(schedules)

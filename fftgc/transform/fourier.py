@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from fftgc.layout import Shape
+from fftgc.layout import Shape, squeezed
 from fftgc.transform.maps import Derivation, Run, Source, Times, gather
 from fftgc.transform.step import Signal, Step, require
 
@@ -116,7 +116,7 @@ class Conjugated(Derivation):
         return np.asarray(values.conj())
 
     def accepts(self, values: np.ndarray, shape: Shape) -> bool:
-        return [n for n in values.shape if n != 1] == [n for n in shape if n != 1]
+        return squeezed(values.shape) == squeezed(shape)
 
 
 def cut(shape: Shape, cuts: dict[int, int]) -> Shape:

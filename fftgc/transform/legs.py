@@ -105,7 +105,7 @@ class Legs(Step):
             if not isinstance(step, Gather):
                 break
             if step.axis == halved.axis:
-                return 1 + max([max(run.source[0], run.source[-1]) for run in step.runs], default=0)
+                return 1 + step.last_read()
         return 0
 
     def output(self, x: Signal) -> Signal:

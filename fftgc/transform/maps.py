@@ -48,6 +48,10 @@ class Gather(Step):
     def adds(self) -> bool:
         return any(common(a.target, b.target) for a, b in itertools.combinations(self.runs, 2))
 
+    def last_read(self) -> int:
+        """The highest index that any run reads, or 0 if there are no runs."""
+        return max([max(run.source[0], run.source[-1]) for run in self.runs], default=0)
+
 
 def gather(axis: int, length: int, *runs: Run) -> Gather:
     return Gather(axis, length, tuple([run for run in runs if run.source]))

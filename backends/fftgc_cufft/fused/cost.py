@@ -160,9 +160,6 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
     def rounds(items: float, at_once: int = 1) -> int:
         return math.ceil(items / (shape.threads * at_once))
 
-    def items_of(stage: Stage) -> float:
-        return stage.items / (shape.cluster if stage.is_remote else 1)
-
     arithmetic = slowest = items = 0.0
     for leg, digit in layout.sequence:
         held, is_paired = layout.sizes[digit], digit == layout.paired
@@ -182,7 +179,7 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
     sides = [(first, task.src), (last, task.dst)]
     if task.turns:
         sides.append((layout.stage(len(shape.order) - 1), task.spectrum))
-    sectors = [_touched(stage, walk, SECTOR) * SECTOR / walk.element for stage, walk in sides] + [0.0]
+    sectors = [_touched(stage, walk, SECTOR) * SECTOR / walk.element for stage, walk in sides[1:]] + [0.0]
     lookups = [_touched(stage, walk, _LINE) * task.itemsize / walk.element for stage, walk in sides] + [0.0]
     pieces = [_piece(task, shape, walk) for walk in (task.src, task.dst)]
     copies, remote = shape.copies_in + shape.copies_out, 1 - 1 / shape.cluster
@@ -195,7 +192,7 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
         shape.cluster,
         _LINE / pieces[0],
         _LINE / pieces[1],
-        *(sectors[1], sectors[2]),
+        *(sectors[0], sectors[1]),
         *(lookups[0], lookups[1], lookups[2]),
         0.0 if task.dst.aligned and not pieces[1] % SECTOR else _LINE / pieces[1],
         (len(shape.order) - 1) * (1 + task.turns) + copies,
@@ -206,7 +203,7 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
         items,
         copies,
         slowest,
-        rounds(items_of(first), first.at_once(task.itemsize)),
+        rounds(first.items / (shape.cluster if first.is_remote else 1), first.at_once(task.itemsize)),
         registers_of(shape),
         _cache_left(task, shape, chip) / 1024,
         task.turns,

@@ -292,7 +292,7 @@ def _reach(step: Map) -> int:
     if isinstance(step, Framing):
         return step.frames * step.hop + step.length
     if isinstance(step, Gather):
-        return max([step.length, *(max(run.source[0], run.source[-1]) for run in step.runs)])
+        return max(step.length, step.last_read())
     return 0
 
 

@@ -301,7 +301,7 @@ class Search:
             samples = 1 + max(max(run.target[0], run.target[-1]) for run in last.runs)
             before = [*before[:-1], last.but(length=samples)]
         if after and isinstance(first := after[0], Gather) and first.runs:
-            bins = 1 + max(max(run.source[0], run.source[-1]) for run in first.runs)
+            bins = 1 + first.last_read()
         chirp, short = Chirp(n, x.dtype, leg.backward), x.resized(axis, samples)
         for length in self.fuser.padded(max(2, samples + bins - 1), self.planner.is_sparing(len(self.legs))):
             padded = x.resized(axis, length)
