@@ -14,7 +14,7 @@ from fftgc_cufft.fused import banks, cost
 from fftgc_cufft.fused.core import Core, End
 from fftgc_cufft.fused.geometry import Chip, Geometry, least_shared, shared_room, tile_points
 from fftgc_cufft.fused.maps import Maps
-from fftgc_cufft.fused.source import Arguments, block
+from fftgc_cufft.fused.source import Arguments, Grid, block, divisor
 from fftgc_cufft.fused.stages import Layout, Stage
 from fftgc_cufft.fused.task import (
     SECTOR,
@@ -34,23 +34,33 @@ HEADERS = tuple(
     f"{name}.cuh"
     for name in ("complex", "butterfly", "real", "machine", "index", "narrow", "formats", "tile")
 )
+_TILE_OF = block(
+    "INLINE unsigned tile_of(const Arguments& a, unsigned turn)",
+    [
+        "const unsigned repeat = take(turn, a.repeats, a.reciprocal, a.shift);",
+        "return a.first + repeat * a.hop + turn * a.step;",
+    ],
+)
 
 
 class Kernel(NamedTuple):
     macros: tuple[tuple[str, object], ...]
     source: str  # which follows the headers
-    blocks: int
+    grid: Grid
     threads: int
     cluster: int
     shared: int
     arguments: bytes
     views: tuple[tuple[int, View], ...]  # with the place of each one's address in the arguments
 
+    @property
+    def blocks(self) -> int:
+        return self.grid.tiles * self.cluster
+
 
 def _taken(arguments: Arguments, rest: str, length: int) -> str:
     """A call of ``take``, which divides by multiplying."""
-    shift = (length - 1).bit_length()
-    numbers = {"length": length, "reciprocal": -(-(1 << (31 + shift)) // length), "shift": shift}
+    numbers = dict(zip(("length", "reciprocal", "shift"), divisor(length), strict=True))
     return f"take({rest}, {', '.join(arguments.number(*each, 'unsigned') for each in numbers.items())})"
 
 
@@ -75,13 +85,12 @@ def _line_of(arguments: Arguments, task: Task, shape: Geometry, axes: list[LineA
     fields = f"int {', '.join(f'i{axis}' for axis in range(rank))};"
     comment = "int other, stored;  // which transform of a divided leg it is, and which one holds its data"
     counted = _counted(task, shape, axes)
-    count = arguments.number("lines", math.prod(counted), "unsigned")
     lines = [
         "const Arguments& a = p.arguments;",
         f"const unsigned number = p.number * {shape.near * shape.far} + far * {shape.near} + near;",
         "Line line = {};",
-        *([f"line.exists = number < {count};"] if shape.near * shape.far > 1 else ["line.exists = true;"]),
-        f"unsigned rest = line.exists ? number : {count} - 1;",
+        *(["line.exists = number < a.lines;"] if shape.near * shape.far > 1 else ["line.exists = true;"]),
+        "unsigned rest = line.exists ? number : a.lines - 1;",
     ]
     divided = {leg.axis: leg.others for leg in task.legs if not leg.is_whole}
     for each, length in zip(axes, counted, strict=True):
@@ -189,18 +198,6 @@ def _repeats(step: Pass, axes: list[LineAxis], chip: Chip) -> int:
     return 1
 
 
-def _tile_of(arguments: Arguments, tiles: int, repeats: int, backwards: bool) -> tuple[str, int]:
-    """The order of the tiles, and how many there are then. Those that share a factor's part run together."""
-    span, direction = -(-tiles // repeats), -1 if backwards else 1
-    first = arguments.number("first", (span * repeats - 1) * backwards, "unsigned")
-    hop, step = arguments.number("hop", direction * span), arguments.number("step", direction)
-    lines = [
-        f"const unsigned repeat = {_taken(arguments, 'turn', repeats)};",
-        f"return {first} + repeat * {hop} + turn * {step};",
-    ]
-    return block("INLINE unsigned tile_of(const Arguments& a, unsigned turn)", lines), span * repeats
-
-
 def task_for(step: Pass) -> Task:
     assert step.fusion is not None
     return task_of(step.fusion, *ends_of(step), bytes_of(step), len(step.maps()))
@@ -242,9 +239,10 @@ def kernel_for(step: Pass, shape: Geometry, chip: Chip, backwards: bool = False)
         ),
         "// The core",
         *_line_of(arguments, task, shape, axes, rank),
+        _TILE_OF,
     ]
-    tile_of, tiles = _tile_of(arguments, tile_count(step, shape), _repeats(step, axes, chip), backwards)
-    parts.append(tile_of)
+    lines = math.prod(_counted(task, shape, axes))
+    grid = Grid(lines, shape.near * shape.far, _repeats(step, axes, chip), backwards)
     core, nbytes = _core(task, shape, chip, rank, ends, signed)
     macros = {
         "REAL": "double" if x.double else "float",
@@ -255,11 +253,11 @@ def kernel_for(step: Pass, shape: Geometry, chip: Chip, backwards: bool = False)
     return Kernel(
         tuple(macros.items()),
         "\n\n".join([arguments.declaration(), *parts, core]),
-        tiles * shape.cluster,
+        grid,
         shape.threads,
         shape.cluster,
         nbytes,
-        arguments.packed(),
+        arguments.packed(grid),
         tuple([(arguments.position(k), view) for k, view in enumerate(arguments.views)]),
     )
 

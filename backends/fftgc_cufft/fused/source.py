@@ -3,10 +3,11 @@
 import struct
 import textwrap
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from fftgc.contract import View
 
-SCALE_AT = 0  # in the arguments
+SCALE_AT, GRID_AT, _VIEWS_AT = 0, 16, 48  # in the arguments
 
 
 def block(head: str, lines: Iterable[str], tail: str = "") -> str:
@@ -21,6 +22,30 @@ def weighted(terms: Iterable[tuple[str, int | str]]) -> str:
         if weight and text != "0"
     ]
     return " + ".join(parts) or "0"
+
+
+def divisor(length: int) -> tuple[int, int, int]:
+    """What ``take`` needs to divide by multiplying: the length, its reciprocal and a shift."""
+    shift = (length - 1).bit_length()
+    return length, -(-(1 << (31 + shift)) // length), shift
+
+
+class Grid(NamedTuple):
+    """The lines of a launch, and the order of its tiles. Nothing else depends on the slowest batch axis."""
+
+    lines: int
+    width: int  # the lines of one tile
+    repeats: int  # of the lines through a large factor. The tiles that share a part of it run together.
+    backwards: bool
+
+    @property
+    def tiles(self) -> int:
+        return -(-self.lines // (self.width * self.repeats)) * self.repeats
+
+    def packed(self) -> bytes:
+        tiles, step = self.tiles, -1 if self.backwards else 1
+        order = (tiles - 1) * self.backwards, step * tiles // self.repeats, step
+        return struct.pack("5I2i4x", self.lines, *divisor(self.repeats), *order)
 
 
 class Arguments:
@@ -41,15 +66,16 @@ class Arguments:
         return f"a.{name}"
 
     def declaration(self) -> str:
-        fields = ["double scale_re, scale_im;", f"char* at[{len(self.views)}];"]
+        grid = "unsigned lines, repeats, reciprocal, shift, first;", "int hop, step;"
+        fields = ["double scale_re, scale_im;", *grid, f"char* at[{len(self.views)}];"]
         fields += [f"{kind} {', '.join(dict(found))};" for kind, found in self._numbers.items() if found]
         return block("struct Arguments", fields, ";")
 
     def position(self, view: int) -> int:
-        return 16 + 8 * view
+        return _VIEWS_AT + 8 * view
 
-    def packed(self) -> bytes:
+    def packed(self, grid: Grid) -> bytes:
         """With a scale of 1, and without the addresses."""
         codes = "".join(code * len(found) for code, found in zip("qiI", self._numbers.values(), strict=True))
         values = [value for found in self._numbers.values() for _, value in found]
-        return struct.pack(f"2d{8 * len(self.views)}x{codes}0q", 1.0, 0.0, *values)
+        return struct.pack(f"2d32s{8 * len(self.views)}x{codes}0q", 1.0, 0.0, grid.packed(), *values)
