@@ -14,6 +14,13 @@ def rough_part(n: int, largest: int) -> int:
     return n
 
 
+@functools.lru_cache(1024)
+def prime_factors(n: int) -> tuple[int, ...]:
+    """In ascending order, each as often as it divides ``n``."""
+    least = next((p for p in range(2, math.isqrt(n) + 1) if n % p == 0), n)
+    return (least, *prime_factors(n // least)) if n > 1 else ()
+
+
 def next_smooth(n: int) -> int:
     """The least number from ``n`` up that has no prime factor above 7."""
     odd_parts = [1]

@@ -10,6 +10,7 @@ Read the files in this order:
 
 ============  ========================================================================================
 ``task``      what matters about a pass: its legs, and how its arrays lie
+``rader``     a digit whose radix is a large prime
 ``geometry``  the ways to lay that out: radices, lines in a tile, threads and cluster
 ``stages``    for one geometry, what each thread does in each stage
 ``cost``      the expected time of a geometry, and the choice among them

@@ -27,21 +27,29 @@ class Core:
 
     def stage(self, name: str, stage: Stage) -> str:
         halves = 1 + stage.is_paired
+        rows = halves + (self._folds(stage) or stage.part is not None)
         step = self.layout.shape.threads * (self.layout.shape.cluster if stage.is_remote else 1)
         at_once = min(stage.at_once(self.task.itemsize), -(-stage.items // step))
         opens = stage.is_remote and stage.loads
-        head = "static INLINE void {}(const Place& p, unsigned item, Complex (&v)[HALVES][HELD])"
+        head = "static INLINE void {}(const Place& p, unsigned item, Complex (&v)[ROWS][HELD])"
         start = ["const Arguments& a = p.arguments;", *self._lanes(stage)]
         return block(
             f"struct {name}",
             [
                 f"static constexpr int ITEMS = {stage.items}, AT_ONCE = {at_once};",
-                f"static constexpr int HALVES = {halves}, HELD = {stage.held};",
+                f"static constexpr int HALVES = {halves}, ROWS = {rows}, HELD = {stage.held};",
                 f"static constexpr bool REMOTE = {stage.is_remote:d}, OPENS = {opens:d};",
-                block(head.format("fetch"), [*start, self._each(stage, self._fetch(stage))]),
+                block(
+                    head.format("fetch"),
+                    [*start, self._each(stage, self._fetch(stage), self._takes_bins(stage))],
+                ),
                 block(
                     head.format("finish"),
-                    [*start, *self._compute(stage), self._each(stage, self._put(stage))],
+                    [
+                        *start,
+                        *self._compute(stage),
+                        self._each(stage, self._put(stage), self._gives_bins(stage)),
+                    ],
                 ),
             ],
             ";",
@@ -61,12 +69,25 @@ class Core:
         )
         return lines + [f"const int {name} = 0;" for name in layout.sizes if name not in named]
 
-    def _digits(self, stage: Stage, lane: Lane) -> list[str]:
-        """Of a lane that is a whole index. The highest digit of the Nyquist bin is one past its radix."""
+    def _folds(self, stage: Stage) -> bool:
+        return stage.is_paired and self.layout.shape.folds
+
+    def _has_zero(self, stage: Stage) -> bool:
+        """Whether a part of Rader's method handles point 0. That is the ``end`` of its first thread."""
+        return stage.part is not None and (stage.part == 1 or stage.loads or stage.stores)
+
+    def _digits(self, stage: Stage, lane: Lane, own: str = "") -> list[str]:
+        """Of a lane that is a whole index. The highest digit of the Nyquist bin is one past its radix.
+
+        ``own`` is ``low`` for the pair of folded butterflies.
+        """
         layout, value, lines = self.layout, lane.name, []
         if lane.name == "pair":
             span, value = layout.bins()[stage.digit], "low"
-            lines += [f"const int low = half ? {span - self.task.is_mirrored} - pair : pair;"]
+            low = f"half ? {span - self.task.is_mirrored} - pair : pair"
+            if self._folds(stage):
+                low = f"pair ? ({low}) : {own or f'half * {span // 2}'}"
+            lines += [f"const int low = {low};"]
             lines += [f"const int side = {'half' if self.task.is_mirrored else 0};"]
         elif stage.leg is None and self._is_riffled(stage, lane):
             value, half, last = f"riffled{lane.leg}", f"{lane.name} / 2", self._size(stage, lane) - 1
@@ -86,15 +107,35 @@ class Core:
     def _is_riffled(self, stage: Stage, lane: Lane) -> bool:
         return self.ends[stage.stores].is_riffled and lane is stage.lanes[0]
 
-    def _each(self, stage: Stage, body: list[str]) -> str:
+    def _each(self, stage: Stage, body: list[str], of_bins: bool) -> str:
         """Runs the body for each point ``z`` of the thread, with all its digits and its line."""
         step = f"first + r * {stage.lanes[-1].size}" if stage.leg is None else "r"
         point = [f"const int {stage.digit} = {step};", "Complex& z = v[half][r];"]
-        line = [text for lane in stage.lanes if lane.leg is not None for text in self._digits(stage, lane)]
-        line += ["const Line line = line_of(p, near, far, side);"]
+
+        def line(own: str = "") -> list[str]:
+            lanes = [lane for lane in stage.lanes if lane.leg is not None]
+            digits = [text for lane in lanes for text in self._digits(stage, lane, own)]
+            return [*digits, "const Line line = line_of(p, near, far, side);"]
+
         if stage.leg is None:
-            return block("EACH(half, HALVES) EACH(r, HELD)", [*point, *line, *body])
-        return block("EACH(half, HALVES)", [*line, block("EACH(r, HELD)", [*point, *body])])
+            return block("EACH(half, HALVES) EACH(r, HELD)", [*point, *line(), *body])
+        if stage.part is not None:
+            prime = self.layout.sizes[stage.digit]
+            place = "sub * HELD + r" if stage.part == 1 else f"r * {(prime - 1) // stage.held} + sub"
+            point = [
+                "const bool is_end = k == HELD;",
+                "const int r = is_end ? 0 : k;",
+                f"const int {stage.digit} = is_end && !sub ? 0 : POWERS{prime}[{place}];",
+                "Complex& z = v[is_end][r];",
+            ]
+            count = "HELD + 1" if self._has_zero(stage) else "HELD"
+            return block("EACH(half, HALVES)", [*line(), block(f"EACH(k, {count})", [*point, *body])])
+        if not (of_bins and self._folds(stage)):
+            return block("EACH(half, HALVES)", [*line(), block("EACH(r, HELD)", [*point, *body])])
+        own = f"(half + (!is_end && r < (HELD + !half) / 2) + (is_end && half)) * {self.layout.bins()[stage.digit] // 2}"
+        head = "const bool is_end = k == HELD;", "const int r = is_end ? half * (HELD - 1) : k;"
+        point[-1] = "Complex& z = is_end ? v[2][half] : v[half][r];"
+        return block("EACH(half, HALVES) EACH(k, HELD + 1)", [*head, *point, *line(own), *body])
 
     def _slot(self, stage: Stage, has_bins: bool) -> str:
         layout, fixed, varying = self.layout, list[tuple[str, int]](), list[tuple[str, int]]()
@@ -120,7 +161,7 @@ class Core:
         if stage.is_paired and leg == stage.leg and self._is_spectrum(leg, is_output):
             return "low", layout.bins()[stage.digit]
         weights = layout.weights(leg, is_output)
-        step = weights.pop(stage.digit, 0)
+        step = weights.pop(stage.digit, 0) if stage.part is None else 0
         return weighted(reversed(weights.items())), step
 
     def _is_spectrum(self, leg: int, is_output: bool) -> bool:
@@ -172,10 +213,14 @@ class Core:
         """Whether a paired stage starts from the half spectrum."""
         return stage.leg is not None and (stage.is_back or self.task.legs[stage.leg].op == "c2r")
 
+    def _gives_bins(self, stage: Stage) -> bool:
+        return stage.is_paired and not (stage.turns or self._takes_bins(stage))
+
     def _put(self, stage: Stage) -> list[str]:
-        gives_bins = stage.is_paired and not (stage.turns or self._takes_bins(stage))
-        conditions = []
-        if stage.is_paired and (stage.stores or not self.task.is_mirrored):
+        gives_bins, conditions = self._gives_bins(stage), ["(!is_end || !sub)"] * self._has_zero(stage)
+        if self._folds(stage):
+            conditions += ["(!is_end || !pair)"] * gives_bins
+        elif stage.is_paired and (stage.stores or not self.task.is_mirrored):
             conditions.append(self._is_distinct(stage, gives_bins))
         elif stage.stores and self.task.is_mirrored:
             conditions.append("line.distinct")
@@ -204,6 +249,7 @@ class Core:
 
     def _compute(self, stage: Stage) -> list[str]:
         lines = ["EACH(r, HELD) v[0][r].im *= sign_of(a);"] if self.signed and stage.loads else []
+        lines += ["v[1][0].im *= sign_of(a);"] * (bool(lines) and self._has_zero(stage))
         if stage.leg is None:
             return lines
         points = self.task.legs[stage.leg].points
@@ -211,13 +257,14 @@ class Core:
         def tangling(name: str) -> list[str]:
             leg = self.task.legs[stage.leg or 0]
             first = "pair" if leg.is_whole else f"line_of(p, near, far, 0).other + pair * {leg.others}"
-            return [f"{name}<{points}>(v[0], v[1], {first});"] if stage.is_paired else []
+            rows = "v[0], v[1], v[2]" if self._folds(stage) else "v[0], v[1]"
+            return [f"{name}<{points}>({rows}, {first});"] if stage.is_paired else []
 
         if self._takes_bins(stage):
             return [*lines, *tangling("tangle"), self._butterflies(stage, stage.is_back)]
         lines += [self._butterflies(stage, False), *tangling("untangle")]
         if stage.turns:
-            lines += [self._each(stage, [f"z = filtered(a, z, {self._indices(stage, True)});"])]
+            lines += [self._each(stage, [f"z = filtered(a, z, {self._indices(stage, True)});"], True)]
             lines += [*tangling("tangle"), self._butterflies(stage, True)]
         return lines
 
@@ -234,6 +281,23 @@ class Core:
         index = weighted([(index, leg.done), ("line.other", leg.done > 1)])
         roots = done * stage.held if done > 1 or is_untangled else 0
         name = "backward_butterfly" if leg.backward and not self.signed else "butterfly"
+        if stage.part is not None:
+            return self._rader(
+                stage,
+                name,
+                f"root<{done * layout.sizes[stage.digit]}, 1>(({index}) * {stage.digit})" * (done > 1),
+            )
         lines = [line for lane in stage.lanes if lane.name == "pair" for line in self._digits(stage, lane)]
         lines += ["const Line line = line_of(p, near, far, side);"] * (leg.done > 1)
         return block("EACH(half, HALVES)", [*lines, f"{name}<{roots}>(v[half], {index});"])
+
+    def _rader(self, stage: Stage, name: str, twiddle: str) -> str:
+        """``name`` is that of the butterflies, and ``twiddle`` the digit's own factor if it has one."""
+        prime, is_backward = self.layout.sizes[stage.digit], name != "butterfly"
+        if stage.part == 1:
+            return f"rader_row<{prime - 1}, {is_backward:d}>(v[0], v[1][0], sub, FACTORS{prime});"
+        if stage.part == 2:
+            return f"{name}<{prime - 1}>(v[0], sub);"
+        twiddle = f"conjugate({twiddle})" if twiddle and is_backward else twiddle
+        before = [self._each(stage, [f"if (!is_end) z = z * {twiddle};"], False)] if twiddle else []
+        return "\n".join([*before, f"{name}<0>(v[0], 0);"])

@@ -9,13 +9,14 @@ import functools
 import math
 from typing import Any, NamedTuple
 
+from fftgc.factors import prime_factors
+from fftgc_cufft.fused import rader
 from fftgc_cufft.fused.geometry import (
     RESERVED,
     WARP,
     Chip,
     Geometry,
     candidates,
-    largest_prime,
     least_shared,
     most_held,
     registers_of,
@@ -46,6 +47,7 @@ class Demands(NamedTuple):
     spectrum_lookups: float
     ragged_writes: float  # pieces that begin or end within a sector
     exchanges: float  # through shared memory
+    scattered: float  # stages of Rader's method whose accesses there are in no order
     sent: float  # the share of the points that are sent to another block
     fetched: float  # the same, for those that the other block comes for
     held: float  # by one thread, at the most
@@ -76,6 +78,7 @@ class Weights(NamedTuple):
     write_lookup: float = 3.46
     spectrum_lookup: float = 2.0
     exchange: float = 0.0232
+    scatter: float = 0.2
     sent: float = 0.453
     fetched: float = 0.539
     # Instructions
@@ -113,12 +116,21 @@ BYTES_A_CYCLE = 12.0  # that device memory moves for each multiprocessor
 def _operations(radix: int, is_twiddled: bool) -> float:
     """For each point of a butterfly; see butterfly.cuh."""
     count, rest = 0.0, radix
-    while (prime := largest_prime(rest)) > 2:
+    for prime in [p for p in prime_factors(radix)[::-1] if p > 2]:
         count += prime + 2 + 3 * (rest > prime)
         rest //= prime
     count += math.log2(rest) * (3 if is_twiddled else 2.3)
     roots = 24 * (1 + (radix > 4) + (radix > 16)) / radix
     return count + is_twiddled * (roots + (1.5 if rest == radix else 4 + 3 / rest))
+
+
+def _parts(radix: int, is_twiddled: bool, itemsize: int) -> list[tuple[int, float]]:
+    """For each stage of a digit, the points that a thread holds and the operations for each."""
+    if not rader.is_needed(radix, itemsize):
+        return [(radix, _operations(radix, is_twiddled))]
+    a, b, _ = rader.held(radix, itemsize)
+    row = _operations(b, True) + 5 + _operations(b, False)
+    return [(a, _operations(a, False) + 2 + 30 * is_twiddled), (b, row + 2), (a, _operations(a, True) + 2)]
 
 
 def _touched(stage: Stage, walk: Walk, granule: int) -> float:
@@ -160,21 +172,26 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
     def rounds(items: float, at_once: int = 1) -> int:
         return math.ceil(items / (shape.threads * at_once))
 
-    arithmetic = slowest = items = 0.0
+    arithmetic = slowest = items = stages = scattered = 0.0
     for leg, digit in layout.sequence:
-        held, is_paired = layout.sizes[digit], digit == layout.paired
+        radix, is_paired = layout.sizes[digit], digit == layout.paired
         is_twiddled = digit != layout.names[leg][0] or task.legs[leg].done > 1
-        each = (_operations(held, is_twiddled) + is_paired * (8 + 12 / held)) * (1 + task.turns) + 4
-        count = points / held
-        if is_paired:
-            span = task.legs[leg].length // held
-            count, held = count / 2 if task.is_mirrored else count / span * (span // 2 + 1), 2 * held
-        elif layout.halved not in (None, leg):
-            count *= layout.bin_count() / task.legs[layout.halved or 0].length
-        issued = math.ceil(count / WARP) * WARP
-        arithmetic += each * held * issued / points
-        slowest += each * held * rounds(count) * shape.threads / points
-        items += (1 + task.turns) * issued / points
+        for held, operations in _parts(radix, is_twiddled, task.itemsize):
+            each = (operations + is_paired * (7 + 12 / held + 2 * shape.folds)) * (1 + task.turns) + 4
+            count = points / held
+            if held < radix:  # with few butterflies side by side, a warp's slots are scattered over the banks
+                count *= 1 - 1 / radix
+                scattered += max(0.0, 1 - points / radix * task.itemsize / _LINE)
+            if is_paired:
+                count *= layout.pair_count() * held / task.legs[leg].length / (1 + task.is_mirrored)
+                held *= 2
+            elif layout.halved not in (None, leg):
+                count *= layout.bin_count() / task.legs[layout.halved or 0].length
+            issued = math.ceil(count / WARP) * WARP
+            arithmetic += each * held * issued / points
+            slowest += each * held * rounds(count) * shape.threads / points
+            items += (1 + task.turns) * issued / points
+            stages += 1
 
     sides = [(first, task.src), (last, task.dst)]
     if task.turns:
@@ -195,7 +212,8 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
         *(sectors[0], sectors[1]),
         *(lookups[0], lookups[1], lookups[2]),
         0.0 if task.dst.aligned and not pieces[1] % SECTOR else _LINE / pieces[1],
-        (len(shape.order) - 1) * (1 + task.turns) + copies,
+        (stages - 1) * (1 + task.turns) + copies,
+        scattered * (1 + task.turns),
         remote * (task.turns or not shape.shares_last),
         remote * (task.turns or shape.shares_last),
         most_held(task, shape) * words,
@@ -226,7 +244,8 @@ def cycles(d: Any, blocks: Any, read: Any, written: Any, maps: Any = 0, w: Weigh
     cache = (
         (w.read_lookup * d.read_lookups * read + w.write_lookup * d.write_lookups * written) / size
         + w.spectrum_lookup * d.spectrum_lookups
-        + (w.exchange * d.exchanges + w.sent * d.sent + w.fetched * d.fetched) * d.words
+        + (w.exchange * d.exchanges + w.scatter * d.scattered + w.sent * d.sent + w.fetched * d.fetched)
+        * d.words
     )
     others = w.item * d.items + w.copy * d.copies + w.map * maps
     instructions = (w.operation * d.arithmetic * d.slowdown + others) * (1 + w.holding * (d.held / 32) ** 2)

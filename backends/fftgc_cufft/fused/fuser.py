@@ -3,17 +3,16 @@
 import math
 
 from fftgc.contract import Fuser, Fusion
-from fftgc.factors import rough_part
+from fftgc.factors import prime_factors, rough_part
 from fftgc.layout import Shape
 from fftgc.transform.legs import Leg
 from fftgc.transform.step import Signal
-from fftgc_cufft.fused import cost
+from fftgc_cufft.fused import cost, rader
 from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.fused.task import dense_ends, is_mirrored, result_of, task_of
 
 # Elements from which a kernel is compiled. A plan with maps gains most, since it saves whole launches.
 WORTH_COMPILING, WORTH_FUSING = 1 << 19, 1 << 16
-_LARGEST_RADIX = 61, 41  # in single and double precision. A thread holds a whole butterfly in registers.
 # What the kernels' 32-bit indices allow. Padded rows add up to a sixteenth to the lines.
 _MOST_POINTS, _MOST_LINES = 1 << 28, 15 << 27
 
@@ -32,7 +31,12 @@ class KernelFuser(Fuser):
         return elements >= (WORTH_COMPILING if is_bare or once else WORTH_FUSING)
 
     def takes(self, length: int, double: bool, sparingly: bool) -> bool:
-        return rough_part(length, 7 if sparingly else _LARGEST_RADIX[double]) == 1
+        rough, itemsize = rough_part(length, 7), 16 if double else 8
+        if sparingly:
+            return rough == 1
+        return all(
+            not rader.is_needed(p, itemsize) or rader.matrix(p, itemsize) for p in prime_factors(rough)
+        )
 
     def padded(self, least: int, sparingly: bool) -> list[int]:
         part = max(1, (1 << (least - 1).bit_length()) // 32)

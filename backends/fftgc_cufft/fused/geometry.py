@@ -6,7 +6,9 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fftgc.factors import prime_factors
 from fftgc.layout import Shape
+from fftgc_cufft.fused import rader
 from fftgc_cufft.fused.task import Task
 
 WARP = 32
@@ -39,6 +41,7 @@ class Geometry(NamedTuple):
     copies_out: bool = False
     threads: int = 0
     blocks: int = 1  # that should fit a multiprocessor together, which limits registers and shared memory
+    folds: bool = False  # see real.cuh
 
     def reversed(self) -> "Geometry":
         """For the legs that undo this one's."""
@@ -51,16 +54,12 @@ class Geometry(NamedTuple):
         )
 
 
-def largest_prime(n: int) -> int:
-    return next((largest_prime(n // p) for p in range(2, math.isqrt(n) + 1) if n % p == 0), n)
-
-
 @functools.lru_cache(4096)
 def radices(n: int, largest: int) -> Shape:
     """The fewest factors up to ``largest``, as even as they can be, the largest first. Larger primes stay."""
     if n == 1:
         return ()
-    if (prime := largest_prime(n)) > largest:
+    if (prime := prime_factors(n)[-1]) > largest:
         return prime, *radices(n // prime, largest)
     options = [(r, *radices(n // r, r)) for r in range(prime, min(n, largest) + 1) if n % r == 0]
     return min(options, key=lambda option: (len(option), option[0], -option[-1]))
@@ -75,7 +74,7 @@ def _factorings(n: int, largest: int, is_paired: bool, is_alone: bool) -> list[S
         return [min(options, key=lambda each: (len(each), max(*each, 2 * each[-1]), -each[-1]))]
     fewest = radices(n, largest)
     options = [fewest, fewest[::-1]]
-    if len(fewest) == 1 and n >= 8 and largest_prime(n) < n:  # so that threads can read a row together
+    if len(fewest) == 1 and n >= 8 and len(prime_factors(n)) > 1:  # so that threads can read a row together
         two = radices(n, max(r for r in range(2, n) if n % r == 0))
         options += [two, two[::-1]] if is_alone else [two]
     return list(dict.fromkeys(options))
@@ -127,7 +126,7 @@ def tile_points(task: Task, shape: Geometry) -> int:
 
 def most_held(task: Task, shape: Geometry) -> int:
     """The most points that a thread has in one butterfly, or in one pair of them."""
-    most = max(map(max, shape.radices))
+    most = max([rader.held(radix, task.itemsize)[0] for factors in shape.radices for radix in factors])
     for leg, factors in zip(task.legs, shape.radices, strict=True):
         if leg.has_half_spectrum:
             most = max(most, 2 * factors[-1 if leg.op == "r2c" else 0])
@@ -145,7 +144,8 @@ def has_bins(task: Task, shape: Geometry) -> bool:
 
 def least_shared(task: Task, shape: Geometry) -> int:
     """Bytes for one block, with the gaps that keep its threads off each other's banks."""
-    if len(shape.order) == 1 and not (shape.copies_in or shape.copies_out):
+    is_one_stage = len(shape.order) == 1 and not rader.is_needed(shape.radices[0][0], task.itemsize)
+    if is_one_stage and not (shape.copies_in or shape.copies_out):
         return 0
     nbytes = tile_points(task, shape) * task.itemsize
     if has_bins(task, shape):
@@ -175,11 +175,15 @@ def _with_threads(task: Task, shape: Geometry, chip: Chip) -> Iterator[Geometry]
     found, most_threads = 0, min(chip.threads, _QUARTER // (WARP * registers) * 4 * WARP)
     # A real line has one pair of butterflies more than a round number, which is worth a warp of its own.
     has_odd_pair = any(leg.has_half_spectrum for leg in task.legs) and not task.is_mirrored
+    last = shape.radices[0][-1]
+    can_fold = has_odd_pair and last > 1 and task.legs[0].length // last % 2 == 0
     for rounds in range(1, 9):
         threads = -(-tile_points(task, shape) // (held * rounds * WARP)) * WARP
         blocks = min(fit, most_threads // threads)
         if threads <= 1024 and blocks >= min(fit, 2):
             yield shape._replace(threads=threads, blocks=blocks)
+            if can_fold:
+                yield shape._replace(threads=threads, blocks=blocks, folds=True)
             wider = shape._replace(
                 threads=threads + WARP, blocks=min(blocks, chip.threads // (threads + WARP))
             )
@@ -220,6 +224,15 @@ def _copies(task: Task, shape: Geometry) -> Iterator[Geometry]:
         yield shape._replace(copies_in=copies_in, copies_out=copies_out)
 
 
+def _able_to_turn(task: Task, shape: Geometry) -> Geometry:
+    """A filter cannot turn round within Rader's method, so it may need a last digit of radix 1."""
+    last = shape.order[-1]
+    if not (task.turns and rader.is_needed(shape.radices[last][-1], task.itemsize)):
+        return shape
+    factors = [(*each, 1) if leg == last else each for leg, each in enumerate(shape.radices)]
+    return shape._replace(radices=tuple(factors), order=(*shape.order, last))
+
+
 def candidates(task: Task, chip: Chip, any_way: bool = False) -> Iterator[Geometry]:
     """With ``any_way``, there are some whenever the legs fit the chip, however badly the strides suit."""
     if task.legs[-1].op == "c2r":
@@ -237,6 +250,6 @@ def candidates(task: Task, chip: Chip, any_way: bool = False) -> Iterator[Geomet
     for factors in options:
         orders = _every_order(task, factors) if any_way else _orders(task, factors)
         for order, (near, far) in itertools.product(dict.fromkeys(orders), lines):
-            shape = Geometry(factors, order, near, far)
+            shape = _able_to_turn(task, Geometry(factors, order, near, far))
             for each_shape in itertools.chain(_copies(task, shape), _clusters(task, shape, chip)):
                 yield from _with_threads(task, each_shape, chip)

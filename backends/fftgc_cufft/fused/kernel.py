@@ -10,7 +10,7 @@ from fftgc.layout import Shape
 from fftgc.transform.legs import Leg, after
 from fftgc.transform.maps import CallScale, Gather
 from fftgc.transform.step import Signal
-from fftgc_cufft.fused import banks, cost
+from fftgc_cufft.fused import banks, cost, rader
 from fftgc_cufft.fused.core import Core, End
 from fftgc_cufft.fused.geometry import Chip, Geometry, least_shared, shared_room, tile_points
 from fftgc_cufft.fused.maps import Maps
@@ -159,7 +159,9 @@ def _core(
     stages, order = layout.stages()
     slots, nbytes = banks.strides(layout, stages, order, shared_room(chip, shape.blocks))
     core = Core(layout, slots, rank, ends, signed)
-    parts = [core.stage(f"Stage{k}", stage) for k, stage in enumerate(stages)]
+    primes = dict.fromkeys(layout.sizes[stage.digit] for stage in stages if stage.part)
+    parts = [rader.tables(prime, task.itemsize) for prime in primes]
+    parts += [core.stage(f"Stage{k}", stage) for k, stage in enumerate(stages)]
     parts.append(block("KERNEL(fused, p)", _body(layout, stages)))
     return "\n\n".join(parts), nbytes if least_shared(task, shape) else 0
 

@@ -8,12 +8,15 @@ are the digits of a line's place in the tile.
 import math
 from typing import NamedTuple
 
+from fftgc_cufft.fused import rader
 from fftgc_cufft.fused.geometry import Geometry, has_bins
 from fftgc_cufft.fused.task import Task, Walk
 
 Weights = dict[str, int]  # of the digits of one index, from the least significant
 _MOST_COPIED = 16  # points that a thread of a copying stage has at a time
 _IN_FLIGHT = 128  # bytes that each thread should have asked memory for, before it waits
+
+_SCATTERED = 1 << 30  # the stride of a lane whose neighbours lie anywhere
 
 
 class Lane(NamedTuple):
@@ -37,6 +40,7 @@ class Stage(NamedTuple):
     loads: bool = False
     stores: bool = False
     is_remote: bool = False  # its digit is shared out among the blocks of a cluster
+    part: int | None = None  # of Rader's method. A thread then has only ``held`` values of the digit.
 
     @property
     def items(self) -> int:
@@ -82,6 +86,12 @@ class Layout:
         assert self.halved is not None
         return self.task.bins or self.task.legs[self.halved].length + 1
 
+    def pair_count(self) -> int:
+        """Of butterflies with their mirror images, in one line."""
+        assert self.paired is not None
+        span = self.bins()[self.paired]
+        return span if self.task.is_mirrored else span // 2 + (not self.shape.folds)
+
     def local_size(self, name: str) -> int:
         return self.sizes[name] // (self.shape.cluster if name == self.shared else 1)
 
@@ -104,10 +114,8 @@ class Layout:
                 lanes.append(Lane("bin", self.bin_count(), self.bins(), stride, each))
             elif each == self.halved and digit == self.paired:
                 low = self.bins()
-                span = low.pop(digit)
-                lanes.append(
-                    Lane("pair", span if self.task.is_mirrored else span // 2 + 1, low, stride, each)
-                )
+                del low[digit]
+                lanes.append(Lane("pair", self.pair_count(), low, stride, each))
             else:
                 for name, weight in self.weights(each, is_output).items():
                     size = self.sizes[name] if digit == self.shared else self.local_size(name)
@@ -154,13 +162,31 @@ class Layout:
             leg, digit, self.sizes[digit], lanes, is_back, is_paired, turns, loads, stores, is_remote
         )
 
+    def _parts(self, stage: Stage) -> list[Stage]:
+        """The stage itself, or the three that stand for it. Their lane ``sub`` is the column or the row."""
+        if stage.leg is None or not rader.is_needed(stage.held, self.task.itemsize):
+            return [stage]
+        return [
+            stage._replace(
+                held=held,
+                lanes=(*stage.lanes, Lane("sub", (stage.held - 1) // held, {}, _SCATTERED)),
+                loads=stage.loads and part == 0,
+                stores=stage.stores and part == 2,
+                part=part,
+            )
+            for part, held in enumerate(rader.held(stage.held, self.task.itemsize))
+        ]
+
     def first(self) -> Stage:
-        return self._copy(self.task.src, is_load=True) if self.shape.copies_in else self.stage(0)
+        if self.shape.copies_in:
+            return self._copy(self.task.src, is_load=True)
+        return self._parts(self.stage(0))[0]
 
     def last(self) -> Stage:
         if self.shape.copies_out:
             return self._copy(self.task.dst, is_load=False)
-        return self.stage(0, is_back=True) if self.task.turns else self.stage(len(self.sequence) - 1)
+        turns = self.task.turns
+        return self._parts(self.stage(0 if turns else len(self.sequence) - 1, is_back=turns))[-1]
 
     def stages(self) -> tuple[list[Stage], list[str]]:
         """With the digits in the order in which they lie in shared memory, the fastest first.
@@ -183,4 +209,4 @@ class Layout:
             lanes = sorted(stage.lanes, key=lambda lane: min(map(order.index, lane.digits), default=0))
             return stage._replace(lanes=tuple(lanes))
 
-        return list(map(arranged, found)), order
+        return [part for stage in found for part in self._parts(arranged(stage))], order

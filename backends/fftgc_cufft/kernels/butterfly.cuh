@@ -27,6 +27,16 @@ __device__ constexpr Roots<N> ROOTS;
 
 constexpr double QUARTER_TURN = 1.570796326794896619;
 
+// c + a b
+INLINE Complex multiply_add(Complex a, Complex b, Complex c) {
+    return {fma(a.re, b.re, fma(-a.im, b.im, c.re)), fma(a.re, b.im, fma(a.im, b.re, c.im))};
+}
+
+// From c + d, it gives c - d.
+INLINE Complex reflected(Complex sum, Complex c) {
+    return {fma(Real(2), c.re, -sum.re), fma(Real(2), c.im, -sum.im)};
+}
+
 // a * (-i)^quarters
 INLINE Complex quarter_turns(Complex a, unsigned quarters) {
     if (quarters & 1) a = times_minus_i(a);
@@ -116,8 +126,7 @@ INLINE void transform(Complex (&v)[R], const Complex* w) {
                 v[q] = a + c, v[q + Q] = a - c;
             } else {
                 const Complex t = TWIDDLED ? rotated<R>(w[STEP], q) : Complex{ROOTS<R>.re[q], ROOTS<R>.im[q]};
-                v[q] = {fma(t.re, b.re, fma(-t.im, b.im, a.re)), fma(t.re, b.im, fma(t.im, b.re, a.im))};
-                v[q + Q] = {fma(Real(2), a.re, -v[q].re), fma(Real(2), a.im, -v[q].im)};
+                v[q] = multiply_add(t, b, a), v[q + Q] = reflected(v[q], a);
             }
         }
     } else if constexpr (R > 1) {
@@ -152,4 +161,15 @@ INLINE void backward_butterfly(Complex (&v)[R], int k) {
     EACH(r, R) v[r] = {v[r].im, v[r].re};
     butterfly<M>(v, k);
     EACH(r, R) v[r] = {v[r].im, v[r].re};
+}
+
+// The middle part of Rader's method (fused/rader.py) on one row of the matrix of N points. Row 0 has the sum of
+// all those, and so also turns sample 0 into bin 0.
+template <int N, bool BACKWARD, int R>
+INLINE void rader_row(Complex (&v)[R], Complex& zero, int row, const Complex* factors) {
+    BACKWARD ? backward_butterfly<N>(v, row) : butterfly<N>(v, row);
+    const Complex sum = v[0];
+    EACH(r, R) v[r] = v[r] * (BACKWARD ? conjugate(factors[row * R + r]) : factors[row * R + r]);
+    if (row == 0) v[0] = v[0] + zero, zero = zero + sum;
+    BACKWARD ? backward_butterfly<0>(v, 0) : butterfly<0>(v, 0);
 }

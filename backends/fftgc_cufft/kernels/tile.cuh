@@ -1,7 +1,7 @@
 // Runs one thread's share of a stage. fftgc_cufft/fused/core.py writes the stages, each with
 //
 //   ITEMS           the pieces of work, which the threads of a block share out; if REMOTE, those of a cluster
-//   HALVES, HELD    the butterflies in one item, and the points in each
+//   ROWS, HELD      the size of an item: a row of points for each butterfly, and one for the `ends` of real.cuh
 //   AT_ONCE         how many items a thread fetches before it finishes any, so that their loads overlap
 //   OPENS           it is the first to reach other blocks, and so must wait until they have started
 //   fetch, finish   the two halves of the work on one item
@@ -17,7 +17,7 @@ INLINE void run_as(const Place& p, unsigned thread) {
             if (Stage::OPENS && !start) wait_for_cluster();
             break;
         }
-        Complex v[Stage::AT_ONCE][Stage::HALVES][Stage::HELD];
+        Complex v[Stage::AT_ONCE][Stage::ROWS][Stage::HELD];
         auto exists = [&](int k) { return !k || Stage::ITEMS % ROUND == 0 || first + k * TEAM < Stage::ITEMS; };
         // A fetch under a condition would tie up its registers for the whole kernel.
         EACH(k, Stage::AT_ONCE) Stage::fetch(p, exists(k) ? first + k * TEAM : first, v[k]);

@@ -17,7 +17,7 @@ from fftgc.transform import convolution, recipes
 from fftgc.transform.maps import Gather, SharedTable, Square, Table
 from fftgc.transform.recipes import Variant
 from fftgc.transform.step import Signal
-from fftgc_cufft.fused import cost, geometry
+from fftgc_cufft.fused import cost, geometry, rader
 from fftgc_cufft.fused.fuser import KernelFuser
 from fftgc_cufft.fused.task import result_of
 from fftgc_cufft.rules import cufft_rules
@@ -30,7 +30,7 @@ KINDS = {
     *("planes", "cubes", "divided line", "divided real line", "filter", "rfilter", "chirp"),
     *("padding", "cropping", "shift", "framing", "twiddles", "power"),
     *("half", "single", "double", "copy in", "copy out"),
-    *("blocks of planes", "padded rows", "few bins"),
+    *("blocks of planes", "padded rows", "few bins", "Rader", "folded butterflies"),
     *CLUSTERS,
 }
 
@@ -73,6 +73,8 @@ def kinds_of(step, shape):
         and len(load.view.shape) > 1
         and load.view.strides[-2] > load.view.shape[-1] * load.view.strides[-1],
         "few bins": bins > 0,
+        "Rader": rader.is_needed(max(map(max, shape.radices)), core.itemsize),
+        "folded butterflies": shape.folds,
         "power": Square() in store.maps,
         "half": load.view.dtype == np.float16,
         "double" if signal.double else "single": True,
@@ -212,7 +214,12 @@ SAMPLES = {
         convolved(signal((b, 700, 300), "d"), (1, 2), random((1, 21, 21), "d"), "same")
     ),
     "few bins": lambda b: Sample(low_modes((b, 24, 40), (6, 10))),
-    "chirp": lambda b: Sample(forward((b, 1009), "F")),
+    "chirp": lambda b: Sample(forward((b, 1019), "F")),
+    "prime rows": lambda b: Sample(backward((b, 101), "F", (1,))),
+    "two large primes": lambda b: Sample(forward((b, 43 * 53, 3), "D")),
+    "real planes of primes": lambda b: Sample(forward((b, 67, 4 * 73), "f", (1, 2))),
+    "large prime back": lambda b: Sample(real_backward((b, 6 * 107 + 1), "F")),
+    "prime filter": lambda b: Sample(filtering((b, 71), "F")),
     "short time": lambda b: Sample(short_time((b, 2000), 256, 64)),
     "cosine": lambda b: Sample(cosine((b, 200), "f")),
 }
