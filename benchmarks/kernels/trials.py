@@ -8,7 +8,7 @@ import numpy as np
 
 import fftgc
 from benchmarks.speed import drawn, jobs
-from benchmarks.speed.jobs.convolution import Convolution
+from benchmarks.speed.jobs.convolution import Convolution, LongFilter
 from benchmarks.speed.jobs.spectrogram import Spectrogram
 from benchmarks.speed.suites import CASES, GPU_SIZES
 from fftgc.cli.bench.cases import Case
@@ -16,9 +16,10 @@ from fftgc.cli.devices import Device
 from fftgc.contract import Pass
 from fftgc.layout import Layout
 from fftgc.planner.problem import Problem, Strategy
-from fftgc.planner.schedule import schedule
+from fftgc.planner.schedule import best_rows, schedule
 from fftgc.transform.convolution import convolution
 from fftgc.transform.step import Signal
+from fftgc.transform.striping import striped_shape
 from fftgc_cufft.fused import cost, kernel
 from fftgc_cufft.fused.fuser import WORTH_COMPILING, KernelFuser
 from fftgc_cufft.fused.geometry import Chip, Geometry
@@ -37,6 +38,12 @@ def cases(seed: int) -> list[Case]:
     return [case for draw in draws for case in draw(seed, CASES, GPU_SIZES)]
 
 
+def _striped(problem: Problem) -> Problem:
+    """A filter's, with its response as a plan on a GPU stores it."""
+    ((shape, _, dtype, _),), rows = problem.operands, best_rows(problem, cufft_rules())
+    return problem._replace(operands=(Layout.dense(striped_shape(shape, rows), dtype),)) if rows else problem
+
+
 def problem_of(case: Case) -> Problem:
     """Most problems do not depend on the device, so this takes them from plans on the host."""
     if case.task == "job":
@@ -46,9 +53,10 @@ def problem_of(case: Case) -> Problem:
             found = convolution(x, case.dims, taps, job.mode, True, KernelFuser(Chip()).plane_bytes)
             transform, dtype = found.recipe.transform, found.kernel.output.dtype
             operands = tuple(Layout.dense(shape, dtype) for shape in transform.sources.values())
-            return Problem.dense(transform, operands=operands)
+            return _striped(Problem.dense(transform, operands=operands))
         operator = job.plan(backend="portable")._operator
-        return (operator.squared() if isinstance(job, Spectrogram) else operator).dense_job().problem
+        problem = (operator.squared() if isinstance(job, Spectrogram) else operator).dense_job().problem
+        return _striped(problem) if isinstance(job, LongFilter) else problem
     planner = fftgc.plan_rfft if case.real else fftgc.plan_fft
     plan = planner(np.empty(case.shape, case.dtype), case.dims, backend="portable")
     return (plan.inv if case.task == "inverse" else plan)._operator.dense_job().problem

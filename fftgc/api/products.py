@@ -11,10 +11,12 @@ from fftgc.arrays import adapt
 from fftgc.arrays.adapter import Adapter, Array
 from fftgc.errors import OutOfMemoryError
 from fftgc.layout import Layout, Shape
+from fftgc.planner.problem import Problem
+from fftgc.planner.schedule import best_rows
 from fftgc.plans import build
 from fftgc.plans.plan import Plan, plan_of
 from fftgc.run import arguments
-from fftgc.run.operands import Constant, Held, Placed, brought
+from fftgc.run.operands import Constant, Held, Placed, Striped, brought
 from fftgc.run.operation import Spec, operation
 from fftgc.run.operator import Operator
 from fftgc.transform import convolution, recipes
@@ -85,8 +87,7 @@ def plan_filter(
     found = build.template(
         convolution.filtering, (tuple(factors.shape),), adapter, x, dims, (threads, backend, effort), False
     )
-    copy = Constant.copy_of(source, factors, found.op.input.as_complex().dtype, adapter, x)
-    return build.committed(found, (copy,), adapter, x)
+    return _with_response(found, factors, found.op.input.as_complex().dtype, adapter, x)
 
 
 @documented
@@ -144,10 +145,30 @@ def plan_convolve(
     found, response = _convolving(
         adapter, x, source, source.detached(taps), dims, mode, (threads, backend, effort), False
     )
+    return _with_response(found, response, adapt(response)[0].dtype(response), adapter, x)
+
+
+def _rows(found: Operator, dtype: np.dtype, adapter: Adapter, x: Array) -> int:
+    """To stripe the response into, or 0."""
+    op, rules = found.op, found.op.backend.rules
+    if not (rules.fuser and op.output.nbytes) or adapter.lazy or adapter.queue(x).capture:
+        return 0
+    layouts = tuple([Layout.dense(shape, dtype) for shape in op.transform.sources.values()])
+    planned = build.planned_layout(found, adapter, x)
+    return best_rows(Problem.dense(op.transform, planned and planned.order(), operands=layouts), rules)
+
+
+def _with_response(found: Operator, response: Array, dtype: np.dtype, adapter: Adapter, x: Array) -> Plan:
+    """With a copy of it, in the order in which the plan will read it."""
     source = adapt(response)[0]
-    return build.committed(
-        found, (Constant.copy_of(source, response, source.dtype(response), adapter, x),), adapter, x
-    )
+    copy: Constant
+    if rows := _rows(found, dtype, adapter, x):
+        copy = Striped.of(
+            brought(source, response, dtype, adapter, x), rows, dtype, adapter, adapter.queue(x)
+        )
+    else:
+        copy = Constant.copy_of(source, response, dtype, adapter, x)
+    return build.committed(found, (copy,), adapter, x)
 
 
 def _recipe(x: Signal, dims: Shape, *settings: Any) -> recipes.Recipe:

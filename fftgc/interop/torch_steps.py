@@ -12,10 +12,12 @@ import torch
 
 from fftgc.arrays.torch import TO_TORCH
 from fftgc.layout import Layout
+from fftgc.run.operands import Striped
 from fftgc.run.operator import Operator
 from fftgc.transform.fourier import Conjugated, Fourier, RealFourier
 from fftgc.transform.maps import Conjugate, Convert, Gather, Source, Square, Table, Times
 from fftgc.transform.step import Signal, Step
+from fftgc.transform.striping import unstriped
 from fftgc.transform.views import Broadcast, Into, Lens, Parts, Through
 
 
@@ -75,6 +77,7 @@ def _factors(source: Source | Table, operator: Operator, x: Any) -> Any:
     operand, derivation = operator.operands[source.operand], source.derivation
     array = operand.original.array
     if isinstance(array, torch.Tensor) and derivation in (None, Conjugated()):
+        array = unstriped(array, operand.bins) if isinstance(operand, Striped) else array
         return (array.conj() if derivation else array).to(x.device)
     with torch.utils._python_dispatch._disable_current_modes():
         values = operand.on_host()

@@ -62,8 +62,11 @@ def _spares_the_input(problem: Problem, draft: Draft) -> bool:
     return problem.overlap == "none" or (problem.overlap == "same" and draft.keeps_places())
 
 
-def assign(problem: Problem, drafts: list[Draft]) -> tuple[list[Draft], list[View], int]:
-    """The passes, where each one's data lies and last the result's place, and the bytes of work area."""
+def assign(problem: Problem, drafts: list[Draft], taken: int) -> tuple[list[Draft], list[View], int]:
+    """The passes, where each one's data lies and last the result's place, and the bytes of work area.
+
+    Its first so many bytes are ``taken`` already.
+    """
     if problem.adds:
         drafts = [*drafts, Draft(drafts[-1].end(), [])]
     homes = _homes(problem, drafts)
@@ -80,7 +83,7 @@ def assign(problem: Problem, drafts: list[Draft]) -> tuple[list[Draft], list[Vie
             sizes[home] = max(sizes[home], _work_view(0, point, pads)[1])
     ends = {INPUT: View(INPUT, 0, *problem.src[:3]), OUTPUT: View(OUTPUT, 0, *problem.dst[:3])}
     between = [
-        ends.get(home) or _work_view(0 if home == _FIRST else sizes[_FIRST], point, pads)[0]
+        ends.get(home) or _work_view(taken + (0 if home == _FIRST else sizes[_FIRST]), point, pads)[0]
         for home, point in zip(homes, points, strict=False)
     ]
-    return drafts, [ends[INPUT], *between, ends[OUTPUT]], sum(sizes.values())
+    return drafts, [ends[INPUT], *between, ends[OUTPUT]], taken + sum(sizes.values())

@@ -192,6 +192,7 @@ class Lowering:
         layout = self.layouts[times.factors]
         if (
             layout.dtype != spectrum.dtype
+            or len(layout.shape) > len(times.shape)
             or not layout.aligned
             or any(s < 0 or s % layout.dtype.itemsize for s in layout.strides)
         ):

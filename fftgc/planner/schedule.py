@@ -8,15 +8,16 @@ from fftgc.contract import OUTPUT, Core, Pass, Rules, Schedule, Side, Solver, Vi
 from fftgc.planner import buffers
 from fftgc.planner.bare import bare_schedule
 from fftgc.planner.fuse import Draft, Point
-from fftgc.planner.fused.lower import FusedLowering
+from fftgc.planner.fused.lower import FusedLowering, StripingLowering
 from fftgc.planner.fused.passes import fused_drafts, fused_pass
 from fftgc.planner.lower import Lowering, Unsolvable, solve
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.ragged import in_pieces
 from fftgc.planner.tiles import Tiling
+from fftgc.planner.unstriping import unstriping
 from fftgc.planner.whole import whole_schedule
 from fftgc.transform.legs import Legs
-from fftgc.transform.maps import CallScale, Convert, Square
+from fftgc.transform.maps import CallScale, Convert, Source, Square, Times
 
 BY_COST = Strategy()
 
@@ -61,6 +62,18 @@ def cheapest(problem: Problem, rules: Rules, strategy: Strategy) -> Schedule:
     return min(options or [_Plan(problem, rules, plain(rules))], key=lambda each: each.cost).schedule
 
 
+@functools.lru_cache(maxsize=128)
+def best_rows(problem: Problem, rules: Rules) -> int:
+    """Into how many rows the response of this filter is best striped. 0 if it is best left as it is."""
+    if _may_fuse(problem, rules, BY_COST):
+        with contextlib.suppress(Unsolvable):
+            for step in StripingLowering(problem, rules, BY_COST).steps():
+                match step:
+                    case Legs([leg], [Times(factors=Source(), is_striped=True)]):
+                        return int(leg.done)
+    return 0
+
+
 def strategies(rules: Rules) -> list[Strategy]:
     """Those worth timing besides the plain one and ``BY_COST``. Many give the same schedule."""
     return [Strategy(name, split) for name in rules.names() for split in (False, True)]
@@ -81,11 +94,13 @@ class _Plan:
         steps = (FusedLowering if fused else Lowering)(problem, rules, strategy).steps()
         if x.is_complex and problem.src.dtype != x.dtype:
             steps.insert(0, Convert(True, x.double))  # or a lens might look for parts that are not stored
-        found, views, work_bytes = buffers.assign(problem, fused_drafts(steps, Point(x, problem.order())))
+        copies, taken = unstriping(problem, steps)
+        found = fused_drafts(steps, Point(x, problem.order()))
+        found, views, work_bytes = buffers.assign(problem, found, taken)
         groups = [self._passes(*each) for each in zip(found, views, views[1:], strict=False)]
         if CallScale() not in problem.transform.steps:
             self._place_scale(groups)
-        passes = [self._solved(each, group) for group in groups for each in group]
+        passes = [self._solved(each, group) for group in [copies, *groups] for each in group]
         if problem.adds:
             passes[-1] = passes[-1]._replace(store=passes[-1].store._replace(adds=True))
         self.schedule = Schedule(tuple(passes), work_bytes)

@@ -15,13 +15,15 @@ import numpy as np
 
 from fftgc.layout import Shape, squeezed
 from fftgc.registry import BACKENDS, kind_of
-from fftgc.run.operands import Constant, Operand
+from fftgc.run.operands import Constant, Operand, Striped
 from fftgc.run.operation import Spec, operation
 from fftgc.run.operator import Operator
 from fftgc.transform.chain import Transform
 from fftgc.transform.fourier import Filter, Fourier, RealFourier
 from fftgc.transform.maps import Square, Times
+from fftgc.transform.overlap_save import OverlapSave
 from fftgc.transform.step import Signal, Step, require
+from fftgc.transform.striping import striped
 
 VERSION = 2
 _DEVICE = re.compile(r"cpu|cuda:\d+|sycl:.+")
@@ -37,6 +39,8 @@ def write(operator: Operator) -> dict[str, Any]:
         "effort": spec.effort,
     }
     common |= {"scale": operator.scale, "inplace": operator.inplace}
+    if any(rows := tuple([each.rows if isinstance(each, Striped) else 0 for each in operator.operands])):
+        common["rows"] = rows  # only how the arrays are stored, which a reader may ignore
     values = [operand.on_host() for operand in operator.operands]
     values = [each.astype(each.dtype.newbyteorder("<"), copy=False) for each in values]
     if [type(step) for step in transform.steps] in (
@@ -181,10 +185,24 @@ def _check_operands(transform: Transform, operands: list[Operand]) -> None:
                 )
 
 
+def _striped(transform: Transform, operands: list[Operand], rows: Shape) -> list[Operand]:
+    require(len(rows) == len(operands), f"its rows are {rows}")
+    found, takers = list(operands), [step for step in transform.steps if step.takes_operand]
+    for source, shape in transform.sources.items():
+        if count := rows[source.operand]:
+            is_response = isinstance(takers[source.operand], Filter | OverlapSave) and shape
+            require(is_response and 1 < count < shape[-1] and shape[-1] % count < 2, f"its rows are {rows}")
+            values = striped(operands[source.operand].on_host().reshape(shape), count)
+            found[source.operand] = Striped(Constant.of_host(values).original, shape[-1])
+    return found
+
+
 def _operator(
     state: dict[str, Any], transform: Transform, operands: list[Operand], keeps_half: bool
 ) -> Operator:
     _check_operands(transform, operands)
+    if "rows" in state:
+        operands = _striped(transform, operands, _field(state, "rows", Shape))
     device, backend, effort = _field(state, "device", str), state["backend"], state["effort"]
     require(_DEVICE.fullmatch(device), f"its device is {device!r}")
     serving = [name for name, (kind, _) in BACKENDS.items() if kind == kind_of(device)]

@@ -16,6 +16,7 @@ from fftgc.lifetime.allocator import allocator_for, plan_first
 from fftgc.run.results import allocate
 from fftgc.transform.chain import Transform
 from fftgc.transform.maps import Derivation
+from fftgc.transform.striping import stripe, striped_shape, unstriped
 
 
 class Placed(NamedTuple):
@@ -57,8 +58,12 @@ class Operand(ABC):
         with (home or adapter.queue(array)).current():
             return np.asarray(_rounded(adapter.to_host(array)))
 
+    def stored(self, shape: Shape) -> Shape:
+        """The shape of the array for a source of this shape."""
+        return shape
+
     def dense_layout(self, shape: Shape) -> Layout:
-        return Layout.dense(shape, self.original.adapter.dtype(self.original.array))
+        return Layout.dense(self.stored(shape), self.original.adapter.dtype(self.original.array))
 
     def layout(self, shape: Shape) -> Layout:
         """As a call would find it."""
@@ -130,11 +135,36 @@ class Constant(Operand):
         if key not in self._copies:
             if queue.capture:
                 raise plan_first()
-            values = np.array(derivation(self.on_host()) if derivation else self.on_host(), order="C")
+            values = Operand.on_host(self)  # as they are stored
+            values = np.array(derivation(values) if derivation else values, order="C")
             with queue.current():
                 own = _own_copy(adapter, _uploaded(adapter, values, queue), values.dtype, queue)
             self.arrays[derivation] = self._copies.setdefault(key, own)
         return self._copies[key]
+
+
+class Striped(Constant):
+    """A long filter's response, stored as transform/striping.py says. Its derivations are elementwise."""
+
+    def __init__(self, original: Placed, bins: int) -> None:
+        super().__init__(original)
+        self.bins, self.rows = bins, self.shape[-2]
+
+    @classmethod
+    def of(cls, array: Array, rows: int, dtype: np.dtype, adapter: Adapter, queue: Queue) -> "Striped":
+        """Of an array that the queue can read."""
+        shape = tuple(array.shape)
+        with queue.current():
+            own = allocate(allocator_for(queue.device), adapter, striped_shape(shape, rows), dtype, queue)
+            stripe(own, array, adapter.copy)
+            queue.synchronize()  # later calls may come on any queue
+        return cls(Placed(own, adapter, queue), shape[-1])
+
+    def on_host(self) -> np.ndarray:
+        return np.asarray(unstriped(super().on_host(), self.bins))
+
+    def stored(self, shape: Shape) -> Shape:
+        return striped_shape(shape, self.rows)
 
 
 def brought(source: Adapter, array: Array, dtype: np.dtype, adapter: Adapter, x: Array) -> Array:
@@ -172,12 +202,13 @@ class Factors(NamedTuple):
     ) -> "Factors":
         found = []
         for source, shape in transform.sources.items():
-            placed = operands[source.operand].on(adapter, x, queue, source.derivation)
+            operand = operands[source.operand]
+            placed = operand.on(adapter, x, queue, source.derivation)
             address = placed.adapter.address(placed.array)
             layout = placed.adapter.layout(placed.array, address)
             if layout.dtype.kind not in ("biufV" if source in transform.real_sources else "biufcV"):
                 raise TypeError(f"an array that the plan multiplies by now has dtype {layout.dtype}")
-            found.append((placed, _reshaped(layout, shape), address))
+            found.append((placed, _reshaped(layout, operand.stored(shape)), address))
         return cls(*zip(*found, strict=True))
 
     def clash(self, layout: Layout, address: int) -> bool:

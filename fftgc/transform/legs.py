@@ -30,6 +30,7 @@ class Leg(NamedTuple):
     done: int = 1  # of a second factor, the first
     rest: int = 1  # of a first factor, the second
     transposed: bool = False  # the matrix is, between the two passes
+    pitch: int = 0  # if not 0, a filter turns round in this second factor, on a spectrum as in striping.py
 
     @property
     def others(self) -> int:
@@ -58,7 +59,7 @@ class Leg(NamedTuple):
         apart, together = (self.others, 1), (1, self.length)
         if self.done == 1:
             return apart, together if self.transposed else apart
-        return apart if self.transposed else together, apart
+        return apart if self.transposed else together, (1, self.pitch) if self.pitch else apart
 
     def undone(self) -> "Leg":
         transposed = not (self.transposed or self.is_whole)
@@ -68,6 +69,8 @@ class Leg(NamedTuple):
 
     def output(self, x: Signal) -> Signal:
         """Between two passes, a real line has the shape of the end at which a pass can work in place."""
+        if self.pitch:
+            return x.resized(self.axis, self.done * self.pitch).as_complex()
         if self.op == "c2c":
             return x
         if self.op == "r2c" and (self.rest == 1 or self.transposed):

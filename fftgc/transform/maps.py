@@ -117,6 +117,7 @@ class Times(Step):
     factors: Source | Table = Source()
     conjugate: bool = False
     divide: bool = False
+    is_striped: bool = False  # so is the signal, and ``shape`` counts the rows' elements; see ``Leg.pitch``
 
     def output(self, x: Signal) -> Signal:
         fits = len(self.shape) == len(x.shape) and all(

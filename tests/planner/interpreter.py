@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fftgc.contract import INPUT, OPERANDS, OUTPUT, TILE, WORK, Factor, Framing
-from fftgc.transform.maps import CallScale, Conjugate, Gather, Square, Table
+from fftgc.transform.maps import CallScale, Conjugate, Gather, Square
 
 POISON = 0xFF  # a NaN in every precision
 
@@ -79,6 +79,7 @@ def transformed(core, x, response):
 
 def through_leg(values, leg):
     """As fftgc/transform/legs.py describes it."""
+    leg = leg._replace(pitch=0)
     x, points = np.moveaxis(values, leg.axis, -1), leg.points
     sign = 1 if leg.backward else -1
     turn = np.exp(-1j * np.pi * np.arange(points + 1) / points)
@@ -161,7 +162,7 @@ class Interpreter:
         for leg in legs:
             values = through_leg(values, leg)
         for each in middle or ():
-            values = self.mapped(values, each)
+            values = self.times_striped(values, each, *legs) if legs[0].pitch else self.mapped(values, each)
         for leg in () if middle is None else reversed(legs):
             values = through_leg(values, leg.undone())
         for each in store.maps:
@@ -172,6 +173,11 @@ class Interpreter:
                 values = self.mapped(values, each)
         power = 2 if Square() in store.maps else 1
         put(self.array(store.view), values * (self.scale**power if core.scaled else 1))
+
+    def times_striped(self, values, factor, leg):
+        bins = np.arange(values.shape[leg.axis])
+        assert factor.view.shape[leg.axis] == leg.done * leg.pitch and factor == Factor(factor.view)
+        return values * self.array(factor.view).take(bins % leg.done * leg.pitch + bins // leg.done, leg.axis)
 
     def run_whole(self, step):
         core, x, y = step.core, self.array(step.load.view).astype(complex), self.array(step.store.view)
@@ -216,9 +222,7 @@ class Interpreter:
             case Gather():
                 return gathered(values, step)
             case Factor(view, conjugate, divide):
-                assert view.shape == values.shape and (
-                    isinstance(view.buffer, Table) or view.buffer >= OPERANDS
-                )
+                assert view.shape == values.shape and view.buffer not in (INPUT, OUTPUT, TILE)
                 factors = self.array(view).astype(complex)
                 factors = factors.conj() if conjugate else factors
                 return values / factors if divide else values * factors

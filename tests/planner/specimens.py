@@ -11,10 +11,12 @@ from fftgc.layout import Layout, dense_strides
 from fftgc.planner.problem import Problem
 from fftgc.transform import convolution, recipes
 from fftgc.transform.chain import Transform
+from fftgc.transform.fourier import Filter
 from fftgc.transform.moving import Shift
 from fftgc.transform.overlap_save import OverlapSave
 from fftgc.transform.recipes import Variant
 from fftgc.transform.step import Signal
+from fftgc.transform.striping import striped
 from support import double, filtered, random, require
 
 LENGTHS = [1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 35]
@@ -115,6 +117,16 @@ def filtering(rng, signal=None):
         n // 2 + 1 if axis == dims[-1] and not signal.is_complex else n for axis, n in enumerate(signal.shape)
     ]
     response = random([rng.choice([1, n, n]) for n in bins], signal.as_complex().dtype, 3)
+    recipe = convolution.filtering(signal, dims, response.shape)
+    return Example(*recipe[:2], lambda x: filtered(x, response, dims), (response,), False)
+
+
+def line_filter(rng):
+    """Along the last axis, whose length can be divided."""
+    shape = (*rng.choices([1, 2, 3], k=rng.randint(0, 2)), rng.choice([16, 24, 36, 60, 64, 90, 45]))
+    signal, dims = Signal.of(shape, rng.random() < 0.5, rng.random() < 0.8), (len(shape) - 1,)
+    bins = shape[-1] if signal.is_complex else shape[-1] // 2 + 1
+    response = random([*(rng.choice([1, n]) for n in shape[:-1]), bins], signal.as_complex().dtype, 3)
     recipe = convolution.filtering(signal, dims, response.shape)
     return Example(*recipe[:2], lambda x: filtered(x, response, dims), (response,), False)
 
@@ -225,6 +237,7 @@ RECIPES = [
     cosine,
     multiply,
     filtering,
+    line_filter,
     convolve,
     short_time,
     composition,
@@ -295,6 +308,20 @@ def padded_places(rng, x, y):
     return (spectrum, signal) if x.is_complex else (signal, spectrum)
 
 
+def some_rows(rng, transform, source):
+    """To stripe a response into, whether or not that suits the filter. 0 for none."""
+    taker, shape = (
+        [step for step in transform.steps if step.takes_operand][source.operand],
+        transform.sources[source],
+    )
+    options = [rows for rows in range(2, min(shape[-1] // 2, 40) + 1) if shape[-1] % rows < 2]
+    return (
+        rng.choice(options)
+        if isinstance(taker, Filter | OverlapSave) and options and rng.random() < 0.5
+        else 0
+    )
+
+
 class Call:
     """A transform with seeded places for its arrays. The input and the result are in one memory."""
 
@@ -319,8 +346,10 @@ class Call:
         for source, shape in transform.sources.items():
             values = operands[source.operand]
             values = np.reshape(source.derivation(values) if source.derivation else values, shape)
-            place = Place(Layout.dense(shape, values.dtype), 0)
-            place = some_place(rng, shape, values.dtype) if rng.random() < 0.3 else place
+            if rows := some_rows(rng, transform, source):
+                values = striped(values, rows)
+            place = Place(Layout.dense(values.shape, values.dtype), 0)
+            place = some_place(rng, shape, values.dtype) if rng.random() < 0.3 and not rows else place
             place.array(memory := poisoned(place.end))[...] = values
             memory.flags.writeable = False
             self.operands.append(Pointer(memory, place.offset))

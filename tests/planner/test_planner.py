@@ -15,8 +15,11 @@ from cases import Case
 from fftgc.factors import rough_part
 from fftgc.layout import Layout, slab_shape, slabs
 from fftgc.planner.problem import Problem, Strategy
-from fftgc.planner.schedule import schedule
+from fftgc.planner.schedule import best_rows, schedule
 from fftgc.run.measure import pick
+from fftgc.transform.convolution import filtering
+from fftgc.transform.step import Signal
+from fftgc.transform.striping import striped_shape
 from fftgc_cufft.fused import geometry, kernel
 from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.rules import cufft_rules
@@ -71,6 +74,21 @@ def test_one_shots_of_random_lengths_share_a_few_kernels():
         fused += bool(kernels)
     assert fused >= 100
     assert len(sources) <= 40
+
+
+@pytest.mark.parametrize("dtype", ["F", "f", "d"])
+def test_a_long_filter_reads_its_striped_response_where_it_lies(dtype):
+    def problem(n, rows=0):
+        x = Signal((n,), np.dtype(dtype))
+        shape = (n if x.is_complex else n // 2 + 1,)
+        response = Layout.dense(striped_shape(shape, rows) if rows else shape, x.as_complex().dtype)
+        return Problem.dense(filtering(x, (0,), shape).transform, operands=(response,))
+
+    rules, n = cufft_rules(), 3 << 22
+    assert best_rows(problem(n), cufft_rules(kernels=False)) == best_rows(problem(4096), rules) == 0
+    found = schedule(problem(n, rows := best_rows(problem(n), rules)), rules)
+    (leg,) = found.passes[1].fusion.legs
+    assert (len(found.passes), found.work_bytes, leg.done) == (3, 0, rows) and leg.pitch >= leg.length
 
 
 def test_a_measured_kernel_must_win_by_a_margin():

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import fftgc
-from support import assert_close, random, require
+from fftgc.api import products
+from fftgc.plans import formats
+from support import assert_close, filtered, random, require
 
 
 @pytest.mark.parametrize("dtype", [np.longdouble, np.clongdouble])
@@ -55,3 +57,56 @@ def test_a_changing_complex_factor_beside_a_real_side_commits_once(target):
         target.check(plan * x, (1 + k * 1j) * np.fft.fftn(values**2))
         commits.append(target.stats().commits)
     assert len(set(commits)) == 1
+
+
+@pytest.fixture
+def six_rows(monkeypatch):
+    """Only long filters on a GPU stripe their responses by themselves."""
+    monkeypatch.setattr(products, "_rows", lambda *_: 6)
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_a_striped_response_serves_every_use_of_its_plan(target, six_rows, dtype):
+    values = random((4, 3, 48), dtype)
+    response = random((3, 48 if dtype is complex else 25), complex, 1)
+    x, wanted = target.put(values), filtered(values, response, (2,))
+    plan = target.plan_filter(x, response, 2)
+    copy = pickle.loads(pickle.dumps(plan))
+    assert [each._operator.operands[0].rows for each in (plan, copy)] == [6, 6]
+    for each in plan, copy, plan:
+        target.check(each * x, wanted)
+        target.check(each.H * x, filtered(values, response.conj(), (2,)))
+        target.check((each.H @ each) * x, filtered(wanted, response.conj(), (2,)))
+
+
+def test_a_striped_and_a_plain_response_do_not_share_a_call(target, monkeypatch):
+    values, response = random((2, 48), complex), random(48, complex, 1)
+    x, plans = target.put(values), []
+    for rows in 0, 6, 8:
+        monkeypatch.setattr(products, "_rows", lambda *_, rows=rows: rows)
+        plans.append(target.plan_filter(x, response, 1))
+    for plan in 3 * plans:
+        target.check(plan * x, filtered(values, response, (1,)))
+
+
+def test_a_striped_response_in_slabs(target, six_rows):
+    values, response = random((128, 3072), complex), random((128, 3072), complex, 1)
+    x = target.put(values)
+    with fftgc.memory.limit("4MiB", target.device):
+        target.check(target.plan_filter(x, response, 1) * x, filtered(values, response, (1,)))
+
+
+def test_a_striped_tensor_under_a_tracer(six_rows):
+    torch = require("torch")
+    x, kernel = random(31, float), random(6, float, 1)
+    plan = fftgc.plan_convolve(torch.tensor(x), torch.tensor(kernel))
+    assert_close((plan * torch.tensor(x)).numpy(), np.convolve(x, kernel))
+    visible = require("fftgc.interop.torch_steps").interop.torch_steps.in_torch_operations
+    assert_close(visible(plan._operator, torch.tensor(x)).numpy(), np.convolve(x, kernel))
+
+
+@pytest.mark.parametrize("rows", [(), (1,), (5,), (48,), (6, 6), [6]])
+def test_a_pickle_with_unsuitable_rows_is_refused(rows):
+    state = formats.write(fftgc.plan_filter(random(48, complex), random(48, complex))._operator)
+    with pytest.raises(ValueError, match="damaged: its rows"):
+        formats.read({**state, "rows": rows})

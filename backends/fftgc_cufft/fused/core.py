@@ -175,6 +175,8 @@ class Core:
             (first, hop), (step, other_step) = self._point(stage, k, is_output), leg.steps()[is_output]
             other = "line.other" if self._is_spectrum(k, is_output) else "line.stored"
             last = leg.points - 1 + self._is_spectrum(k, is_output)
+            if leg.pitch and self._is_spectrum(k, is_output):  # the first row's mirror image is one bin on
+                first, other = f"{first} + (line.other != line.stored)", "line.stored"
             if k == packed and self._moves_samples(stage):
                 base, last = first, 2 * last + 1
                 if not leg.is_whole:

@@ -37,9 +37,11 @@ class ChirpResponse(SharedTable):
     points: int
     samples: int
     bins: int
+    rows: int = 1  # that it is striped into
 
     def values(self) -> np.ndarray:
         chirp, taps = _chirp(self.points, not self.backward), np.zeros(self.length, complex)
         taps[: self.bins] = chirp[: self.bins]
         taps[self.length + 1 - self.samples :] = chirp[self.samples - 1 : 0 : -1]
-        return np.fft.fft(taps, norm="forward", out=taps).astype(self.dtype, copy=False)
+        spectrum = np.fft.fft(taps, norm="forward", out=taps).astype(self.dtype, copy=False)
+        return spectrum.reshape(-1, self.rows).T.ravel()

@@ -8,9 +8,10 @@ from fftgc.layout import Shape
 from fftgc.planner.fused.search import Search, Task
 from fftgc.planner.lower import Lowering
 from fftgc.planner.problem import order_after
+from fftgc.planner.unstriping import striped_operands
 from fftgc.transform.chain import Transform
 from fftgc.transform.fourier import Fourier, RealFourier
-from fftgc.transform.maps import CallScale, Conjugate, Convert, Gather, Run, Times, gather, layers
+from fftgc.transform.maps import CallScale, Conjugate, Convert, Gather, Run, Source, Times, gather, layers
 from fftgc.transform.moving import Resize
 from fftgc.transform.step import Signal, Step
 
@@ -91,6 +92,10 @@ class FusedLowering(Lowering):
         """One-shots along one axis come in every length, and must share a few kernels."""
         return self.problem.once and rank == 1 and self.strategy.solver is None
 
+    def rows(self, source: Source) -> int | None:
+        layout = striped_operands(self.problem).get(source)
+        return layout.shape[-2] if layout else 0
+
     def _with_pairs_only(self) -> Transform:
         """The primitives, with no real transform left but those that legs can be made of."""
         chain = self.problem.transform.primitives
@@ -115,3 +120,10 @@ class FusedLowering(Lowering):
         middle = chain.steps[position + 1 : end]
         is_filter = chain.steps[end : end + 1] == (there.inverse(chain.signals[position]),)
         return middle if is_filter and _stays_in_place(middle, chain.signals[position + 1]) else None
+
+
+class StripingLowering(FusedLowering):
+    """For a response that has yet to be stored, and so can be striped in any way."""
+
+    def rows(self, source: Source) -> int | None:
+        return None

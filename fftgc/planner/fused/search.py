@@ -8,6 +8,7 @@ The search goes from the signal to the spectrum. A backward real transform is fo
 then read backwards, as is the second half of a filter.
 """
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -21,9 +22,10 @@ from fftgc.planner.lower import Lines, Unsolvable
 from fftgc.planner.problem import Strategy
 from fftgc.transform.fourier import Fourier, RealFourier
 from fftgc.transform.legs import Leg, Legs
-from fftgc.transform.maps import Gather, Times
+from fftgc.transform.maps import Gather, Source, Times
 from fftgc.transform.moving import Resize
 from fftgc.transform.step import Signal, Step
+from fftgc.transform.striping import pitch_of
 
 _MOST_LEGS = 3
 _MOST_TRIED = 6  # of the ways to go on from one point. Finding a pass's true cost takes milliseconds.
@@ -37,6 +39,9 @@ class Planner(Protocol):
     def takes(self, length: int, x: Signal, rank: int) -> bool: ...
 
     def is_sparing(self, rank: int) -> bool: ...
+
+    def rows(self, source: Source) -> int | None:
+        """That an operand is striped into: 0 if it is not striped, and None if that is yet to be chosen."""
 
     def trips(self, lines: Lines, x: Signal, order: Shape, **options: Any) -> float: ...
 
@@ -113,6 +118,28 @@ class Search:
         self._guesses: dict[tuple[frozenset[int], Leg | None], tuple[float, bool]] = {}
         self._state, self._pass = functools.cache(self._find_state), functools.cache(self._find_pass)
         self._shrinks = 0.5 if task.before or task.after else 1.0  # a pass may write less than it reads
+        self.rows = self._rows()
+
+    def _rows(self) -> int | None:
+        """As ``Planner.rows``, for the response of a filter along one axis."""
+        match self.task.middle, list(self.legs):
+            case [Times(factors=ChirpResponse())], [_]:
+                return None
+            case [Times(shape, Source() as source)], [axis] if axis == len(shape) - 1 and shape[axis] > 1:
+                rows = self.planner.rows(source)
+                return rows if not rows or self.legs[axis].length % rows == 0 else 0
+        return 0
+
+    def _middle(self, leg: Leg, x: Signal) -> tuple[Step, ...] | None:
+        """Of the pass that turns round in this leg."""
+        if not leg.pitch:
+            return self.task.middle
+        (times,) = self.task.middle or ()
+        assert isinstance(times, Times)
+        if isinstance(times.factors, ChirpResponse):
+            times = times.but(factors=dataclasses.replace(times.factors, rows=leg.done))
+        shape = Signal(times.shape, x.dtype).resized(leg.axis, leg.done * leg.pitch).shape
+        return (times.but(shape=shape, is_striped=True),)
 
     def best(self) -> Found:
         task = self.task
@@ -156,8 +183,9 @@ class Search:
             return NOTHING
         if (done, begun) not in self._best:
             best, tried = IMPOSSIBLE, 0
+            margin = 1.25 if self.rows is None else 1  # the guesses are too high for long rows that turn
             for guess, legs in self._ranked(done, begun):
-                if best is not IMPOSSIBLE and (tried >= _MOST_TRIED or guess > best.cost):
+                if best is not IMPOSSIBLE and (tried >= _MOST_TRIED or guess > margin * best.cost):
                     break
                 parts = [self._pass(legs, *each) for each in self._ways(legs, done, begun)]
                 if sum(part.cost for part in parts) < best.cost:
@@ -222,8 +250,14 @@ class Search:
         waiting = [leg for axis, leg in self.legs.items() if axis not in done]
         most = 1 if self.planner.strategy.split else _MOST_LEGS
         needed: tuple[Leg, ...] = ()
+        if self.rows and begun is None:
+            (leg,) = waiting
+            if leg.axis in self.easy and self.rows < leg.length:
+                yield (leg._replace(length=self.rows, rest=leg.length // self.rows),)
+            return
         if begun is not None:
-            needed = (begun._replace(length=begun.rest, done=begun.length, rest=1),)
+            pitch = 0 if self.rows == 0 else pitch_of(begun.points + (begun.op == "r2c"), begun.length)
+            needed = (begun._replace(length=begun.rest, done=begun.length, rest=1, pitch=pitch),)
             most = most if begun.op == "c2c" else 1
         elif self.halved is not None and self.halved not in done:
             needed = (self.legs[self.halved],)
@@ -273,7 +307,7 @@ class Search:
                 *self._by_chirp(legs[0], start, before, after),
             ]
             return min(options, key=lambda found: found.cost)
-        core = Legs(legs, task.middle if turns else None)
+        core = Legs(legs, self._middle(legs[0], x) if turns else None)
         written = _through(x, [core, *after]).nbytes
         cost = self.fuser.cost(
             Fusion(x, legs, () if turns else None, core.bins_taken(after)), task.order, start.nbytes, written

@@ -17,6 +17,7 @@ from fftgc.transform import convolution, recipes
 from fftgc.transform.maps import Gather, SharedTable, Square, Table
 from fftgc.transform.recipes import Variant
 from fftgc.transform.step import Signal
+from fftgc.transform.striping import striped
 from fftgc_cufft.fused import cost, geometry, rader
 from fftgc_cufft.fused.fuser import KernelFuser
 from fftgc_cufft.fused.task import result_of
@@ -31,6 +32,7 @@ KINDS = {
     *("padding", "cropping", "shift", "framing", "twiddles", "power"),
     *("half", "single", "double", "copy in", "copy out"),
     *("blocks of planes", "padded rows", "few bins", "Rader", "folded butterflies"),
+    *("striped filter", "striped rfilter", "striped chirp"),
     *CLUSTERS,
 }
 
@@ -63,6 +65,8 @@ def kinds_of(step, shape):
         "divided line" if core.op in ("c2c", "filter") else "divided real line": is_divided,
         core.op: middle is not None,
         "chirp": any(isinstance(each, ChirpResponse) for each in arrays),
+        f"striped {core.op}": legs[0].pitch > 0,
+        "striped chirp": any(isinstance(each, ChirpResponse) and each.rows > 1 for each in arrays),
         "padding": any(sum(len(run.target) for run in each.runs) < each.length for each in gathers),
         "cropping": is_cut,
         "shift": any(len(each.runs) > 1 and _only_rotates(each) for each in gathers),
@@ -94,11 +98,13 @@ class Sample(NamedTuple):
     example: Example
     wish: dict | None = None  # fields of a geometry. One that has them is preferred to the cheapest.
     stored: str | None = None  # the input's dtype, if it is not the transform's
+    rows: int = 0  # that its response is striped into
 
     def operands(self):
         sources = self.example.transform.sources.items()
         values = [(source, self.example.operands[source.operand], shape) for source, shape in sources]
-        return [np.reshape(s.derivation(w) if s.derivation else w, shape) for s, w, shape in values]
+        arrays = [np.reshape(s.derivation(w) if s.derivation else w, shape) for s, w, shape in values]
+        return [striped(each, self.rows) for each in arrays] if self.rows else arrays
 
     def problem(self):
         operands = tuple(Layout.dense(each.shape, each.dtype) for each in self.operands())
@@ -206,6 +212,10 @@ SAMPLES = {
     "real columns": lambda b: Sample(forward((b, 120, 37), "f")),
     "real columns back": lambda b: Sample(real_backward((b, 65, 10), "F")),
     "long filter": lambda b: Sample(filtering((b, 1 << 14), "D"), {"cluster": True, "shares_last": False}),
+    "striped filter": lambda b: Sample(filtering((b, 24 * 256), "F"), rows=24),
+    "striped real filter": lambda b: Sample(filtering((b, 20 * 512), "f"), rows=20),
+    "striped into odd rows": lambda b: Sample(filtering((b, 15 * 90), "d"), rows=15),
+    "long chirp": lambda b: Sample(forward((1, 100_003), "D")),
     "convolution": lambda b: Sample(convolved(signal((b, 512), "f"), (1,), random((1, 512), "f"), "causal")),
     "blocks of planes": lambda b: Sample(
         convolved(signal((b, 150, 210), "f"), (1, 2), random((1, 5, 8), "f"), "same", 16 << 10)

@@ -66,6 +66,19 @@ def test_filters(gpu, routes, shape, dtype):
                 gpu.check(y, filtered(values, response, (1,)))
 
 
+@pytest.mark.parametrize("dtype", [np.complex64, np.float32, np.float64])
+def test_a_filter_whose_response_is_striped(gpu, routes, dtype):
+    values = random((2, 3 << 18), dtype)
+    bins = 3 << 18 if np.iscomplexobj(values) else (3 << 17) + 1
+    x, response = gpu.put(values), random(bins, np.result_type(dtype, np.complex64))
+    with fftgc.plan_filter(x, gpu.put(response), 1) as plan:
+        assert plan._operator.operands[0].rows > 1
+        gpu.check(plan.H * x, filtered(values, response.conj(), (1,)))
+        wanted = filtered(values, response, (1,))
+        for y in routes(plan, x):
+            gpu.check(y, wanted)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("shape", "dims"), REAL + SEVERAL_AXES, ids=str)
 def test_real_transforms(gpu, routes, shape, dims, dtype):
