@@ -49,10 +49,13 @@ class Draft:
         """Whether each part of the data that it has read in full is all that it then writes to."""
         if self.has(Through, Into):
             return False
-        gathered = {step.axis for step in self.load + self.store if isinstance(step, Gather)}
-        if isinstance(self.lines, Legs):
-            return not self.lines.transposes and gathered <= set(self.lines.axes)
-        return self.lines is not None or not gathered  # a core's tile has the whole of each gathered axis
+        if isinstance(legs := self.lines, Legs):
+            leaving = [
+                step for step in self.store if not (isinstance(step, Gather) and legs.keeps_in_line(step))
+            ]
+            gathered = {step.axis for step in self.load + leaving if isinstance(step, Gather)}
+            return not legs.transposes and gathered <= set(legs.axes)
+        return self.lines is not None or not self.has(Gather)  # a tile has the whole of each gathered axis
 
     def keeps_places(self) -> bool:
         """Whether it can write where it reads."""

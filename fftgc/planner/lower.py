@@ -7,6 +7,7 @@ from typing import Any
 
 from fftgc.contract import Core, Op, Rules, Solver, View
 from fftgc.layout import Layout, Shape
+from fftgc.planner.filters import without_opposite_shifts
 from fftgc.planner.problem import Problem, Strategy, order_after
 from fftgc.transform.chain import Transform
 from fftgc.transform.fourier import Fourier, RealFourier
@@ -112,10 +113,11 @@ class Lowering:
     def __init__(self, problem: Problem, rules: Rules, strategy: Strategy) -> None:
         self.problem, self.rules, self.strategy = problem, rules, strategy
         self.layouts = dict(zip(problem.transform.sources, problem.operands, strict=True))
+        self.chain = without_opposite_shifts(problem.transform.primitives)
 
     def steps(self) -> list[Step]:
         """Maps and ``Lines``."""
-        chain, order = self.problem.transform.primitives, self.problem.order()
+        chain, order = self.chain, self.problem.order()
         if self.strategy.split:
             chain = axis_by_axis(chain, order)
         steps: list[Step] = []

@@ -101,6 +101,17 @@ class Legs(Step):
             not leg.is_whole and leg.steps()[0] != leg.steps()[1] for leg in self.legs
         )
 
+    def keeps_in_line(self, step: Gather) -> bool:
+        """Whether this gather of the store shifts each transform of a second factor only within itself."""
+        return self.middle is None and any(
+            leg.axis == step.axis
+            and leg.op == "c2c"
+            and leg.done > 1
+            and (by := step.shift(leg.points))
+            and by % leg.done == 0
+            for leg in self.legs
+        )
+
     def bins_taken(self, store: Iterable[Step]) -> int:
         """``Fusion.bins``, if these steps come next."""
         halved = self.legs[0]

@@ -48,9 +48,18 @@ class Gather(Step):
     def adds(self) -> bool:
         return any(common(a.target, b.target) for a, b in itertools.combinations(self.runs, 2))
 
+    def shift(self, n: int) -> int:
+        """How far it moves a line of ``n`` round the end, if that is all that it does. Otherwise 0."""
+        by = self.runs[0].target.start if self.runs and self.length == n else 0
+        return by if self.runs == shift_runs(n, by) else 0
+
     def last_read(self) -> int:
         """The highest index that any run reads, or 0 if there are no runs."""
         return max([max(run.source[0], run.source[-1]) for run in self.runs], default=0)
+
+
+def shift_runs(n: int, by: int) -> tuple[Run, Run]:
+    return Run(range(n - by), range(by, n)), Run(range(n - by, n), range(by))
 
 
 def gather(axis: int, length: int, *runs: Run) -> Gather:

@@ -1,8 +1,11 @@
 """The steps that pad, cut and shift along one axis."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 
-from fftgc.transform.maps import Run, gather
+import numpy as np
+
+from fftgc.transform.maps import Run, Table, gather, shift_runs
 from fftgc.transform.step import Signal, Step
 
 
@@ -20,11 +23,21 @@ class Shift(AlongAxis):
 
     def expand(self, x: Signal) -> Sequence[Step]:
         n = x.length(self.axis)
-        by = self.by % max(n, 1)
-        return [gather(self.axis, n, Run(range(n - by), range(by, n)), Run(range(n - by, n), range(by)))]
+        return [gather(self.axis, n, *shift_runs(n, self.by % max(n, 1)))]
 
     def adjoint(self, x: Signal) -> Step:
         return Shift(self.axis, -self.by)
+
+
+@dataclasses.dataclass(frozen=True)
+class Phases(Table):
+    """Multiplying a signal by these shifts its forward transform. For half the length they are signs."""
+
+    by: int
+
+    def values(self) -> np.ndarray:
+        phases = np.exp(2j * np.pi / self.length * (np.arange(self.length) * self.by % self.length))
+        return np.asarray(phases if self.dtype.kind == "c" else phases.real).astype(self.dtype)
 
 
 class Resize(AlongAxis):

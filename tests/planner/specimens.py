@@ -211,6 +211,37 @@ def short_time(rng):
     return Example(*recipes.short_time(signal, (axis,), length, hop, n, pad)[:2], function, (window,))
 
 
+def centred(shape, dtype, dims, backward=False):
+    variant, fft = Variant(False, backward, backward), np.fft.ifftn if backward else np.fft.fftn
+    recipe = recipes.fourier(Signal(shape, np.dtype(dtype)), dims, variant, centered=True)
+    return Example(*recipe[:2], lambda x: np.fft.fftshift(fft(np.fft.ifftshift(x, dims), axes=dims), dims))
+
+
+def centred_lines(rng):
+    """Many, of lengths that can be divided."""
+    shape = tuple(
+        rng.sample([rng.choice([45, 75, 90, 96, 100]), rng.choice([16, 18, 21]), rng.choice([1, 2])], 3)
+    )
+    dims = tuple([axis for axis, n in enumerate(shape) if n > 21 or rng.random() < 0.5])
+    return centred(shape, rng.choice("DDF"), dims, rng.random() < 0.5)
+
+
+def shifted_filter(rng):
+    """Between shifts, of which some cancel."""
+    inner = filtering(rng, signal := some_signal(rng))
+    axes = rng.choices(range(len(signal.shape)), k=rng.randint(1, 3))
+    before = [Shift(axis, rng.randint(1, 5)) for axis in axes]
+    after = [Shift(each.axis, -each.by + (rng.random() < 0.2)) for each in rng.sample(before, len(before))]
+
+    def rolled(x, shifts):
+        return np.roll(x, [each.by for each in shifts], [each.axis for each in shifts])
+
+    return inner._replace(
+        transform=Transform(signal, (*before, *inner.transform.steps, *after)),
+        function=lambda x: rolled(inner.function(rolled(x, before)), after),
+    )
+
+
 def composition(rng):
     signal = some_signal(rng, most=100)
     whole = Example(Transform(signal, ()), 1.0, lambda x: x, has_inverse=False)
@@ -240,6 +271,8 @@ RECIPES = [
     line_filter,
     convolve,
     short_time,
+    centred_lines,
+    shifted_filter,
     composition,
 ]
 

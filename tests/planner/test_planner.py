@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from interpreter import Interpreter, Pointer, poisoned
 from test_schedules import every_backend, rules_of
 
+import fftgc
 from cases import Case
 from fftgc.factors import rough_part
 from fftgc.layout import Layout, slab_shape, slabs
@@ -18,6 +19,7 @@ from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.schedule import best_rows, schedule
 from fftgc.run.measure import pick
 from fftgc.transform.convolution import filtering
+from fftgc.transform.maps import Gather
 from fftgc.transform.step import Signal
 from fftgc.transform.striping import striped_shape
 from fftgc_cufft.fused import geometry, kernel
@@ -89,6 +91,24 @@ def test_a_long_filter_reads_its_striped_response_where_it_lies(dtype):
     found = schedule(problem(n, rows := best_rows(problem(n), rules)), rules)
     (leg,) = found.passes[1].fusion.legs
     assert (len(found.passes), found.work_bytes, leg.done) == (3, 0, rows) and leg.pitch >= leg.length
+
+
+def coils(shape):
+    """The problems of ``A`` and ``A.H @ A`` in parallel MRI."""
+    maps = np.broadcast_to(np.complex64(1), shape)
+    sample, centred = fftgc.plan_multiply(maps, maps[0].real), fftgc.plan_fft(maps, (1, 2), centered=True)
+    plan = sample @ centred @ fftgc.plan_multiply(maps[0], maps)
+    return [each._operator.dense_job().problem for each in (plan, plan.H @ plan)]
+
+
+@pytest.mark.parametrize("shape", [(4, 1024, 400), (4, 375, 480), (4, 686, 512)], ids=str)
+def test_the_shifts_of_a_centred_transform_cost_no_work_area(shape):
+    forward, normal = (schedule(each, cufft_rules()) for each in coils(shape))
+    assert len(forward.passes) > 1 and forward.work_bytes == 0
+    assert normal.work_bytes <= math.prod(shape) * 8
+    assert not any(
+        isinstance(each, Gather) for step in normal.passes for each in step.load.maps + step.store.maps
+    )
 
 
 def test_a_measured_kernel_must_win_by_a_margin():

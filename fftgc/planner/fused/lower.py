@@ -2,20 +2,17 @@
 
 from typing import Any
 
-import numpy as np
-
 from fftgc.layout import Shape
+from fftgc.planner.filters import filter_middle
 from fftgc.planner.fused.search import Search, Task
 from fftgc.planner.lower import Lowering
 from fftgc.planner.problem import order_after
 from fftgc.planner.unstriping import striped_operands
 from fftgc.transform.chain import Transform
 from fftgc.transform.fourier import Fourier, RealFourier
-from fftgc.transform.maps import CallScale, Conjugate, Convert, Gather, Run, Source, Times, gather, layers
+from fftgc.transform.maps import Convert, Gather, Run, Source, gather
 from fftgc.transform.moving import Resize
 from fftgc.transform.step import Signal, Step
-
-_LONGEST_TRACED = 1 << 20  # gathers along a longer axis are not examined for whether they cancel
 
 
 def _as_complex(step: RealFourier, x: Signal) -> list[Step]:
@@ -26,28 +23,6 @@ def _as_complex(step: RealFourier, x: Signal) -> list[Step]:
     first, paired, last = range(1), range(1, (n + 1) // 2), range((n + 1) // 2, bins)
     doubled = gather(axis, n, Run(first, first), Run(paired, paired, 2.0), Run(last, last))
     return [doubled, Fourier(step.dims, True), Convert(False, x.double)]
-
-
-def _stays_in_place(steps: tuple[Step, ...], x: Signal) -> bool:
-    """Whether these maps only multiply each element, whichever way their gathers move it in between.
-
-    Where they keep little of a signal with several axes, it is better to store just that.
-    """
-    chain = Transform(x, steps)
-    if chain.output != x or any(4 * each.nbytes < x.nbytes for each in chain.signals):
-        return False
-    origins: dict[int, np.ndarray] = {}
-    for step, signal in chain:
-        if isinstance(step, Gather):
-            if signal.shape[step.axis] > _LONGEST_TRACED or step.adds() or len(layers(step.runs, True)) > 1:
-                return False
-            before, moved = origins.get(step.axis, np.arange(x.shape[step.axis])), np.full(step.length, -1)
-            for source, target, _ in step.runs:
-                moved[np.arange(target.start, target.stop, target.step)] = before[
-                    np.arange(source.start, source.stop, source.step)
-                ]
-            origins[step.axis] = moved
-    return all(((each < 0) | (each == np.arange(len(each)))).all() for each in origins.values())
 
 
 def _commutes(step: Step, dims: Shape) -> bool:
@@ -72,7 +47,7 @@ class FusedLowering(Lowering):
             while len(steps) > settled and _commutes(steps[-1], step.dims):
                 before.insert(0, steps.pop())
             start = chain.signals[position - 1 - len(before)]
-            middle = self._middle(chain, position - 1)
+            middle = filter_middle(chain, position - 1) if self.strategy.fuse else None
             position += 0 if middle is None else len(middle) + 1
             after: list[Any] = []
             while position < len(chain.steps) and _commutes(chain.steps[position], step.dims):
@@ -98,7 +73,7 @@ class FusedLowering(Lowering):
 
     def _with_pairs_only(self) -> Transform:
         """The primitives, with no real transform left but those that legs can be made of."""
-        chain = self.problem.transform.primitives
+        chain = self.chain
         steps: list[Step] = []
         for step, x in chain:
             if isinstance(step, RealFourier) and not (
@@ -108,18 +83,6 @@ class FusedLowering(Lowering):
             else:
                 steps.append(step)
         return Transform(chain.input, tuple(steps))
-
-    def _middle(self, chain: Transform, position: int) -> tuple[Step, ...] | None:
-        """If the transform at ``position`` begins a filter, the maps between it and its inverse."""
-        there = chain.steps[position]
-        if not self.strategy.fuse or (isinstance(there, RealFourier) and there.backward):
-            return None
-        end = position + 1
-        while end < len(chain.steps) and isinstance(chain.steps[end], Times | Gather | Conjugate | CallScale):
-            end += 1
-        middle = chain.steps[position + 1 : end]
-        is_filter = chain.steps[end : end + 1] == (there.inverse(chain.signals[position]),)
-        return middle if is_filter and _stays_in_place(middle, chain.signals[position + 1]) else None
 
 
 class StripingLowering(FusedLowering):

@@ -23,12 +23,13 @@ from fftgc.planner.problem import Strategy
 from fftgc.transform.fourier import Fourier, RealFourier
 from fftgc.transform.legs import Leg, Legs
 from fftgc.transform.maps import Gather, Source, Times
-from fftgc.transform.moving import Resize
+from fftgc.transform.moving import Phases, Resize
 from fftgc.transform.step import Signal, Step
 from fftgc.transform.striping import pitch_of
 
 _MOST_LEGS = 3
 _MOST_TRIED = 6  # of the ways to go on from one point. Finding a pass's true cost takes milliseconds.
+_FEWEST_LINES = 16  # with fewer, a table as long as a line is too much to read
 _Way = tuple[Signal, bool, bool]  # what a pass starts from, whether it leads back, and whether it turns
 
 
@@ -298,6 +299,10 @@ class Search:
         first, last = [leg.axis for leg in legs if leg.done == 1], [leg.axis for leg in legs if leg.rest == 1]
         before = [] if back and self.is_filter else _along(task.before, first)
         after = _along(task.after, first if turns else last if back or not self.is_filter else [])
+        for leg in legs:
+            if phases := self._phases(leg):
+                before += [phases] * (leg.done == 1)
+                after = [step for step in after if step not in _along(task.after, [leg.axis])]
         x = _through(start, before)
         if legs[0].axis not in self.easy and turns:
             return IMPOSSIBLE
@@ -315,6 +320,24 @@ class Search:
         if cost is None:
             return IMPOSSIBLE
         return Found(cost + self.planner.rules.launch_bytes, [*before, core, *after])
+
+    def _phases(self, leg: Leg) -> Times | None:
+        """They replace a shift after a divided leg, if that would keep its second pass out of place."""
+        task, n = self.task, leg.points
+        gathers = [step for step in task.after if step.axis == leg.axis]
+        if (
+            leg.is_whole
+            or self.is_filter
+            or self.halved is not None
+            or len(gathers) != 1
+            or self.end != task.x
+        ):
+            return None
+        by, first = gathers[0].shift(n), n // leg.rest if leg.done == 1 else leg.done
+        if by % first == 0 or _FEWEST_LINES * n > math.prod(task.x.shape):
+            return None
+        dtype = task.x.as_complex(2 * by != n).dtype
+        return Times(task.x.along(leg.axis, n), Phases(n, dtype, -by if leg.backward else by))
 
     def _by_vendor(self, leg: Leg, start: Signal, before: list[Step], after: list[Step]) -> Found:
         if self.planner.strategy.solver is not None:

@@ -21,7 +21,7 @@ from kernel_kinds import (
     rules_for,
     signal,
 )
-from specimens import RECIPES, Call, Example
+from specimens import RECIPES, Call, Example, centred
 
 from fftgc.layout import Layout
 from fftgc.planner.problem import Problem
@@ -136,6 +136,15 @@ def test_any_geometry_on_any_layout(recipe):
         wanted = function(x + 0j if transform.input.is_complex else x)
         tolerance = 1e-13 if all(signal.double for signal in transform.signals) else 1e-5
         assert got.shape == wanted.shape and error(got, wanted) < tolerance
+
+
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize("n", [1024, 2 * 675, 1125], ids=["within lines", "by signs", "by phases"])
+def test_a_shifted_second_factor_works_in_place(n, backward):
+    sample = Sample(centred((n, 16), "D", (0,), backward))
+    found = sample.schedule(rules_for(SMALL))
+    assert (len(found.passes), found.work_bytes) == (2, 0)
+    check(sample, SMALL)
 
 
 def _then_transformed(transform, scale, function):
