@@ -24,6 +24,7 @@ from fftgc.cli.devices import noise, relative_error, tolerance
 Function = Callable[[Any], Any]
 ROUNDS = 5
 PLANS = 100_000
+MOST_KERNELS = 8  # that all the batch sizes of one large case may compile
 
 
 class Line(NamedTuple):
@@ -117,29 +118,34 @@ def cuda(seed: int) -> Iterator[Line]:
         fftgc.memory.set_cache_limit(None, arrays[0])
         cupy.fft.config.get_plan_cache().clear()
 
-    for n in 64, 1000, 1009, dice.randrange(100, 5000):
+    # The length of a row, and the range of their number. The last two have up to 2^25 elements.
+    cases = [(n, range(4, 2000)) for n in (64, 1000, 1009, dice.randrange(100, 5000))]
+    for n, counts in [*cases, (1024, range(8000, 32_000)), (1 << 16, range(100, 500))]:
         for name, dtype in (
             ("fft", np.complex64),
             ("ifft", np.complex64),
             ("rfft", np.float32),
             ("irfft", np.complex64),
         ):
-            block = cupy.asarray(noise((2000, n), dtype))
+            block = cupy.random.standard_normal((counts.stop, 2 * n), np.float32)
+            block = block.view(dtype) if dtype is np.complex64 else block[:, :n].copy()
             if name == "irfft":  # so that every library means the same by it
+                block = block if counts.start == 4 else block[:, : n // 2 + 1].copy()
                 block[:, [0, -1]] = block[:, [0, -1]].real
-            arrays = [block[:rows] for rows in dice.sample(range(4, 2000), 100)]
+            arrays = [block[:rows] for rows in dice.sample(counts, 100)]
             ours, theirs = getattr(fftgc.numpy_fft, name), getattr(cupy.fft, name)
             ours(block[:3])
             compiled = compiler.compiled.cache_info().misses
             ratio = _ratio(ours, theirs, arrays, forget, cupy.cuda.runtime.deviceSynchronize)
             compiled = compiler.compiled.cache_info().misses - compiled
+            shape = f"(k, {block.shape[1]})"
             yield Line(
-                f"first `{name}` of (k, {n}) at each k; {compiled} kernels compiled",
+                f"first `{name}` of {shape} at each k under {counts.stop}; {compiled} kernels compiled",
                 ratio,
-                0 if compiled else 1,
+                1 if compiled <= (MOST_KERNELS if block.size >= 1 << 19 else 0) else 0,
             )
             ratio = _ratio(ours, theirs, arrays[:10] * 30, int, cupy.cuda.runtime.deviceSynchronize)
-            yield Line(f"`{name}` of (k, {n}), with ten values of k in rotation", ratio, math.inf)
+            yield Line(f"`{name}` of {shape}, with ten values of k in rotation", ratio, math.inf)
 
 
 def main() -> int:

@@ -186,7 +186,7 @@ class Schedule(NamedTuple):
 
     passes: tuple[Pass, ...]
     work_bytes: int = 0  # of the buffer WORK, which starts the call's work area
-    piece: Piece | None = None  # only ever for a backend that has ``compile_call``
+    piece: Piece | None = None  # only for a backend that has ``compile_call``, or if all are fused
 
     def cores(self) -> list[Core]:
         return [each.core for each in self.passes if each.core]
@@ -242,6 +242,10 @@ class Fuser(ABC):
 
         The data is dense with its axes in ``order``, and the pass reads and writes so many bytes of it.
         """
+
+    @abstractmethod
+    def takes_fewer_rows(self, step: Pass) -> bool:
+        """Whether the kernel of this pass can be launched on only the first rows along axis 0."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

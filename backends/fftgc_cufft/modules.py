@@ -14,7 +14,7 @@ from fftgc_cufft import compiler
 from fftgc_cufft.calls import KernelCall, Place
 from fftgc_cufft.fused import kernel
 from fftgc_cufft.fused.geometry import Chip
-from fftgc_cufft.fused.source import SCALE_AT
+from fftgc_cufft.fused.source import SCALE_AT, Grid
 from fftgc_cufft.launches import MOST_SHARED, architecture, call, failure
 
 log = logging.getLogger("fftgc")
@@ -96,6 +96,10 @@ class FusedKernels:
         return KernelCall(
             function, found.blocks, found.threads, found.shared, found.arguments, places, scale_at
         )
+
+    def grid(self, step: Pass) -> Grid:
+        found: kernel.Kernel = self.passes[step][0]
+        return found.grid
 
     def destroy(self) -> None:
         loaded = self._loaded

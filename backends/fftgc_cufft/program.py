@@ -13,7 +13,7 @@ from fftgc.toolkit.boxes import Box
 from fftgc.toolkit.stack import with_stack
 from fftgc.toolkit.stepwise import Launch, StepwiseProgram, moves_of
 from fftgc.transform.maps import Table
-from fftgc_cufft import launcher, sentinel
+from fftgc_cufft import launcher, ragged, sentinel
 from fftgc_cufft.boxes import box_call, box_launch, is_one_call
 from fftgc_cufft.calls import Call, Place
 from fftgc_cufft.fused.geometry import Chip
@@ -138,6 +138,10 @@ class CufftProgram(StepwiseProgram):
 
     def _bind(self, schedule: Schedule) -> Execute:
         """One list of launches, unless some pass needs the Python loop."""
+        if schedule.piece:
+            kernels, place = self._kernels, functools.partial(self.place, schedule=schedule)
+            launches = [(kernels.call(step, place), kernels.grid(step)) for step in schedule.passes]
+            return ragged.in_pieces(schedule.piece, launches, launcher.prepare)
         parts: list[Execute] = []
         waiting: list[Call] = []
         for step in schedule.passes:

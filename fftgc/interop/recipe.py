@@ -10,7 +10,7 @@ from numpy.exceptions import AxisError
 from fftgc.arrays.adapter import Adapter, Array
 from fftgc.layout import Shape
 from fftgc.run import arguments
-from fftgc.run.halves import halved_operator, may_be_halved
+from fftgc.run.batches import batch_operator, may_be_batched
 from fftgc.run.operation import Spec, operation
 from fftgc.run.operator import Operator
 from fftgc.run.ragged import ragged_operator
@@ -67,7 +67,7 @@ def operator_for(
 ) -> Operator | None:
     """Memoised, and None if there is no axis. ``cosine`` is the type, and SciPy's ``orthogonalize``."""
     on_host = type(x) is np.ndarray
-    if axes and (x.ndim > 1 if on_host else may_be_halved(adapter, x)):
+    if axes and (x.ndim > 1 if on_host else may_be_batched(adapter, x)):
 
         def exact(x: Array) -> Any:
             return _exact(function, adapter, x, lengths, axes, norm, threads, cosine)
@@ -76,7 +76,7 @@ def operator_for(
         if (
             found := ragged_operator(key, x, axes, exact)
             if on_host
-            else halved_operator(key, adapter, x, exact)
+            else batch_operator(key, adapter, x, exact)
         ):
             return found
     return _exact(function, adapter, x, lengths, axes, norm, threads, cosine)

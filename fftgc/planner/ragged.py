@@ -1,16 +1,17 @@
-"""Schedules for any number of rows, so that a small one-shot plans nothing at a new batch size.
+"""Schedules for any number of rows, so that a one-shot plans nothing at a new batch size.
 
-Such a schedule is planned for a *piece* of a few rows along the first axis. A call runs it on one piece after
-the other, and on the last with fewer rows. Whether an array goes this way depends on its shape alone, so the
-same call gives the same bits every time.
+Such a schedule is planned for a *piece* of some rows along the first axis. A call runs it on one piece after
+the other, and on the last with fewer rows. On the host a piece is a few rows of a small array, and on a GPU
+it mostly holds them all. Whether an array goes this way depends on its shape alone, so the same call gives
+the same bits every time.
 """
 
 import math
 
-from fftgc.contract import Piece, Schedule
+from fftgc.contract import Fuser, Pass, Piece, Schedule
 from fftgc.planner.problem import Problem
 
-# A larger array is worth several threads, and takes longer to transform than to plan.
+# On the host, a larger array is worth several threads, and takes longer to transform than to plan.
 MOST_BYTES = 768 << 10
 _PIECE = 2048  # elements, which short rows are taken together up to
 _LANES = (
@@ -38,22 +39,31 @@ def rows_taken(problem: Problem) -> range:
     return range(min(rows // 2, _LANES) + 1, end if takes_many else min(end, rows))
 
 
-def in_pieces(problem: Problem, schedule: Schedule) -> Schedule:
+def _takes_fewer(step: Pass, rows: int, fuser: Fuser | None) -> bool:
+    """The rows must be the slowest axis of all that it writes, so that fewer make a shorter array."""
+    sides = [step.store, step.load] if step.load else [step.store]
+    if step.fusion:
+        views = [side.view for side in sides]
+    else:
+        views = [side.tile for side in sides if side.tile]
+        views += [step.store.view] if step.store.tile or not step.core else []
+    if step.counts or any(
+        view.shape[0] != rows or view.strides[0] <= max(view.strides[1:]) for view in views
+    ):
+        return False
+    return fuser is None or (step.fusion is not None and fuser.takes_fewer_rows(step))
+
+
+def in_pieces(problem: Problem, schedule: Schedule, fuser: Fuser | None) -> Schedule:
     """The schedule of a piece, for any number of rows. It stays as it is if some pass cannot take fewer.
 
-    A pass can, if the rows are the slowest axis of all that it writes, so that fewer make a shorter array.
+    Of a backend with a fuser, only the fused passes can.
     """
     rows = problem.src.shape[0]
     if problem.operands or 0 not in problem.transform.batch_axes:
         return schedule
-    for step in schedule.passes:
-        sides = [step.store, step.load] if step.load else [step.store]
-        written = [side.tile for side in sides if side.tile]
-        written += [step.store.view] if step.store.tile or not step.core else []
-        if step.counts or any(
-            view.shape[0] != rows or view.strides[0] <= max(view.strides[1:]) for view in written
-        ):
-            return schedule
+    if not all(_takes_fewer(step, rows, fuser) for step in schedule.passes):
+        return schedule
     passes = [step._replace(core=step.core and step.core._replace(ragged=True)) for step in schedule.passes]
     piece = Piece(rows, rows * problem.src.strides[0], rows * problem.dst.strides[0])
     return Schedule(tuple(passes), schedule.work_bytes, piece)

@@ -32,7 +32,7 @@ def schedule(problem: Problem, rules: Rules, strategy: Strategy = BY_COST) -> Sc
     if not _may_fuse(problem, rules, strategy):
         found = whole_schedule(problem, rules, strategy) or bare_schedule(problem, rules, strategy)
     found = found or cheapest(problem, rules, strategy)
-    return in_pieces(problem, found) if problem.ragged else found
+    return in_pieces(problem, found, rules.fuser) if problem.ragged else found
 
 
 def _may_fuse(problem: Problem, rules: Rules, strategy: Strategy) -> bool:

@@ -10,7 +10,7 @@ from fftgc.arrays.adapter import Adapter, Array
 from fftgc.layout import Layout
 from fftgc.plans.plan import Plan, plan_of
 from fftgc.run import arguments
-from fftgc.run.halves import halved_operator, may_be_halved
+from fftgc.run.batches import batch_operator, may_be_batched
 from fftgc.run.operands import Operand
 from fftgc.run.operation import NEWEST, Spec, operation
 from fftgc.run.operator import Operator
@@ -74,7 +74,7 @@ def one_shot(
 ) -> Operator:
     """An operator that serves many numbers of rows, if the array suits one. Otherwise the template."""
     on_host = type(x) is np.ndarray
-    if dims is not None and (x.ndim > 1 and x.flags.c_contiguous if on_host else may_be_halved(adapter, x)):
+    if dims is not None and (x.ndim > 1 and x.flags.c_contiguous if on_host else may_be_batched(adapter, x)):
         dims, threads = arguments.integers(dims, "dims"), options[0]
 
         def exact(x: Array) -> Operator:
@@ -85,7 +85,7 @@ def one_shot(
         if (
             found := ragged_operator(key, x, axes, exact)
             if on_host
-            else halved_operator(key, adapter, x, exact)
+            else batch_operator(key, adapter, x, exact)
         ):
             return found
     return template(builder, settings, adapter, x, dims, options, True)

@@ -6,7 +6,7 @@ from fftgc.arrays.adapter import Adapter, Array
 from fftgc.contract import Queue
 from fftgc.plans import build
 from fftgc.run import ways
-from fftgc.run.halves import HalvedOperator
+from fftgc.run.batches import BatchOperator
 from fftgc.run.job import Job
 from fftgc.run.operator import Operator
 from fftgc.run.ragged import RaggedOperator
@@ -37,6 +37,6 @@ def of_array(adapter: Adapter, x: Array, dims: Any, real: bool) -> int:
     planned = build.planned_layout(found, adapter, x)
     jobs = [Operator(build.template(*arguments, True).op, planned=planned).planned_job()]
     one_shot = build.one_shot(*arguments)
-    if isinstance(one_shot, RaggedOperator | HalvedOperator) and (job := one_shot.job_for(x, None)):
+    if isinstance(one_shot, RaggedOperator | BatchOperator) and (job := one_shot.job_for(x, None)):
         jobs.append(job)
     return max(of_plan(Operator(found.op, planned=planned), queue), *[_of_jobs([job], queue) for job in jobs])

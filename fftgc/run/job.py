@@ -18,7 +18,7 @@ from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.schedule import BY_COST
 from fftgc.planner.slabs import Part
 from fftgc.run import measure
-from fftgc.run.operands import Factors
+from fftgc.run.operands import NO_FACTORS, Factors
 from fftgc.run.requests import on_own_handle, request_for, work_area
 from fftgc.run.ways import Way, Ways, lowest_limit
 
@@ -85,6 +85,7 @@ class Job:
         "measures",
         "on_idle",
         "problem",
+        "refused",
         "route",
         "routine",
         "ways",
@@ -103,6 +104,7 @@ class Job:
         self.route: Route | None = None
         self.routine: Routine | None = None  # of the route, if a bound call may run it without asking
         self.handles: dict[Handle, None] = {}
+        self.refused: tuple[int, float] | None = None  # ``run_rows`` was: with this room, and until then
         if problem.transform.nbytes > (capacity := allocator.budget.device.capacity()):
             self._check_size(capacity)
 
@@ -162,6 +164,7 @@ class Job:
         owner: Owner | None,
         queue: Queue,
         again: Again = None,
+        rows: int = 0,
     ) -> bool:
         """The quickest way to run: it only pins the handle. False if the call needs more than that."""
         routine = self.routine
@@ -173,7 +176,10 @@ class Job:
             pins.append(me)
             if handle.live and handle.scope == queue.scope and (owner is None or owner in handle.owners):
                 handle.used = time.monotonic()
-                routine.execute(src, dst, scale, factors, 0, queue)
+                if rows:
+                    routine.execute(src, dst, scale, factors, 0, queue, rows)
+                else:
+                    routine.execute(src, dst, scale, factors, 0, queue)
                 if again:
                     routine.execute(*again, scale, factors, 0, queue)
                 if owner is None:
@@ -188,22 +194,34 @@ class Job:
         return False
 
     def run(
-        self,
-        caller: Caller,
-        src: int,
-        dst: int,
-        scale: complex,
-        factors: Factors,
-        *rows: int,
-        again: Again = None,
+        self, caller: Caller, src: int, dst: int, scale: complex, factors: Factors, again: Again = None
     ) -> None:
-        """The queue's context must be current. Only a ragged problem takes ``rows``."""
-        if not (rows or again) and self._run_again(caller, src, dst, scale, factors.addresses):
+        """The queue's context must be current."""
+        if not again and self._run_again(caller, src, dst, scale, factors.addresses):
             return
-        self._take(self._valid_route(caller.queue), caller, _Call(src, dst, scale, factors, rows, again))
+        self._take(self._valid_route(caller.queue), caller, _Call(src, dst, scale, factors, (), again))
+
+    def run_rows(self, caller: Caller, src: int, dst: int, scale: complex, rows: int) -> bool:
+        """Likewise for a ragged problem, which has no leaner way. False if it is refused before it starts."""
+        if not self._run_again(caller, src, dst, scale, (), rows):
+            call = _Call(src, dst, scale, NO_FACTORS, (rows,), None)
+            if refusals := self._refusals(self._valid_route(caller.queue), caller, call):
+                is_full = isinstance(error := refusals[-1].error, OutOfMemoryError) and not error._needed
+                until = time.monotonic() + RETRY_SECONDS if is_full else math.inf
+                self.refused = self.allocator.budget.room(), until
+                return False
+        self.refused = None
+        return True
+
+    def is_refused(self, queue: Queue) -> bool:
+        """Whether ``run_rows`` has failed, and is not yet worth trying again."""
+        if (refused := self.refused) is None:
+            return False
+        room, until = refused
+        return bool(queue.capture) or (room == self.allocator.budget.room() and time.monotonic() < until)
 
     def _run_again(
-        self, caller: Caller, src: int, dst: int, scale: complex, factors: tuple[int, ...]
+        self, caller: Caller, src: int, dst: int, scale: complex, factors: tuple[int, ...], *rows: int
     ) -> bool:
         """The short way for a routine that is ready but for its reservation. False if it takes more."""
         routine, (adapter, queue, owner) = self.routine, caller
@@ -215,7 +233,7 @@ class Job:
         def execute(reservation: Reservation, routine: Routine) -> None:
             work = work_area(reservation, routine, adapter, queue)
             try:
-                routine.execute(src, dst, scale, factors, work, queue)
+                routine.execute(src, dst, scale, factors, work, queue, *rows)
             except MemoryError as error:
                 self.out_of_memory(error)
                 raise
@@ -235,19 +253,24 @@ class Job:
 
     def _take(self, known: Route | None, caller: Caller, call: _Call | None) -> None:
         """Follow the known route, or else the first that is not refused. Without a call, only commit."""
+        if refusals := self._refusals(known, caller, call):
+            try:
+                raise self._error(caller, refusals)
+            finally:
+                del refusals  # the error's traceback holds this frame
+
+    def _refusals(self, known: Route | None, caller: Caller, call: _Call | None) -> list[Refusal]:
+        """Of every route; or none, once one has been followed."""
         refusals: list[Refusal] = []
         failed = known and self._attempt(known, caller, call)
         if known and not failed:
-            return
+            return []
         for route in self._routes(caller, refusals):
             refusal = failed if failed and failed.way == route.way else self._attempt(route, caller, call)
             if refusal is None:
-                return
+                return []
             refusals.append(refusal)
-        try:
-            raise self._error(caller, refusals)
-        finally:
-            del refusals, refusal, failed  # the error's traceback holds this frame
+        return refusals
 
     def _attempt(self, route: Route, caller: Caller, call: _Call | None) -> Refusal | None:
         before = self.route

@@ -11,12 +11,10 @@ import numpy as np
 
 from fftgc.arrays import adapter_of
 from fftgc.devices.host import HOST_QUEUE
-from fftgc.errors import OutOfMemoryError
 from fftgc.layout import Layout
 from fftgc.planner.ragged import piece_rows, rows_taken
 from fftgc.planner.schedule import schedule
 from fftgc.run.job import Caller, Job
-from fftgc.run.operands import NO_FACTORS
 from fftgc.run.operation import operation
 from fftgc.run.operator import Operator
 from fftgc.run.results import allocate
@@ -69,13 +67,9 @@ class RaggedOperator(Operator):
                 allocate(op.allocator, adapter, *self.output_for(x), HOST_QUEUE) if target is None else target
             )
             op.try_first(op.bound(job, adapter)[1])
-            try:
-                caller = Caller(adapter, HOST_QUEUE, None)
-                job.run(caller, adapter.address(x), adapter.address(result), self.scale, NO_FACTORS, len(x))
+            caller = Caller(adapter, HOST_QUEUE, None)
+            if job.run_rows(caller, adapter.address(x), adapter.address(result), self.scale, len(x)):
                 return result
-            except OutOfMemoryError as error:
-                if not error._needed:
-                    raise
         return self.exact(np.asarray(x))(x, out)
 
 

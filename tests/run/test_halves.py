@@ -1,4 +1,4 @@
-"""One-shots on a GPU share one handle between batch sizes, by running as two halves."""
+"""One-shots on cuFFT share one handle between batch sizes, by running as two halves."""
 
 import math
 
@@ -46,9 +46,9 @@ def get(x):
 
 
 def test_halves_cover_the_rows_and_repeat_few():
-    assert halves.split_of((3, halves.MOST_ELEMENTS)) is None
+    assert halves.Halves.group_of((3, halves.MOST_ELEMENTS)) is None
     for row in 2, 64, 1009, 50_000, 1 << 20:
-        splits = {rows: split for rows in range(1, 5000) if (split := halves.split_of((rows, row)))}
+        splits = {rows: split for rows in range(1, 5000) if (split := halves.Halves.group_of((rows, row)))}
         for rows, (half, _) in splits.items():
             assert half < rows <= 2 * half
             assert (2 * half - rows) * row <= max(1 << 18, rows * row / 8, row)
@@ -95,8 +95,8 @@ def test_a_new_batch_size_commits_nothing(put):
 def test_halves_compile_no_kernel(put, monkeypatch):
     problems, usual = [], Job.__init__
     monkeypatch.setattr(Job, "__init__", lambda *args: problems.append(args[1]) or usual(*args))
-    values = random((1203, 1000), np.complex64)
-    assert_close(get(fftgc.ifft(put(values), 1)), np.fft.ifft(double(values)))
+    values = random((1003, 1009), np.complex64)
+    assert_close(get(numpy_fft.irfft(put(values))), np.fft.irfft(double(values)))
     half, rules = problems[-1], cufft_rules()
     assert half.src.shape[0] < len(values)
     assert not any(step.fusion for step in schedule(half, rules).passes)

@@ -2,14 +2,14 @@
 
 import math
 
-from fftgc.contract import Fuser, Fusion
+from fftgc.contract import Fuser, Fusion, Pass
 from fftgc.factors import prime_factors, rough_part
 from fftgc.layout import Shape
 from fftgc.transform.legs import Leg
 from fftgc.transform.step import Signal
 from fftgc_cufft.fused import cost, rader
 from fftgc_cufft.fused.geometry import Chip
-from fftgc_cufft.fused.task import dense_ends, is_mirrored, result_of, task_of
+from fftgc_cufft.fused.task import dense_ends, ends_of, is_mirrored, line_axes, result_of, task_of
 
 # Elements from which a kernel is compiled. A plan with maps gains most, since it saves whole launches.
 WORTH_COMPILING, WORTH_FUSING = 1 << 19, 1 << 16
@@ -43,6 +43,10 @@ class KernelFuser(Fuser):
         lengths = [n * part for n in ((20, 24, 32) if sparingly else (18, 20, 21, 24, 25, 28, 30, 32))]
         *others, power = [n for n in lengths if n >= least]
         return [*others[: 1 if sparingly else 3], power]
+
+    def takes_fewer_rows(self, step: Pass) -> bool:
+        assert step.fusion is not None
+        return [each.axis for each in line_axes(step.fusion, *ends_of(step))[-1:]] == [0]
 
     def guess(self, legs: tuple[Leg, ...], x: Signal, order: Shape, turns: bool) -> float | None:
         """From the size of a tile, and from the length of the pieces that it reads and writes."""
