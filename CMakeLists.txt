@@ -5,7 +5,7 @@ option(FFTGC_SANITIZE "Build the executor with AddressSanitizer" OFF)
 option(FFTGC_MKL "Add oneMKL's solvers to the executor" ON)
 
 # Where the executor cannot be built the wheel goes without it, and the portable backend serves the host.
-# Without the launcher, the cufft backend launches from Python.
+# Without the launcher, the cufft backend launches from Python. Without the shortcuts, a call takes a little longer.
 include(CheckLanguage)
 check_language(CXX)
 if(NOT CMAKE_CXX_COMPILER OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -31,6 +31,12 @@ if(FFTGC_SANITIZE)
   add_link_options(-fsanitize=address)
   set(keep_symbols NOSTRIP)
 endif()
+
+nanobind_add_module(_shortcuts NOMINSIZE ${keep_symbols} ${CMAKE_CURRENT_SOURCE_DIR}/fftgc/run/shortcuts.cpp)
+target_compile_options(_shortcuts PRIVATE -Wall -Wextra)
+target_include_directories(_shortcuts PRIVATE ${source})
+target_link_libraries(_shortcuts PRIVATE Python::NumPy)
+install(TARGETS _shortcuts LIBRARY DESTINATION fftgc)
 
 # It is given the addresses of the driver's and cuFFT's functions at run time. The build needs nothing of CUDA.
 set(launching ${CMAKE_CURRENT_SOURCE_DIR}/backends/fftgc_cufft/launching)

@@ -432,7 +432,7 @@ class Backend(ABC):
     rules: Rules
     # Makes the compiled twin of a bound call on NumPy arrays, if the backend has one. See fftgc/run/bound.py.
     compile_call: Callable[..., Any] | None = None
-    compile_gpu_call: Callable[..., Any] | None = None  # likewise on CuPy arrays
+    compile_gpu_call: Callable[..., Any] | None = None  # likewise on a GPU
 
     @abstractmethod
     def describe(self) -> tuple[str, dict[str, str]]:

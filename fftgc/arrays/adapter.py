@@ -1,5 +1,6 @@
 """What fftgc needs from an array library."""
 
+import math
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
@@ -13,6 +14,8 @@ from fftgc.layout import Layout, Shape
 Array = Any
 # (x, out). Their addresses and the queue, or None unless a pattern fits them. ``out`` may be None.
 Match = Callable[[Any, Any], tuple[int, int, Queue] | None]
+Find = Callable[[Any], int | None]  # the address of an array, if it is of the kind that is looked for
+Make = Callable[[], Array | None]
 
 
 class Pattern(NamedTuple):
@@ -29,6 +32,18 @@ class Pattern(NamedTuple):
     clashes: range  # or else must not be at these distances from it
 
 
+def with_whole_scalars(layout: Layout, address: int) -> Layout:
+    """Refuse an array that a CUDA kernel would fault on, which would ruin the context for every library."""
+    dtype = layout.dtype
+    scalar = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
+    if math.gcd(address, *layout.strides) % scalar and all(layout.shape):
+        raise ValueError(
+            f"a GPU cannot reach {dtype} elements unless their address and strides are "
+            f"multiples of {scalar} bytes"
+        )
+    return layout
+
+
 class Adapter(ABC):
     """One array library. Its arrays must also have ``shape`` and basic slicing that gives views."""
 
@@ -40,8 +55,8 @@ class Adapter(ABC):
     # ``claim(x, out)`` says whether a bound call on ``x`` may write to ``out``, and tells the library that it
     # does.
     claim: Callable[[Array, Array], bool] | None = None
-    # For the compiled call on a GPU, if the arrays have CuPy's attributes: their class, and the function that
-    # gives the current stream of a device's number.
+    # For the compiled call on a GPU: the arrays' class, and the function that gives the current stream of a
+    # device's number. Either they have CuPy's attributes, or they have torch's ``data_ptr`` and a ``finder``.
     gpu_access: tuple[type, Callable[[int], Any]] | None = None
 
     def coerce(self, x: Any) -> Array:
@@ -79,6 +94,10 @@ class Adapter(ABC):
 
     def matcher(self, pattern: Pattern) -> Match | None:
         """A quicker test than ``locate`` and ``ready`` make, if the library has one for this pattern."""
+        return None
+
+    def finder(self, layout: Layout, device: str) -> Find | None:
+        """Likewise for one array, in place of ``locate``. It also checks the alignment."""
         return None
 
     @abstractmethod
@@ -146,9 +165,12 @@ class Adapter(ABC):
         """A work area, aligned to 64 bytes. A captured graph reuses it at each replay."""
         return self.empty((nbytes,), np.dtype(np.uint8), queue)
 
-    def result(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array) -> Array:
-        """``empty`` for a small result, where every step counts."""
-        return self.empty(shape, dtype, queue, like)
+    def maker(self, shape: Shape, dtype: np.dtype, device: str) -> Make | None:
+        """A quicker ``empty``, for a queue that is ``ready``.
+
+        If it gives None, a ``MemoryError`` or a ``RuntimeError``, the array is left to ``empty``.
+        """
+        return None
 
     def owner(self, x: Array) -> object | None:
         """A weakly referable object that lives as long as the memory of a new ``x``.

@@ -1,16 +1,17 @@
 """CuPy arrays, on the caller's current stream."""
 
+import functools
 from collections.abc import Hashable
 from typing import Any
 
 import cupy
 import numpy as np
 
-from fftgc.arrays.adapter import Adapter, Array, Match, Pattern
+from fftgc.arrays.adapter import Adapter, Array, Make, Match, Pattern, with_whole_scalars
 from fftgc.contract import Queue
 from fftgc.devices import cuda
 from fftgc.devices.handover import handovers
-from fftgc.layout import Shape
+from fftgc.layout import Layout, Shape
 
 _STREAMS = cupy.cuda.Stream, getattr(cupy.cuda, "ExternalStream", cupy.cuda.Stream)
 _current_stream, _context = cupy.cuda.get_current_stream, cupy.cuda.driver.ctxGetCurrent
@@ -99,6 +100,9 @@ class CupyAdapter(Adapter):
     def address(self, x: Array) -> int:
         return x.data.ptr
 
+    def layout(self, x: Array, address: int) -> Layout:
+        return with_whole_scalars(super().layout(x, address), address)
+
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
         try:
             return cupy.ndarray(shape, dtype)
@@ -107,7 +111,8 @@ class CupyAdapter(Adapter):
                 raise
             raise MemoryError(str(error)) from None
 
-    result = empty
+    def maker(self, shape: Shape, dtype: np.dtype, device: str) -> Make:
+        return functools.partial(cupy.ndarray, shape, dtype)
 
     def owner(self, x: Array) -> object | None:
         """The default pool counts its arrays itself. Any other is watched, and its views keep it alive."""

@@ -1,12 +1,13 @@
 """NumPy arrays, and whatever ``numpy.asarray`` takes."""
 
+import functools
 import math
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from fftgc.arrays.adapter import Adapter
+from fftgc.arrays.adapter import Adapter, Make
 from fftgc.contract import Queue
 from fftgc.devices.host import HOST_QUEUE
 from fftgc.devices.work_areas import work_areas
@@ -73,8 +74,9 @@ class NumpyAdapter(Adapter):
     def scratch(self, nbytes: int, queue: Queue) -> np.ndarray:
         return work_areas.take(nbytes)
 
-    def result(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Any) -> np.ndarray:
-        return np.empty(shape, dtype)
+    def maker(self, shape: Shape, dtype: np.dtype, device: str) -> Make | None:
+        is_small = math.prod(shape) * dtype.itemsize < self.large
+        return functools.partial(np.empty, shape, dtype) if is_small else None
 
     def owner(self, x: np.ndarray) -> object:
         return x if x.base is None else x.base

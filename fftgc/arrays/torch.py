@@ -11,16 +11,17 @@ import numpy as np
 import torch
 
 from fftgc.arrays import torch_state as state
-from fftgc.arrays.adapter import Adapter, Array
+from fftgc.arrays.adapter import Adapter, Array, Find, Make, with_whole_scalars
 from fftgc.contract import Queue
 from fftgc.devices.host import HOST_QUEUE
-from fftgc.layout import BFLOAT16, Shape
+from fftgc.layout import BFLOAT16, Layout, Shape, c_strides
 from fftgc.registry import load
 
 _NAMES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
 TO_TORCH = {np.dtype(name): getattr(torch, name) for name in _NAMES.split()}
 _TO_NUMPY = {theirs: ours for ours, theirs in TO_TORCH.items()}
 _TO_NUMPY[torch.bfloat16] = np.dtype(np.float16)  # NumPy lacks it, and both become single precision
+_TO_STORED = {**TO_TORCH, BFLOAT16: torch.bfloat16}
 NO_MEMORY = "fftgc takes dense tensors that have memory, and this one has none"
 _CALLER_OF_A_PLANNER = 3  # frames up from a check of its arguments
 
@@ -36,7 +37,15 @@ def _find_ready() -> Any:
     return _cuda().ReadyQueues().find
 
 
+def _strides_of(x: Array) -> list[int]:
+    """In elements, and 0 along an axis of length 1, as in a layout."""
+    return [0 if n == 1 else stride for n, stride in zip(x.shape, x.stride(), strict=True)]
+
+
 class TorchAdapter(Adapter):
+    if torch.version.cuda:
+        gpu_access = torch.Tensor, torch._C._cuda_getCurrentRawStream
+
     def coerce(self, x: Any) -> Array:
         if not isinstance(x, torch.Tensor):
             raise TypeError(f"cannot transform a {type(x).__name__}; it is not a tensor")
@@ -81,9 +90,35 @@ class TorchAdapter(Adapter):
             return torch.cuda.current_stream(x.device) if x.is_cuda else None
 
     def locate(self, x: Array) -> tuple[Hashable, int]:
-        if not state.is_plain(x) or not (address := x.data_ptr()):
+        if not state.is_plain(x) or not (address := state.address(x)):
             return None, 0
         return (x.shape, x.dtype, x.is_contiguous() or x.stride(), x.device), address
+
+    def finder(self, layout: Layout, device: str) -> Find:
+        """``locate`` and ``state.is_plain`` for one layout, in half their time."""
+        shape, itemsize, alignment = layout.shape, layout.dtype.itemsize, self.alignment(layout.dtype)
+        dtype, place = _TO_STORED.get(layout.dtype), torch.device(device)
+        is_dense, is_complex = layout.strides == c_strides(shape, itemsize), layout.dtype.kind == "c"
+        strides = [stride // itemsize for stride in layout.strides]
+        tensor, is_unwatched = torch.Tensor, state.is_unwatched
+
+        def find(x: Any) -> int | None:
+            if not ((type(x) is tensor and is_unwatched() and not x.requires_grad) or state.is_plain(x)):
+                return None
+            try:
+                if x.dtype is not dtype or x.shape != shape or x.device != place:
+                    return None
+                if not (x.is_contiguous() if is_dense else _strides_of(x) == strides):
+                    return None
+                if x.is_neg() or (is_complex and x.is_conj()):
+                    return None
+                address: int = x.data_ptr()
+            except RuntimeError:  # it is nested, sparse or wrapped, and has no such shape or memory
+                return None
+            has_memory = address and address != x.storage_offset() * itemsize
+            return address if has_memory and not address % alignment else None
+
+        return find
 
     def ready(self, x: Array, device: str) -> Queue | None:
         if x.is_cpu:
@@ -108,6 +143,10 @@ class TorchAdapter(Adapter):
 
     def stored_dtype(self, x: Array) -> np.dtype:
         return BFLOAT16 if x.dtype is torch.bfloat16 else self.dtype(x)
+
+    def layout(self, x: Array, address: int) -> Layout:
+        layout = super().layout(x, address)
+        return with_whole_scalars(layout, address) if x.is_cuda else layout
 
     def readable(self, x: Array) -> Array:
         source = x.detach() if x.requires_grad else x
@@ -136,13 +175,19 @@ class TorchAdapter(Adapter):
             )
         return array
 
-    def result(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array) -> Array:
-        try:
-            if like.shape == shape and like.dtype is TO_TORCH[dtype] and like.is_contiguous():
-                return torch.empty_like(like)  # which is quicker
-            return like.new_empty(shape, dtype=TO_TORCH[dtype])
-        except RuntimeError:
-            return self.empty(shape, dtype, queue)
+    def maker(self, shape: Shape, dtype: np.dtype, device: str) -> Make:
+        """torch's compiled graphs allocate without its dispatcher, in a quarter of the time. So does this."""
+        kind, _, number = device.partition(":")
+        guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
+        if (direct := getattr(guards, f"_empty_strided_{kind}", None)) is None:
+            return functools.partial(torch.empty, shape, dtype=TO_TORCH[dtype], device=torch.device(device))
+        strides = tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+        make = functools.partial(direct, shape, strides, TO_TORCH[dtype])
+        if kind == "cpu" or torch.cuda.device_count() == 1:
+            return make
+        # That takes torch's current device, which need not be the current context's.
+        index, current = int(number), torch._C._cuda_getDevice
+        return lambda: make() if current() == index else None
 
     def owner(self, x: Array) -> object:
         return x.untyped_storage()

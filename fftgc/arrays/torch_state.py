@@ -75,9 +75,11 @@ def is_pending(x: Any) -> bool:
 def address(x: Any) -> int:
     """0 for a tensor that has no memory, as under ``torch.func``. It can still be planned for and checked."""
     try:
-        return 0 if type(x) is not torch.Tensor and is_opaque(x) else int(x.data_ptr())
+        found = 0 if type(x) is not torch.Tensor and is_opaque(x) else int(x.data_ptr())
     except RuntimeError:
         return 0
+    # For a slice of such a tensor, torch adds the offset to a null pointer.
+    return 0 if not found or found == x.storage_offset() * x.element_size() else found
 
 
 def is_plain(x: Any) -> bool:
@@ -90,6 +92,18 @@ def is_plain(x: Any) -> bool:
         and not (x.is_nested or x.is_conj() or x.is_neg() or has_tangent(x))
         and not is_jit_tracing()
         and not ((_dispatch_modes() or _has_function_mode()) and is_tracing())  # has_tangent saw to the rest
+    )
+
+
+def is_unwatched() -> bool:
+    """Whether no compiler, tracer, mode or transform is active at all, nor forward-mode differentiation."""
+    return not (
+        is_compiling()
+        or _dispatch_modes()
+        or _has_function_mode()
+        or in_func_transform()
+        or is_jit_tracing()
+        or _forward._current_level >= 0
     )
 
 

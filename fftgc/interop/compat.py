@@ -22,6 +22,7 @@ from fftgc.interop.recipe import Function, Lengths, operator_for
 from fftgc.registry import load
 from fftgc.run import arguments
 from fftgc.run.operator import Operator
+from fftgc.run.shortcuts import Outcome, recalling
 
 Norm = Literal["backward", "ortho", "forward"] | None
 Ints = Sequence[int] | None
@@ -33,32 +34,28 @@ _function = functools.cache(Function.named)
 _SMALL = 1 << 16  # bytes
 
 
-def numpy_transform(name: str, x: Any, lengths: Any, axes: Any, norm: Norm, out: Any) -> Any:
+@recalling
+def numpy_transform(name: str, x: Any, lengths: Any, axes: Any, norm: Norm, out: Any) -> Outcome:
     function = _function("numpy", name)
     adapter = native.get(type(x))
     if adapter is None:
         adapter, x = _adapt(x)
     try:
-        found = operator_for(
-            function,
-            adapter,
-            x,
-            *(_one_axis if function.one_axis else _numpy_axes)(lengths, axes),
-            norm,
-            None,
-        )
+        sizes, dims = (_one_axis if function.one_axis else _numpy_axes)(lengths, axes)
+        found = operator_for(function, adapter, x, sizes, dims, norm, None)
         direct = out is None or found is None or _check_out(found, adapter, x, out)
     except REFUSALS:
         if type(x) is not np.ndarray:
             raise
     else:
         if found is None:
-            return x
+            return x, None
         given = _in_order(found, x)
-        if not direct or (type(out) is np.ndarray and out.nbytes < _SMALL and not out.flags.c_contiguous):
+        is_strided = type(out) is np.ndarray and not out.flags.c_contiguous
+        if not direct or (is_strided and out.nbytes < _SMALL):
             with adapter.queue(x).current():
                 out[...] = found(given)
-            return out
+            return out, None
         result = found(given, out)
         # NumPy's complex-to-real transform along one axis answers half precision in kind.
         if (
@@ -69,9 +66,10 @@ def numpy_transform(name: str, x: Any, lengths: Any, axes: Any, norm: Norm, out:
             and _is_one_pass(found)
         ):
             with adapter.queue(x).current():
-                return result.astype(np.float16)
-        return result
-    return _NUMPY[name](x, lengths, axes, norm, out)
+                return result.astype(np.float16), None
+        is_retiring = sizes is not None and (dims is None or None in sizes)  # so each call must warn
+        return result, found if _is_in_order(found, x) and not (is_strided or is_retiring) else None
+    return _NUMPY[name](x, lengths, axes, norm, out), None
 
 
 def scipy_transform(
@@ -248,6 +246,11 @@ def _in_order(found: Operator, x: Array) -> Array:
     """
     small = type(x) is np.ndarray and x.nbytes < _SMALL
     return np.ascontiguousarray(x, found.op.input.dtype) if small else x
+
+
+def _is_in_order(found: Operator, x: Array) -> bool:
+    """Whether ``_in_order`` leaves such an array as it is, whatever its size."""
+    return type(x) is not np.ndarray or (x.flags.c_contiguous and x.dtype == found.op.input.dtype)
 
 
 def _scipy_result(found: Operator | None, adapter: Adapter, x: Array, overwrite: bool) -> Any:

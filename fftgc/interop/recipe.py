@@ -98,7 +98,7 @@ def _exact(
     except KeyError:
         pass
     recipes.scale_for(norm, False, 1)
-    signal = arguments.signal_of(adapter, x)
+    device, signal = adapter.device(x), arguments.signal_of(adapter, x)
     passes = _passes(function, signal.shape, lengths, axes)
     if not passes:
         return None
@@ -107,7 +107,7 @@ def _exact(
         if cosine
         else _fourier(function, signal, passes, norm)
     )
-    op = operation(Spec(transform, adapter.device(x), None, threads, "once"))
+    op = operation(Spec(transform, device, None, threads, "once"))
     return op.remember(_operators, key, Operator(op, scale))
 
 

@@ -12,9 +12,10 @@ from fftgc.plans.plan import Plan, plan_of
 from fftgc.run import arguments
 from fftgc.run.batches import batch_operator, may_be_batched
 from fftgc.run.operands import Operand
-from fftgc.run.operation import NEWEST, Spec, operation
+from fftgc.run.operation import Spec, operation
 from fftgc.run.operator import Operator
 from fftgc.run.ragged import ragged_operator
+from fftgc.run.shortcuts import Outcome, recalling
 from fftgc.transform.recipes import Recipe
 from fftgc.untraced import untraced
 
@@ -26,7 +27,6 @@ Options = tuple[Any, Any, Any]  # threads, backend and effort
 # Operators without descriptor or operands, by their arguments. They hold no handle, only the pure part of
 # planning.
 _templates: dict[Hashable, Operator] = {}
-_latest: dict[tuple[Any, ...], tuple[Operator, Any]] = {}
 
 
 @untraced
@@ -91,20 +91,11 @@ def one_shot(
     return template(builder, settings, adapter, x, dims, options, True)
 
 
-def once(builder: Builder, settings: tuple[Any, ...], x: Any, dims: Any, out: Any, options: Options) -> Any:
+@recalling
+def once(
+    builder: Builder, settings: tuple[Any, ...], x: Any, dims: Any, out: Any, options: Options
+) -> Outcome:
     """Transform once, on a handle that stays in the cache."""
-    # A bound call checks the array itself, so the operator that these arguments last led to can be tried
-    # unseen. Only the dtype must be the same, since a plan may have taught that call to widen others.
-    key = builder, settings, dims, type(dims), options, type(options[0])
-    try:
-        last, dtype = _latest[key]
-        is_alike = x.dtype is dtype
-    except (KeyError, TypeError, AttributeError):
-        is_alike = False
-    if is_alike:
-        for call in last.calls:  # ``last.quickly``, without the cost of calling it
-            if (result := call(x, x if last.inplace else out, last.scale, None, ())) is not None:
-                return result
     adapter, array = native.get(type(x)), x
     if adapter is None:
         adapter, array = adapt(x)
@@ -112,13 +103,9 @@ def once(builder: Builder, settings: tuple[Any, ...], x: Any, dims: Any, out: An
         operator = template(builder, settings, adapter, array, dims, options, True)
     else:
         operator = one_shot(builder, settings, adapter, array, dims, options)
-    if (dims is None or type(dims) is int) and (options[0] is None or type(options[0]) is int):
-        if len(_latest) >= NEWEST:
-            _latest.clear()
-        _latest[key] = operator, array.dtype
     if operator.inplace:
         out = x
-    return operator(x if out is x else array, out)
+    return operator(x if out is x else array, out), operator
 
 
 def plan(builder: Builder, settings: tuple[Any, ...], x: Any, dims: Any, options: Options) -> Plan:

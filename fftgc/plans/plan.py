@@ -11,10 +11,12 @@ from fftgc.plans import formats, report
 from fftgc.registry import load
 from fftgc.run.operands import Held
 from fftgc.run.operator import Operator
+from fftgc.run.shortcuts import called_directly
 
 _SCALARS = (int, float, complex, np.number, np.bool_)
 
 
+@called_directly
 class Plan:
     """A linear operator on arrays of one shape, dtype and device. ``plan_fft`` and its kin make them.
 
@@ -47,23 +49,17 @@ class Plan:
 
     def __call__(self, x: Any, out: Any = None) -> Any:
         """Transform ``x``, into ``out`` if that is given, and return the result."""
-        operator = self._operator
-        if operator.inplace and out is None:
-            out = x
-        if out is x or not operator.inplace:  # ``operator.quickly``, without the cost of calling it
-            for call in operator.calls:
-                if (result := call(x, out, operator.scale, operator.owner, operator.operands)) is not None:
-                    return result
+        result = self._operator.quickly(x, out)
+        return self._carefully(x, out) if result is None else result
+
+    def _carefully(self, x: Any, out: Any) -> Any:
         return self._open().carefully(x, out)
 
     def __mul__(self, x: Any) -> Any:
-        operator = self._operator
-        for call in operator.calls:
-            result = call(
-                x, x if operator.inplace else None, operator.scale, operator.owner, operator.operands
-            )
-            if result is not None:
-                return result
+        result = self._operator.quickly(x, None)
+        return self._times_carefully(x) if result is None else result
+
+    def _times_carefully(self, x: Any) -> Any:
         return self._times(x) if isinstance(x, _SCALARS) else self @ x
 
     def __matmul__(self, x: Any) -> Any:

@@ -2,14 +2,14 @@
 
 It is made once for an operation and a kind of array. A small transform takes less time than a few Python
 calls, so this is written out flat. It has two compiled twins: in the host's executor for NumPy arrays, and in
-the cufft backend's launcher for CuPy arrays.
+the cufft backend's launcher for CuPy arrays and torch's tensors.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from fftgc.arrays import adapter_of, native
-from fftgc.arrays.adapter import Adapter, Array, Match, Pattern
+from fftgc.arrays.adapter import Adapter, Array, Find, Match, Pattern
 from fftgc.contract import Queue
 from fftgc.devices.host import HOST_QUEUE
 from fftgc.layout import Layout, Shape, c_strides
@@ -17,7 +17,7 @@ from fftgc.lifetime.descriptor import Owner
 from fftgc.planner.ragged import rows_taken
 from fftgc.run.job import Caller, Job
 from fftgc.run.operands import NO_FACTORS, Factors, Held, KnownFactors, Operand
-from fftgc.run.results import allocate
+from fftgc.run.results import allocate, maker
 
 # (x, out, scale, owner, operands). Returns the result; or None, having written nothing, for other kinds of
 # array.
@@ -30,6 +30,7 @@ class Expected(NamedTuple):
     layout: Layout
     alignment: int
     clashes: range  # the distances from it to the result at which the two may overlap
+    finder: Find | None
 
 
 def result_order(src: Layout, shape: Shape) -> Shape | None:
@@ -40,32 +41,34 @@ def result_order(src: Layout, shape: Shape) -> Shape | None:
     return None if Layout.dense(shape, src.dtype, order) == Layout.dense(shape, src.dtype) else order
 
 
-def _matcher(adapter: Adapter, pattern: Pattern) -> Match:
+def _finder(adapter: Adapter, kind: Any, alignment: int) -> Find:
+    locate = adapter.locate
+
+    def find(x: Any) -> int | None:
+        if kind is None or native.get(type(x)) is not adapter:
+            return None
+        found, address = locate(x)
+        return None if found != kind or address % alignment else address
+
+    return find
+
+
+def _matcher(adapter: Adapter, pattern: Pattern, src: Layout, dst: Layout) -> Match:
     device, kind, out_kind, alignment, out_alignment, allocates, in_place, same_start, clashes = pattern
-    locate, ready, low, high = adapter.locate, adapter.ready, clashes.start, clashes.stop
+    find = adapter.finder(src, device) or _finder(adapter, kind, alignment)
+    find_out = adapter.finder(dst, device) or _finder(adapter, out_kind, out_alignment)
+    ready, low, high = adapter.ready, clashes.start, clashes.stop
 
     def match(x: Any, out: Any) -> tuple[int, int, Queue] | None:
-        if native.get(type(x)) is not adapter:
+        if (src := find(x)) is None:
             return None
-        found, src = locate(x)
-        if found != kind or src % alignment:
-            return None
-        dst = src
         if out is None or out is x:
-            if not (allocates if out is None else in_place):
-                return None
-        else:
-            if out_kind is None or native.get(type(out)) is not adapter:
-                return None
-            found, dst = locate(out)
-            if (
-                found != out_kind
-                or dst % out_alignment
-                or (dst != src if same_start else low <= dst - src < high)
-            ):
-                return None
-        queue = ready(x, device)
-        return None if queue is None else (src, dst, queue)
+            dst = src if (allocates if out is None else in_place) else None
+        elif (dst := find_out(out)) is not None and (dst != src if same_start else low <= dst - src < high):
+            return None
+        if dst is None or (queue := ready(x, device)) is None:
+            return None
+        return src, dst, queue
 
     return match
 
@@ -81,10 +84,10 @@ class Bound:
         "clashes",
         "device",
         "dtype",
-        "is_simple",
         "job",
         "kinds",
         "known_factors",
+        "make",
         "match",
         "order",
         "shape",
@@ -94,10 +97,11 @@ class Bound:
     def __init__(self, job: Job, adapter: Adapter, device: str) -> None:
         problem = job.problem
         self.job, self.adapter, self.device = job, adapter, device
-        shape, dtype = self.shape, self.dtype = output = problem.transform.output
+        shape, dtype = self.shape, self.dtype = problem.transform.output
         order = self.order = result_order(problem.src, shape)
         self.allocates = problem.overlap == "none" and problem.dst == Layout.dense(shape, dtype, order)
-        self.is_simple = order is None and output.nbytes < adapter.large  # a new result need not be counted
+        is_simple = self.allocates and order is None and not problem.ragged
+        self.make = maker(job.allocator, adapter, shape, dtype, device) if is_simple else None
         self.kinds: tuple[Any, Any] = None, None  # of the input and of ``out``, as ``learn`` has seen them
         self.match: Match = _no_match
         self.clashes = [layout.clashes(problem.dst) for layout in problem.operands]
@@ -121,11 +125,14 @@ class Bound:
         return twin
 
     def _gpu_twin(self, make: Callable[..., Call], array_type: type, current_stream: Any) -> Call:
-        job, problem = self.job, self.job.problem
+        job, problem, adapter = self.job, self.job.problem, self.adapter
 
         def expected(layout: Layout) -> Expected:
-            return Expected(layout, self.adapter.alignment(layout.dtype), layout.clashes(problem.dst))
+            finder = adapter.finder(layout, self.device)
+            return Expected(layout, adapter.alignment(layout.dtype), layout.clashes(problem.dst), finder)
 
+        if problem.operands and expected(problem.src).finder:  # which knows no operand's own shape
+            return self.__call__
         sources = zip(problem.transform.sources, problem.operands, strict=True) if problem.operands else ()
         operands = [(source.operand, source.derivation, expected(layout)) for source, layout in sources]
         library = array_type, current_stream, int(self.device.partition(":")[2])
@@ -137,10 +144,11 @@ class Bound:
         return self.adapter.ready(x, self.device)
 
     def result(self, x: Array, queue: Queue) -> Array:
-        if self.is_simple:
+        if self.make is not None:
             try:
-                return self.adapter.result(self.shape, self.dtype, queue, x)
-            except MemoryError:
+                if (made := self.make()) is not None:
+                    return made
+            except (MemoryError, RuntimeError):
                 pass
         return self.new_result(x, queue)
 
@@ -188,7 +196,7 @@ class Bound:
                 overlap != "none",
                 src.clashes(dst),
             )
-            self.match, self.kinds = adapter.matcher(pattern) or _matcher(adapter, pattern), kinds
+            self.match, self.kinds = adapter.matcher(pattern) or _matcher(adapter, pattern, src, dst), kinds
         return True
 
     def __call__(

@@ -113,11 +113,13 @@ class Operator:
         return Operator(op, scale, (*self.operands, number), self.inplace, self.descriptor, self.planned)
 
     def __call__(self, x: Any, out: Any = None) -> Any:
-        result = self.quickly(x, x if self.inplace and out is None else out)
+        result = self.quickly(x, out)
         return self.carefully(x, out) if result is None else result
 
     def quickly(self, x: Any, out: Any) -> Array | None:
         """The result if a recent bound call knows such arrays; otherwise None, with nothing written."""
+        if self.inplace and out is None:
+            out = x
         if out is x or not self.inplace:
             for call in self.calls:
                 if (result := call(x, out, self.scale, self.owner, self.operands)) is not None:

@@ -5,10 +5,29 @@ from typing import Any
 
 import numpy as np
 
-from fftgc.arrays.adapter import Adapter, Array
+from fftgc.arrays.adapter import Adapter, Array, Make
 from fftgc.contract import Queue
 from fftgc.layout import Shape
 from fftgc.lifetime.allocator import Allocator
+
+
+def maker(allocator: Allocator, adapter: Adapter, shape: Shape, dtype: np.dtype, device: str) -> Make | None:
+    """A quicker ``allocate``, with the terms of ``Adapter.maker``."""
+    make, nbytes = adapter.maker(shape, dtype, device), math.prod(shape) * dtype.itemsize
+    if make is None or nbytes < adapter.large:
+        return make
+    arrays, check_every, owner_of = allocator.budget.arrays, adapter.check_every, adapter.owner
+
+    def make_and_count() -> Array | None:
+        unchecked = arrays.unchecked + nbytes
+        if (unchecked >= check_every and unchecked >= arrays.allowance) or (array := make()) is None:
+            return None
+        arrays.unchecked += nbytes
+        if (owner := owner_of(array)) is not None:
+            arrays.add(owner, nbytes)
+        return array
+
+    return make_and_count
 
 
 def allocate(

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import fftgc
+from fftgc import numpy_fft
 from support import assert_close, double, filtered, random, require
 
 
@@ -38,6 +39,47 @@ def test_layouts(put, dtype):
     real = x.real if x.is_complex() else x
     check(fftgc.irfft(fftgc.rfft(real), 12), values.real)
     check(fftgc.fftshift(x, 1), np.fft.fftshift(values, 1))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_warm_call_notices_every_other_kind_of_tensor(torch, put):
+    values = random((8, 8), np.complex64)
+    x, y, wanted = put(values), put(values), np.fft.fft(values)
+    plan = fftgc.plan_fft(x, 1)
+    for call in plan, lambda x, out=None: numpy_fft.fft(x, out=out):
+        for _ in range(2):
+            check(call(x), wanted), check(call(x, y), wanted)
+        check(call(x.conj()), np.fft.fft(values.conj()))
+        check(call(torch._neg_view(x)), -wanted)
+        check(call(x.T), np.fft.fft(values.T))
+        check(call(x, y.conj()), wanted)
+        check(call(torch.nn.Parameter(x, requires_grad=False)), wanted)
+        check(torch.vmap(call)(torch.stack([x, 2 * x]))[1], 2 * wanted)
+        assert call(x.clone().requires_grad_()).grad_fn is not None
+        with torch.autograd.forward_ad.dual_level():
+            dual = call(torch.autograd.forward_ad.make_dual(x, 2 * x))
+            check(torch.autograd.forward_ad.unpack_dual(dual).tangent, 2 * wanted)
+        with torch.inference_mode():
+            frozen = call(x)
+        assert frozen.is_inference() and not call(x).is_inference()
+        with pytest.raises(ValueError, match="inference"):
+            call(x, frozen)
+        version = y._version
+        call(x, y)
+        assert y._version > version
+        for wrong in x.to_sparse(), x.to("meta"), torch.nested.nested_tensor(list(x)):
+            with pytest.raises(TypeError):
+                call(wrong)
+
+
+def test_a_result_is_an_ordinary_tensor(torch, put):
+    for shape in (8,), (1, 8), (3, 1, 8), (4, 1 << 13):
+        x = put(random(shape, float))
+        for _ in range(3):
+            y = fftgc.rfft(x, -1)
+        assert (type(y), y.device, y.stride()) == (type(x), x.device, torch.empty(y.shape).stride())
+        check(y.clone(), np.fft.rfft(x.numpy(force=True)))
+        assert y.resize_(2 * y.numel()).is_contiguous()
 
 
 def test_small_dtypes(torch, put):

@@ -182,11 +182,12 @@ def test_tensors_without_memory(torch, put):
     for _ in range(3):
         fftgc.fft(x)
     check(fftgc.fft(torch._efficientzerotensor(8, dtype=x.dtype, device=x.device)), np.zeros(8))
-    freed = x.clone()
-    freed.untyped_storage().resize_(0)
-    for call in (lambda: fftgc.fft(freed), lambda: fftgc.fft(x, out=freed)):
-        with pytest.raises(TypeError, match="has none"):
-            call()
+    check(fftgc.fft(torch._efficientzerotensor(16, dtype=x.dtype, device=x.device)[8:]), np.zeros(8))
+    for freed in x.clone(), x.repeat(2)[8:]:
+        freed.untyped_storage().resize_(0)
+        for arrays in (freed, None), (x, freed):
+            with pytest.raises(TypeError, match="has none"):
+                fftgc.fft(arrays[0], out=arrays[1])
 
 
 def test_distributed_tensors(torch):

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import fftgc
+from fftgc.arrays.adapter import with_whole_scalars
 from fftgc.devices import work_areas
+from fftgc.layout import Layout
 from fftgc.run.job import Job
 from fftgc.run.operator import Operator
 from support import assert_close, filtered, random, require, wait_until
@@ -50,6 +52,17 @@ def test_an_unpickled_array_is_bound(careful_calls):
     careful_calls.clear()
     assert_close(plan * pickle.loads(pickle.dumps(x)), np.fft.fft(x))
     assert not careful_calls
+
+
+def test_a_gpu_needs_whole_scalars():
+    for dtype, scalar in (np.uint8, 1), (np.float16, 2), (np.complex64, 4), (float, 8), (complex, 8):
+        for address, stride in np.ndindex(17, 17):
+            layout = Layout.of((1, 3), (7, -stride), np.dtype(dtype))
+            if address % scalar or stride % scalar:
+                with pytest.raises(ValueError, match=f"multiples of {scalar} bytes"):
+                    with_whole_scalars(layout, address)
+            else:
+                assert with_whole_scalars(layout, address) is layout
 
 
 def test_a_bound_call_notices_another_overlap(target):

@@ -37,7 +37,6 @@ def put(request, monkeypatch):
         request.getfixturevalue("gpu")
         return lambda x: torch.tensor(x, device="cuda")
     monkeypatch.setattr(type(adapt(torch.ones(1))[0]), "is_gpu_batch", lambda self, x: x.ndim > 1)
-    monkeypatch.setattr("fftgc.plans.build._latest", {})
     return torch.tensor
 
 

@@ -1,8 +1,8 @@
-// The bound call for CuPy arrays: checks them, the context and the stream, pins the handle and launches, in
+// The bound call on a GPU: checks the arrays, the context and the stream, pins the handle and launches, in
 // no Python frame. fftgc/run/bound.py has its twin, to which this passes whatever takes more than that.
 #include <pthread.h>
 
-#include "field.h"
+#include "executor/field.h"
 #include "python.h"
 
 namespace fftgc::cuda {
@@ -16,11 +16,10 @@ struct Names {
     Field shape{"shape"}, ndim{"ndim"}, size{"size"}, strides{"strides"}, dtype{"dtype"},
         c_contiguous{"_c_contiguous"}, data{"data"}, ptr{"ptr"}, device_id{"device_id"}, stream_ptr{"ptr"},
         routine{"routine"}, execute{"execute"}, reserves{"reserves"}, handle{"handle"}, pins{"pins"},
-        owners{"owners"}, live{"live"}, handle_scope{"scope"};
-    Name stream{"stream"}, scope{"scope"}, arrays{"arrays"}, planned_shape{"shape"}, used{"used"},
-        cache_hits{"cache_hits"}, out_of_memory{"out_of_memory"}, ready{"ready"}, result{"result"},
-        run_on{"run_on"}, drain{"drain"};
-    PyObject* monotonic = nb::object(nb::module_::import_("time").attr("monotonic")).release().ptr();
+        owners{"owners"}, live{"live"}, handle_scope{"scope"}, used{"used"};
+    Name stream{"stream"}, scope{"scope"}, arrays{"arrays"}, planned_shape{"shape"}, cache_hits{"cache_hits"},
+        out_of_memory{"out_of_memory"}, ready{"ready"}, result{"new_result"}, run_on{"run_on"},
+        drain{"drain"};
 };
 Names* names;
 
@@ -44,12 +43,13 @@ struct Distances {
 };
 
 // An `Expected` of fftgc/run/bound.py. CuPy's headers are not needed, since an array is read by its
-// attributes.
+// attributes. Another library's arrays are left to the adapter's finder.
 class Expected {
 public:
     Expected(nb::handle expected, nb::handle array_type, nb::handle device)
         : shape(expected[0][0]),
           clashes(expected[2]),
+          finder_(expected[3]),
           array_type_(nb::borrow(array_type)),
           device_(nb::borrow(device)),
           dtype_(expected[0][2]),
@@ -68,6 +68,10 @@ public:
     // The address of an aligned array on the device with this layout, but for axes of length 1. Its shape
     // must also be `exact_shape`, unless that is null.
     std::optional<Address> find(nb::handle array, nb::handle exact_shape) const {
+        if (!finder_.is_none()) {
+            const nb::object address = call_python(finder_, {array.ptr()});
+            return address.is_none() ? std::nullopt : std::optional(as_address(address));
+        }
         if (!array.type().is(array_type_)) return {};
         if (!equal(names->dtype.of(array), dtype_)) return {};
         if (!(exact_shape.is(shape) && is_plain_matrix(array))) {
@@ -121,7 +125,7 @@ private:
         return true;
     }
 
-    nb::object array_type_, device_, dtype_;
+    nb::object finder_, array_type_, device_, dtype_;
     Address alignment_;       // a power of two
     std::vector<Axis> axes_;  // but those of length 1
     int64_t size_ = 1;
@@ -143,7 +147,8 @@ struct Queue {
 
 struct BoundCall {
     Functions functions;
-    nb::object current_stream, device;  // CuPy's function, and the number to give it
+    nb::object current_stream, device;  // the library's function, and the number to give it
+    nb::object address, claim, make;    // torch's `data_ptr`, `Adapter.claim` and `Bound.make`, or None
     Expected src, dst;
     std::vector<Operand> operands;
     bool same_start;  // the result begins where the input does; otherwise they do not overlap
@@ -153,16 +158,37 @@ struct BoundCall {
 
     // Whether the queue's context is current, and its stream is not being captured.
     bool is_ready(const Queue& queue) const {
-        const WithoutGil released;
         unsigned long long context;
         if (functions.context_id(0, &context) || context != queue.context) return false;
-        int capture = 0;  // the default stream cannot be captured
-        return !queue.stream || (!functions.is_capturing(queue.stream, &capture) && !capture);
+        if (!queue.stream) return true;  // the default stream cannot be captured
+        const WithoutGil released;
+        int capture = 0;
+        return !functions.is_capturing(queue.stream, &capture) && !capture;
+    }
+
+    // As `Bound.result`.
+    nb::object result(nb::handle twin, PyObject* x, const Queue& queue) const {
+        if (!make.is_none()) {
+            try {
+                nb::object made = call_python(make, {});
+                if (!made.is_none()) return made;
+            } catch (const nb::python_error& error) {
+                if (!error.matches(PyExc_MemoryError) && !error.matches(PyExc_RuntimeError)) throw;
+            }
+        }
+        return call_python(names->result.of(twin), {x, queue.object.ptr()});
+    }
+
+    Address address_of(nb::handle array) const {
+        return as_address(address.is_none() ? names->ptr.of(names->data.of(array))
+                                            : call_python(address, {array.ptr()}));
     }
 
     // Where a call on `x` can be launched at once. Without an object if there is no such queue.
     Queue ready_queue(nb::handle twin, PyObject* x) {
-        const Address stream = as_address(names->stream_ptr.of(call_python(current_stream, {device.ptr()})));
+        const nb::object current = call_python(current_stream, {device.ptr()});
+        const Address stream =
+            as_address(PyLong_Check(current.ptr()) ? current : names->stream_ptr.of(current));
         Queue queue = last;  // which another thread may replace
         if (queue.object && queue.stream == stream && is_ready(queue)) return queue;
         queue.object = call_python(names->ready.of(twin), {x});
@@ -223,7 +249,7 @@ bool run_if_ready(nb::handle twin, nb::handle job, nb::handle store, nb::handle 
         const Pin pin(names->pins.of(handle));
         if (names->live.of(handle).is(Py_True) && equal(names->handle_scope.of(handle), queue.scope) &&
             (owner.is_none() || PySet_Contains(names->owners.of(handle).ptr(), owner.ptr()) == 1)) {
-            names->used.set(handle, checked(PyObject_CallNoArgs(names->monotonic)));
+            names->used.set(handle, monotonic_time());
             const WithoutGil released;
             outcome = bound->list.run(arguments);
         }
@@ -269,8 +295,10 @@ nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
 
     nb::object out = nb::borrow(given_out);
     if (!dst) {
-        out = call_python(names->result.of(twin), {x, queue.object.ptr()});
-        dst = as_address(names->ptr.of(names->data.of(out)));
+        out = bound.result(twin, x, queue);
+        dst = bound.address_of(out);
+    } else if (!bound.claim.is_none() && !call_python(bound.claim, {x, given_out}).is(Py_True)) {
+        return nb::none();
     }
     const Arguments arguments{*src, *dst, 0, factors.addresses.data(), as_scale(scale), queue.stream};
     if (!run_if_ready(twin, job, PyTuple_GET_ITEM(self, 3), owner, queue, arguments,
@@ -286,8 +314,21 @@ nb::object bound_call(const Launcher& launcher, nb::handle twin, nb::handle job,
                       nb::handle array_type, nb::object current_stream, nb::object device, nb::handle src,
                       nb::handle dst, nb::iterable operands, bool same_start, bool in_place, bool allocates) {
     auto expected = [&](nb::handle each) { return Expected(each, array_type, device); };
-    BoundCall bound{launcher.functions, current_stream, device, expected(src), expected(dst), {}, same_start,
-                    in_place,           allocates,      {}};
+    const nb::object adapter = twin.attr("adapter");
+    const nb::object address = src[3].is_none() ? nb::none() : nb::object(array_type.attr("data_ptr"));
+    BoundCall bound{launcher.functions,
+                    current_stream,
+                    device,
+                    address,
+                    adapter.attr("claim"),
+                    twin.attr("make"),
+                    expected(src),
+                    expected(dst),
+                    {},
+                    same_start,
+                    in_place,
+                    allocates,
+                    {}};
     for (nb::handle operand : operands)
         bound.operands.push_back({nb::cast<size_t>(operand[0]), operand[1], expected(operand[2])});
     const nb::tuple self = nb::make_tuple(nb::cast(std::move(bound)), twin, job, store);

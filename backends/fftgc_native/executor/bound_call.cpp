@@ -2,6 +2,7 @@
 // fftgc/run/bound.py has its twin, to which this passes whatever takes more than that.
 #include <nanobind/stl/vector.h>
 
+#include "field.h"
 #include "python.h"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
@@ -90,12 +91,12 @@ struct BoundCall {
 };
 
 struct Names {
-    Name routine{"routine"}, execute{"execute"}, reserves{"reserves"}, handle{"handle"}, pins{"pins"},
-        owners{"owners"}, live{"live"}, used{"used"}, cache_hits{"cache_hits"}, arrays{"arrays"},
-        out_of_memory{"out_of_memory"}, new_result{"new_result"}, run{"run"}, drain{"drain"};
-    PyObject* monotonic = nb::object(nb::module_::import_("time").attr("monotonic")).release().ptr();
+    Field routine{"routine"}, execute{"execute"}, reserves{"reserves"}, handle{"handle"}, pins{"pins"},
+        owners{"owners"}, live{"live"}, used{"used"};
+    Name cache_hits{"cache_hits"}, arrays{"arrays"}, out_of_memory{"out_of_memory"}, new_result{"new_result"},
+        run{"run"}, drain{"drain"};
 };
-const Names* names;
+Names* names;
 
 // (x, out, scale, owner, operands), bound to the tuple (BoundCall, its Bound, the job, the store).
 nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
@@ -158,7 +159,7 @@ nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
         const nb::object execute = names->execute.of(routine);
         const BoundRoutine* const compiled = routine_of(execute.ptr());
         if (!compiled || names->live.of(handle).ptr() != Py_True) return nb::none();
-        names->used.set(handle, checked(PyObject_CallNoArgs(names->monotonic)));
+        names->used.set(handle, monotonic_time());
         compiled->run({src, dst, nullptr, operands, as_scale(args[2]), size_t(rows)});
     } catch (const std::bad_alloc&) {
         return call_python(names->out_of_memory.of(job), {nb::handle(PyExc_MemoryError)().ptr()});

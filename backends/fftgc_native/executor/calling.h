@@ -2,10 +2,12 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <complex>
 #include <initializer_list>
+#include <utility>
 
 namespace fftgc {
 
@@ -44,25 +46,40 @@ inline std::complex<double> as_scale(PyObject* number) {
     return {value.real, value.imag};
 }
 
+// Python code may let go of the GIL. If Python is exiting by then, it ends this daemon thread by unwinding
+// it. That would run destructors without the GIL, or abort, so the thread sleeps instead.
+template <typename Function>
+nb::object from_python(const Function& function) {
+    PyObject* result;
+    try {
+        result = function();
+    } catch (...) {
+        for (;;) pause();
+    }
+    return checked(result);
+}
+
+inline nb::object call_python(nb::handle function, std::initializer_list<PyObject*> args) {
+    return from_python(
+        [&] { return PyObject_Vectorcall(function.ptr(), args.begin(), args.size(), nullptr); });
+}
+
 struct Name {
     explicit Name(const char* text) : name(PyUnicode_InternFromString(text)) {}
-    nb::object of(nb::handle object) const { return checked(PyObject_GetAttr(object.ptr(), name)); }
+    nb::object of(nb::handle object) const {
+        return from_python([&] { return PyObject_GetAttr(object.ptr(), name); });
+    }
     void set(nb::handle object, nb::handle value) const {
         if (PyObject_SetAttr(object.ptr(), name, value.ptr()) != 0) throw nb::python_error();
     }
     PyObject* name;
 };
 
-// Python code may let go of the GIL. If Python is exiting by then, it ends this daemon thread by unwinding
-// it. That would run destructors without the GIL, or abort, so the thread sleeps instead.
-inline nb::object call_python(nb::handle function, std::initializer_list<PyObject*> args) {
-    PyObject* result;
-    try {
-        result = PyObject_Vectorcall(function.ptr(), args.begin(), args.size(), nullptr);
-    } catch (...) {
-        for (;;) pause();
-    }
-    return checked(result);
+// What `time.monotonic()` returns.
+inline nb::object monotonic_time() {
+    timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return checked(PyFloat_FromDouble(double(int64_t(now.tv_sec) * 1'000'000'000 + now.tv_nsec) / 1e9));
 }
 
 class WithoutGil {
@@ -86,20 +103,35 @@ private:
 // Puts this thread among a handle's `pins`.
 class Pin {
 public:
-    explicit Pin(nb::object pins)
-        : pins_(std::move(pins)), thread_(checked(PyLong_FromUnsignedLong(PyThread_get_thread_ident()))) {
+    explicit Pin(nb::object pins) : pins_(std::move(pins)), thread_(this_thread()) {
         if (PyList_Append(pins_.ptr(), thread_.ptr()) != 0) throw nb::python_error();
     }
     Pin(const Pin&) = delete;
     // Removes an equal number, as the twin does: its calls on this thread may have removed this very one.
     ~Pin() {
-        Py_ssize_t index = PyList_GET_SIZE(pins_.ptr()) - 1;
-        if (index < 0 || PyList_GET_ITEM(pins_.ptr(), index) != thread_.ptr())
-            index = PySequence_Index(pins_.ptr(), thread_.ptr());
-        if (index < 0 || PyList_SetSlice(pins_.ptr(), index, index + 1, nullptr) != 0) PyErr_Clear();
+        PyObject* const pins = pins_.ptr();
+        Py_ssize_t index = PyList_GET_SIZE(pins) - 1;
+        if (index >= 0 && PyList_GET_ITEM(pins, index) == thread_.ptr()) {
+            Py_SET_SIZE(pins, index);  // so the list keeps its memory for the next call
+            thread_.dec_ref();
+        } else {
+            index = PySequence_Index(pins, thread_.ptr());
+            if (index < 0 || PyList_SetSlice(pins, index, index + 1, nullptr) != 0) PyErr_Clear();
+        }
     }
 
 private:
+    static nb::object this_thread() {
+        static unsigned long last;  // the GIL guards both
+        static PyObject* number;
+        const unsigned long ident = PyThread_get_thread_ident();
+        if (!number || ident != last) {
+            Py_XDECREF(std::exchange(number, checked(PyLong_FromUnsignedLong(ident)).release().ptr()));
+            last = ident;
+        }
+        return nb::borrow(number);
+    }
+
     nb::object pins_, thread_;
 };
 

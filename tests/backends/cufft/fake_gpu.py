@@ -113,6 +113,9 @@ class Array:
     def data(self):
         return SimpleNamespace(ptr=self.values.ctypes.data, device_id=self.device_id)
 
+    def data_ptr(self):
+        return self.values.ctypes.data
+
     @property
     def _c_contiguous(self):
         return self.values.flags.c_contiguous
@@ -151,6 +154,9 @@ class Adapter(adapter.Adapter):
     def empty(self, shape, dtype, queue, like=None):
         gpu.enter("allocate")
         return Array(np.empty(shape, dtype))
+
+    def maker(self, shape, dtype, device):
+        return lambda: self.empty(shape, dtype, None)
 
     def copy(self, dst, src):
         dst.values[...] = src.values

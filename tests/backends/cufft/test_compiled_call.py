@@ -1,4 +1,4 @@
-"""The compiled bound call for CuPy arrays, on a fake GPU."""
+"""The compiled bound call for CuPy arrays and tensors, on a fake GPU."""
 
 import gc
 import os
@@ -6,7 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
-from fake_gpu import OUT_OF_MEMORY, Array, fake_gpu
+from fake_gpu import OUT_OF_MEMORY, Adapter, Array, fake_gpu
 
 import fftgc
 from fftgc.run.bound import Bound
@@ -18,8 +18,22 @@ VALUES = random((6, 16))
 SPECTRUM = np.fft.fft(VALUES)
 
 
-@pytest.fixture
-def gpu():
+def finder(adapter, layout, device):
+    def find(x):
+        is_alike = (
+            type(x) is Array and adapter.device(x) == device and adapter.layout(x, x.data_ptr()) == layout
+        )
+        return x.data_ptr() if is_alike else None
+
+    return find
+
+
+@pytest.fixture(params=["like cupy", "like torch"])
+def gpu(request, monkeypatch):
+    if request.param == "like torch":
+        monkeypatch.setattr(Adapter, "finder", finder)
+        monkeypatch.setattr(Adapter, "claim", lambda self, x, out: device.enter("claim") or True)
+        monkeypatch.setattr(Adapter, "gpu_access", (Array, lambda index: device.driver.stream))
     with fake_gpu() as device:
         yield device
 
@@ -28,7 +42,13 @@ def gpu():
 def in_python(monkeypatch):
     """Names the Python methods that calls have gone through."""
     seen = []
-    for owner, name in [(Operator, "carefully"), (Bound, "__call__"), (Bound, "run_on"), (Bound, "ready")]:
+    for owner, name in [
+        (Operator, "carefully"),
+        (Bound, "__call__"),
+        (Bound, "run_on"),
+        (Bound, "ready"),
+        (Bound, "new_result"),
+    ]:
         original = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *args, f=original: seen.append(f.__name__) or f(*args))
     return seen
@@ -69,6 +89,33 @@ def test_usual_calls_stay_in_compiled_code(gpu, warm, in_python):
     hits = gpu.stats().cache_hits
     fftgc.fft(x, 1, **FAKE)
     assert gpu.stats().cache_hits == hits + 1
+
+
+@pytest.mark.parametrize("gpu", ["like torch"], indirect=True)
+def test_the_library_is_told_of_a_write_and_may_refuse_it(gpu, in_python, monkeypatch):
+    answers = []
+    monkeypatch.setattr(Adapter, "claim", lambda self, x, out: answers.pop())
+    x, y = Array(VALUES), Array(np.empty_like(VALUES))
+    plan = fftgc.plan_fft(x, 1, **FAKE)
+    plan * x, plan * x
+    for answer, wanted in (True, []), (False, ["carefully"]):
+        answers.append(answer), in_python.clear()
+        assert_close(plan(x, y).values, SPECTRUM)
+        assert (answers, in_python) == ([], wanted)
+
+
+def test_large_results_are_counted(gpu, in_python, monkeypatch):
+    monkeypatch.setattr(Adapter, "large", VALUES.nbytes)
+    monkeypatch.setattr(Adapter, "check_every", 4 * VALUES.nbytes)
+    monkeypatch.setattr(Adapter, "owner", lambda self, x: x)
+    x, arrays = Array(VALUES), gpu.allocator.budget.arrays
+    plan = fftgc.plan_fft(x, 1, **FAKE)
+    plan * x
+    in_python.clear()
+    arrays.allowance = arrays.unchecked = 0
+    results = [plan * x for _ in range(4)]
+    assert in_python.count("new_result") == 1 and arrays.allowance  # the last looked for garbage
+    assert arrays.nbytes() == len(results) * VALUES.nbytes
 
 
 def test_each_layout_is_told_from_the_others(warm):
@@ -125,6 +172,7 @@ def test_the_stream_the_context_and_a_capture_are_noticed(gpu, warm, in_python):
     assert gpu.allocator.store.graphs()
 
 
+@pytest.mark.parametrize("gpu", ["like cupy"], indirect=True)
 def test_operands_stay_in_compiled_code(gpu, in_python):
     x, weights = Array(VALUES), [random(16, seed=seed) for seed in (1, 2)]
     held = [Array(each.copy()) for each in weights]

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import fftgc
+from fftgc import numpy_fft
 from fftgc.run.bound import Bound
 from fftgc.run.operator import Operator
-from support import double, filtered, missing, random, require, run_python
+from support import assert_close, double, filtered, missing, random, require, run_python
 
 
 @pytest.fixture
@@ -48,6 +49,34 @@ def test_usual_calls_stay_in_compiled_code(gpu, in_python, stream):
             in_python.clear()
             gpu.check(call(), wanted)
             assert not in_python
+
+
+def test_tensors_take_the_compiled_call_on_their_own_stream(gpu, in_python):
+    torch = require("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("this build of torch has no CUDA")
+    values = random((4, 256))
+    for stream in torch.cuda.default_stream(), torch.cuda.Stream():
+        with torch.cuda.stream(stream):
+            x, y = (torch.tensor(values, device="cuda") for _ in range(2))
+            plan = fftgc.plan_fft(x, 1)
+            for call, out in (plan, y), (plan, None), (lambda x, out: numpy_fft.fft(x, out=out), None):
+                for _ in range(3):
+                    call(x, out)
+                y.zero_()
+                in_python.clear()
+                assert_close(call(x, out).numpy(force=True), np.fft.fft(values))
+                assert not in_python
+
+
+def test_an_array_that_splits_its_scalars_is_refused(gpu):
+    x = gpu.put(random(64, np.complex64))
+    plan, memory = fftgc.plan_fft(x), gpu.xp.zeros(1024, np.uint8).data
+    plan(x), plan(x, x.copy())
+    for odd in gpu.xp.ndarray(64, x.dtype, memory + 1), gpu.xp.ndarray(64, x.dtype, memory, strides=(10,)):
+        for arrays in (odd, None), (x, odd):
+            with pytest.raises(ValueError, match="multiples of 4 bytes"):
+                plan(*arrays)
 
 
 def test_a_warm_plan_notices_other_arrays(gpu, in_python):
