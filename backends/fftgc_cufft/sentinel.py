@@ -9,24 +9,42 @@ launches, so each context keeps an empty module ready, loaded when the device ha
 from collections.abc import Hashable
 from typing import Any
 
+from cuda.bindings import driver
+
 from fftgc_cufft import compiler
-from fftgc_cufft.launches import architecture, call
+from fftgc_cufft.launches import architecture, call, failure
 
 _modules: dict[Hashable, Any] = {}
 
 
 def prepare(scope: Hashable) -> None:
     """``scope`` names the current context."""
-    if scope not in _modules:
-        code = compiler.compiled(("empty.cu",), (), architecture())
-        module = call("cuModuleLoadData", code)
+    if scope in _modules:
+        return
+    code = compiler.compiled(("empty.cu",), (), architecture())
+    loaded: list[Any] = []  # each ``extend`` stores its result before a Ctrl-C can land
+    kept: list[Any] = []
+    try:
+        loaded.extend(map(driver.cuModuleLoadData, [code]))
+        status, module = loaded[0]
+        if status:
+            raise failure("cuModuleLoadData", status)
         call("cuModuleGetFunction", module, b"nothing")  # or it would be loaded lazily, which is never
-        # Only now may another thread find it, and unload it.
-        if _modules.setdefault(scope, module) is not module:
-            call("cuModuleUnload", module)
+        kept.extend(map(_modules.setdefault, [scope], [module]))  # only now may another thread unload it
+    finally:
+        for status, module in loaded:
+            if not (status or (kept and kept[0] is module)):
+                driver.cuModuleUnload(module)
 
 
 def wait_for_device(scope: Hashable) -> None:
-    if (module := _modules.pop(scope, None)) is not None:
-        call("cuModuleUnload", module)
+    taken: list[Any] = []
+    status = 0
+    try:
+        taken.extend(map(_modules.pop, [scope], [None]))
+    finally:
+        if taken and taken[0] is not None:
+            (status,) = driver.cuModuleUnload(taken[0])
+    if status:
+        raise failure("cuModuleUnload", status)
     prepare(scope)
