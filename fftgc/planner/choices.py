@@ -19,22 +19,24 @@ from fftgc.planner.problem import Problem, Strategy
 from fftgc.transform.chain import Transform
 from fftgc.transform.fourier import Filter, RealFourier
 from fftgc.transform.maps import CallScale
+from fftgc.transform.overlap_save import OverlapSave
+from fftgc.transform.step import Step
 
 _MOST_REMEMBERED = 4096
 _remembered: dict[tuple[Backend, str, Problem], Strategy] = {}
 
 
+def _undirected(step: Step) -> Step:
+    if isinstance(step, RealFourier):
+        return step.but(weight=0)
+    if isinstance(step, OverlapSave) and step.conjugate:
+        step = step.but(behind=step.ahead, ahead=step.behind)
+    return step.but(conjugate=False) if isinstance(step, Filter | OverlapSave) else step
+
+
 def representative(problem: Problem) -> Problem:
     """The problem to measure for this one: one for all layouts, multiples and directions of a transform."""
-    steps = [
-        step.but(weight=0)
-        if isinstance(step, RealFourier)
-        else step.but(conjugate=False)
-        if isinstance(step, Filter)
-        else step
-        for step in problem.transform.steps
-        if step != CallScale()
-    ]
+    steps = [_undirected(step) for step in problem.transform.steps if step != CallScale()]
     dense = Problem.dense(
         Transform(problem.transform.input, tuple(steps)),
         problem.order(),

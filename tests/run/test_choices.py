@@ -12,6 +12,7 @@ from fftgc.planner.problem import Problem
 from fftgc.planner.schedule import strategies
 from fftgc.run import measure
 from fftgc.transform.chain import Transform
+from fftgc.transform.convolution import convolution
 from fftgc.transform.fourier import Fourier
 from fftgc.transform.step import Signal
 from fftgc_cufft.rules import cufft_rules
@@ -103,3 +104,12 @@ def test_a_cache_folder_that_cannot_be_written_costs_only_time(planning, tmp_pat
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
     assert planning()[1] and planning()[1]
+
+
+@pytest.mark.parametrize("mode", ["same", "causal"])
+@pytest.mark.parametrize("taps", [10, 5000], ids=["in blocks", "whole"])
+def test_a_convolution_and_its_adjoint_are_measured_once(mode, taps):
+    x, kernel = (Signal((n,), np.dtype("f")) for n in (20_000, taps))
+    transform = convolution(x, (0,), kernel, mode, True).recipe.transform
+    there, back = (choices.representative(Problem.dense(each)) for each in (transform, transform.adjoint()))
+    assert there == back
