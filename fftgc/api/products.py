@@ -17,7 +17,7 @@ from fftgc.plans import build
 from fftgc.plans.plan import Plan, plan_of
 from fftgc.run import arguments
 from fftgc.run.operands import Constant, Held, Placed, Striped, brought
-from fftgc.run.operation import Spec, operation
+from fftgc.run.operation import Spec, backend_for, operation
 from fftgc.run.operator import Operator
 from fftgc.transform import convolution, recipes
 from fftgc.transform.step import Signal
@@ -189,13 +189,13 @@ def _convolving(
     if not isinstance(mode, str):
         raise TypeError(f"mode must be a string; got {mode!r}")
     dims = arguments.integers(dims, "dims")
-    settings: tuple[Any, ...] = arguments.signal_of(source, kernel), mode, not adapter.lazy
+    taps, device = arguments.signal_of(source, kernel), adapter.device(x)
+    arguments.check_options(device, *options)
+    signal, fuser = arguments.signal_of(adapter, x), backend_for(device, options[1]).rules.fuser
+    is_fused = fuser is not None and fuser.is_worthwhile(math.prod(signal.shape), is_bare=False, once=once)
+    settings = taps, mode, not adapter.lazy, fuser.plane_bytes if fuser and is_fused else 0
     found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
-    fuser = found.op.backend.rules.fuser
-    if fuser and fuser.is_worthwhile(math.prod(found.op.input.shape), is_bare=False, once=once):
-        settings = *settings, fuser.plane_bytes
-        found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
-    signal, spec = arguments.signal_of(adapter, x), found.op.spec
+    spec = found.op.spec
     transform = _convolution(signal, arguments.normalise_dims(dims, len(signal.shape)), *settings).kernel
     if adapter.lazy:
         spec, kernel = Spec(transform, "cpu"), np.asarray(source.to_host(kernel))

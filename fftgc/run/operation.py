@@ -43,6 +43,10 @@ class Spec(NamedTuple):
     keeps_half: bool = False  # a half-precision tensor gives a result of its own dtype
 
 
+def backend_for(device: str, name: str | None) -> Backend:
+    return find_backend(name) if name else default_backend(kind_of(device))
+
+
 class Operation:
     """Holds no native resource. Another thread may make it forget at any time, which only costs speed."""
 
@@ -118,8 +122,7 @@ class Operation:
     def backend(self) -> Backend:
         """Loaded at first use, so that a pickled plan opens on a machine that lacks it."""
         if self.loaded is None:
-            name = self.spec.backend
-            self.loaded = find_backend(name) if name else default_backend(kind_of(self.device))
+            self.loaded = backend_for(self.device, self.spec.backend)
         return self.loaded
 
     def of(self, transform: Transform) -> "Operation":
