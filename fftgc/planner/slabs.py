@@ -67,16 +67,31 @@ class Slabs:
         # The slowest in memory are cut first, but a sum, which costs a further pass, last.
         self.axes = sorted(
             [axis for axis in found if axis and _is_safe(problem, axis)],
-            key=lambda axis: (axis[-1] is None, -1 if axis[0] is None else order.index(axis[0])),
+            key=lambda axis: (
+                self._is_in_blocks(axis),
+                axis[-1] is None,
+                -1 if axis[0] is None else order.index(axis[0]),
+            ),
         )
         self.shape = tuple([shape[axis[start] or 0] for axis in self.axes])
         takers = [place for place, step in enumerate(transform.steps) if step.takes_operand]
-        # The arrays of a call, each with the signal whose axes it has.
-        self._arrays = [
-            (problem.src, 0),
-            (problem.dst, -1),
-            *zip(problem.operands, [takers[source.operand] for source in transform.sources], strict=True),
-        ]
+        # The arrays of a call, each with the numbers that ``axes`` have in it.
+        self._arrays = [(problem.src, self._numbers(0)), (problem.dst, self._numbers(-1))]
+        for layout, source in zip(problem.operands, transform.sources, strict=True):
+            step, numbers = transform.steps[taker := takers[source.operand]], self._numbers(taker)
+            self._arrays.append((layout, [None if at is None else step.inner_axis(at) for at in numbers]))
+
+    def _is_in_blocks(self, axis: Axis) -> bool:
+        """Cutting such an axis makes a call several times slower, so it is the last resort."""
+        steps = zip(self.problem.transform.steps, axis, strict=False)
+        return any(at is not None and step.inner_axis(at) != at for step, at in steps)
+
+    def fast_sizes(self) -> list[Shape]:
+        whole = [k for k, axis in enumerate(self.axes) if self._is_in_blocks(axis)]
+        return [slab for slab in self.sizes() if all(slab[k] == self.shape[k] for k in whole)]
+
+    def _numbers(self, signal: int) -> list[int | None]:
+        return [axis[signal] for axis in self.axes]
 
     def sizes(self) -> list[Shape]:
         """A half, a quarter and so on, down to a single line. They do not depend on the limit."""
@@ -105,16 +120,15 @@ class Slabs:
             adds = any(i and axis[-1] is None for i, axis in zip(corner, self.axes, strict=True))
             yield Part(lengths, adds), [offset_of(corner, each) for each in strides]
 
-    def _strides(self, layout: Layout, signal: int) -> list[int]:
-        return [0 if (at := axis[signal]) is None else layout.strides[at] for axis in self.axes]
+    def _strides(self, layout: Layout, numbers: list[int | None]) -> list[int]:
+        return [0 if at is None else layout.strides[at] for at in numbers]
 
     def problem_of(self, part: Part) -> Problem:
-        def cuts(signal: int) -> dict[int, int]:
-            lengths = zip(self.axes, part.lengths, strict=True)
-            return {at: n for axis, n in lengths if (at := axis[signal]) is not None}
+        def cuts(numbers: list[int | None]) -> dict[int, int]:
+            return {at: n for at, n in zip(numbers, part.lengths, strict=True) if at is not None}
 
-        def cut(layout: Layout, signal: int) -> Layout:
-            lengths, dtype = cuts(signal), layout.dtype
+        def cut(layout: Layout, numbers: list[int | None]) -> Layout:
+            lengths, dtype = cuts(numbers), layout.dtype
             shape = tuple([min(n, lengths.get(axis, n)) for axis, n in enumerate(layout.shape)])
             unit = dtype.itemsize * (2 if self._pairs_reals and dtype.kind != "c" else 1)
             hops = [step for step, n, m in zip(layout.strides, layout.shape, shape, strict=True) if m < n]
@@ -123,7 +137,7 @@ class Slabs:
 
         whole = self.problem.transform
         src, dst, *operands = itertools.starmap(cut, self._arrays)
-        steps = tuple([step.on_slab(cuts(after)) for after, step in enumerate(whole.steps, 1)])
+        steps = tuple([step.on_slab(cuts(self._numbers(after))) for after, step in enumerate(whole.steps, 1)])
         transform = Transform(Signal(src.shape, whole.input.dtype), steps)
         return self.problem._replace(
             transform=transform, src=src, dst=dst, operands=tuple(operands), adds=part.adds

@@ -63,7 +63,7 @@ class Ways:
             for each in whole.passes
         )
         scratch = whole.work_bytes + max([each.tile_bytes for each in whole.passes])
-        if scratch <= (limit // 2 if is_bare else 2 * room) or not (sizes := self.slabs.sizes()):
+        if scratch <= (limit // 2 if is_bare else 2 * room) or not (sizes := self.slabs.fast_sizes()):
             return None
         return next((slab for slab in sizes if self.slabs.bytes_of(slab) <= room), sizes[-1])
 

@@ -94,7 +94,10 @@ class OverlapSave(Step):
         raise TypeError("a convolution has no inverse")
 
     def touches(self, x: Signal) -> Iterable[int]:
-        return range(min(self.dims), len(x.shape))
+        return self.dims
+
+    def inner_axis(self, axis: int) -> int:
+        return axis + sum(each < axis for each in self.dims)
 
     def on_slab(self, cuts: dict[int, int]) -> Step:
         return self.but(shape=cut(self.shape, cuts))

@@ -110,6 +110,10 @@ class Step:
         """The axes along which elements move or mix, or which get another number."""
         return range(len(x.shape))
 
+    def inner_axis(self, axis: int) -> int:
+        """The number that an untouched axis has between the step's primitives, and so in its operand."""
+        return axis
+
     def on_slab(self, cuts: dict[int, int]) -> "Step":
         """The step for a slab, in which its output has been cut to these lengths along these axes."""
         return self

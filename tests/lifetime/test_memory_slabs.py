@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+import scipy.signal
 
 import fftgc
 from fake import UNIT, assert_transforms, fake_device
 from fftgc import memory
 from fftgc.run import job
-from support import filtered, random
+from support import double, filtered, random
 
 HALF_SPECTRA = (12, 128, 129)  # too few for a GPU's fused kernel, which would need no scratch
 
@@ -89,3 +90,13 @@ def test_a_full_device_is_tried_again_after_a_while(monkeypatch, seconds, goes_b
         assert_transforms(x, plan)
         assert ("slab" not in plan.explain()) == goes_back
         device.assert_empty()
+
+
+@pytest.mark.parametrize("kernel", [(9, 1, 1), (9, 6, 8), (9, 6, 1)], ids=str)
+def test_a_convolution_in_blocks_is_cut_along_later_axes_only_if_it_must(target, kernel):
+    values, taps = random((80_000, 6, 8), np.float32), random(kernel, np.float32, 1)
+    x, wanted = target.put(values), scipy.signal.fftconvolve(double(values), double(taps), "same", 0)
+    assert "for each slab" not in target.plan_convolve(x, target.put(taps), 0, mode="same").explain()
+    with memory.limit("8MiB", target.device):
+        plan = target.plan_convolve(x, target.put(taps), 0, mode="same")
+        target.check(plan * x, wanted)
