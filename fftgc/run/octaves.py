@@ -19,8 +19,8 @@ from fftgc.run.operator import Operator
 from fftgc.run.ways import LIMIT_SHARE
 
 LEAST_ELEMENTS = 1 << 19  # of every array in an octave, for it to be worth a compile
-# From this size on, a round number of rows would gain little from a bound call of its own.
-LEAST_IF_ROUND = 1 << 22
+# From this size on, the kernels outlast the checks in Python, which a call planned as it is would be spared.
+LEAST_IF_ROUND = 1 << 23
 
 
 def is_for_octave(shape: Shape) -> bool:

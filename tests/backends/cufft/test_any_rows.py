@@ -137,6 +137,11 @@ def test_each_group_of_halves_lies_in_one_octave():
                 assert octave is None or (rows < octave < 2 * rows and rows * row >= 1 << 19)
 
 
+def test_round_numbers_of_rows_go_by_octaves_only_if_the_array_is_large():
+    groups = [octaves.Octave.group_of((rows, 1024)) for rows in (511, 513, 4000, 4001, 16_000, 16_384)]
+    assert groups == [None, 1024, None, 4096, 16_384, None]
+
+
 class Program(fake.Program):
     def __init__(self, *args):
         super().__init__(*args)
