@@ -3,6 +3,9 @@
 Format 1 holds a bare transform or a filter as flags, and is still written for those, so that earlier releases
 open them. Format 2 holds any chain, as the name and the fields of each step; so a step that a plan can hold
 must keep those for good. A plan takes its description on trust, so everything is checked on loading.
+
+In both, arrays are in their natural order. The optional ``rows`` say which the plan had striped, so that the
+loaded plan takes the same passes and gives the same bits.
 """
 
 import dataclasses
@@ -40,7 +43,7 @@ def write(operator: Operator) -> dict[str, Any]:
     }
     common |= {"scale": operator.scale, "inplace": operator.inplace}
     if any(rows := tuple([each.rows if isinstance(each, Striped) else 0 for each in operator.operands])):
-        common["rows"] = rows  # only how the arrays are stored, which a reader may ignore
+        common["rows"] = rows
     values = [operand.on_host() for operand in operator.operands]
     values = [each.astype(each.dtype.newbyteorder("<"), copy=False) for each in values]
     if [type(step) for step in transform.steps] in (
