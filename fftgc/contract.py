@@ -346,7 +346,8 @@ class Queue:
 
 # (src, dst, scale, operands, work, queue). All but the scale and the queue are addresses, and ``work`` is
 # aligned to 64 bytes. Several threads may call it at once, each with its own work area. That of a ragged
-# schedule takes the number of rows last.
+# schedule takes the number of rows last, and its ``on_rows(rows)``, if it has one, gives a function that does
+# not, for at most the rows of one piece.
 Execute = Callable[..., None]
 
 # The objects that describe a handle and are remembered for as long as it lives, with a plan and its inverse.

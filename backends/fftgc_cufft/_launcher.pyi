@@ -31,5 +31,6 @@ class Launcher:
         in_place: bool,
         allocates: bool,
         /,
+        *again: tuple[int, int],
     ) -> Callable[..., Any]:
-        """See ``Bound.entry`` in fftgc/run/bound.py."""
+        """See ``gpu_call`` in fftgc/run/bound.py."""

@@ -38,4 +38,5 @@ def in_pieces(
             src, dst, rows = src + src_bytes, dst + dst_bytes, rows - most
         launches(rows)(src, dst, scale, operands, work, queue)
 
+    execute.on_rows = launches  # type: ignore[attr-defined]
     return execute

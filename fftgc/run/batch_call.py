@@ -9,11 +9,15 @@ from fftgc.arrays import native
 from fftgc.arrays.adapter import Adapter, Array
 from fftgc.contract import Queue
 from fftgc.layout import Layout, Shape
+from fftgc.run.bound import Call
 from fftgc.run.job import Job
 from fftgc.run.operation import Effort, Operation, operation
+from fftgc.run.repeated import NotReady, call_on_rows
 from fftgc.run.results import allocate
 from fftgc.transform.chain import Transform
 from fftgc.transform.step import Signal
+
+LEAST_REPEATS = 8  # of one number of rows, to pay for making a compiled call
 
 
 def is_round(rows: int) -> bool:
@@ -44,6 +48,8 @@ class BatchCall(ABC):
         self.kind: Any = None  # what ``locate`` says of such arrays, but for their shape
         self.out_kind: Any = None
         self._jobs: dict[bool, Job] = {}
+        self._latest, self._repeats = (0, False), 0  # the rows of the latest calls, and whether in place
+        self._compiled: Call | None = None  # for those
 
     @staticmethod
     @abstractmethod
@@ -80,6 +86,12 @@ class BatchCall(ABC):
         return None
 
     def __call__(self, x: Any, out: Any, scale: Any, owner: Any, operands: Any) -> Array | None:
+        if (compiled := self._compiled) is not None and (out is x) == self._latest[1]:
+            try:
+                if (result := compiled(x, out, scale, None, ())) is not None:
+                    return result
+            except NotReady:
+                self._compiled, self._repeats = None, 0
         adapter = self.adapter
         if native.get(type(x)) is not adapter:
             return None
@@ -93,9 +105,17 @@ class BatchCall(ABC):
         if not self.takes(out is x) or (out is not None and not self._can_write(x, out, src, shape[0])):
             return None
         if (queue := adapter.ready(x, self.op.device)) is not None:
+            self._count(shape[0], out is x)
             return self.launch(x, out, src, shape[0], scale, queue)
         with (queue := adapter.queue(x)).current():
             return self.launch(x, out, src, shape[0], scale, queue)
+
+    def _count(self, rows: int, in_place: bool) -> None:
+        if (rows, in_place) != self._latest:
+            self._latest, self._repeats, self._compiled = (rows, in_place), 0, None
+        self._repeats += 1
+        if self._repeats % LEAST_REPEATS == 0:
+            self._compiled = call_on_rows(self.job(in_place), self.adapter, self.op.device, rows)
 
     def _can_write(self, x: Array, out: Any, src: int, rows: int) -> bool:
         adapter = self.adapter

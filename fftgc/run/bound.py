@@ -77,6 +77,32 @@ def _no_match(x: Any, out: Any) -> None:
     return None
 
 
+def gpu_call(
+    twin: Any,
+    holder: Any,
+    job: Job,
+    arrays: tuple[Layout, Layout, list[tuple[int, Any, Layout]]],
+    allocates: bool,
+    *again: tuple[int, int],
+) -> Call:
+    """The compiled call on a GPU, for the layouts of the input, the result and the operands.
+
+    It runs ``holder.routine``, and then once more at the offsets ``again`` from the input and the result.
+    """
+    (src, dst, operands), adapter, overlap = arrays, twin.adapter, job.problem.overlap
+
+    def expected(layout: Layout) -> Expected:
+        finder = adapter.finder(layout, twin.device)
+        return Expected(layout, adapter.alignment(layout.dtype), layout.clashes(dst), finder)
+
+    make: Any = job.backend.compile_gpu_call
+    library = *adapter.gpu_access, int(twin.device.partition(":")[2])
+    taken = expected(src), expected(dst), [(*name, expected(layout)) for *name, layout in operands]
+    ways = overlap != "none", overlap == "same", allocates
+    call: Call = make(twin, holder, job.allocator.store, *library, *taken, *ways, *again)
+    return call
+
+
 class Bound:
     __slots__ = (
         "adapter",
@@ -112,33 +138,19 @@ class Bound:
         """The compiled twin if there is one, which comes back here for more than a routine that is ready."""
         job, adapter = self.job, self.adapter
         problem, make = job.problem, job.backend.compile_call
-        if job.backend.compile_gpu_call is not None and adapter.gpu_access is not None:
-            return self._gpu_twin(job.backend.compile_gpu_call, *adapter.gpu_access)
-        if make is None or adapter is not adapter_of("numpy"):
-            return self.__call__
         sources = zip(problem.transform.sources, problem.operands, strict=True) if problem.operands else ()
         operands = [(source.operand, source.derivation, layout) for source, layout in sources]
+        if job.backend.compile_gpu_call is not None and adapter.gpu_access is not None:
+            if operands and adapter.finder(problem.src, self.device):  # which knows no operand's own shape
+                return self.__call__
+            return gpu_call(self, job, job, (problem.src, problem.dst, operands), self.allocates)
+        if make is None or adapter is not adapter_of("numpy"):
+            return self.__call__
         rows = rows_taken(problem) if problem.ragged else range(1)
         self.twin_only = not operands
         arrays = problem.src, problem.dst, operands, problem.overlap != "none", self.allocates
         twin: Call = make(self, job, job.allocator.store, *arrays, adapter.large, rows.start, rows.stop - 1)
         return twin
-
-    def _gpu_twin(self, make: Callable[..., Call], array_type: type, current_stream: Any) -> Call:
-        job, problem, adapter = self.job, self.job.problem, self.adapter
-
-        def expected(layout: Layout) -> Expected:
-            finder = adapter.finder(layout, self.device)
-            return Expected(layout, adapter.alignment(layout.dtype), layout.clashes(problem.dst), finder)
-
-        if problem.operands and expected(problem.src).finder:  # which knows no operand's own shape
-            return self.__call__
-        sources = zip(problem.transform.sources, problem.operands, strict=True) if problem.operands else ()
-        operands = [(source.operand, source.derivation, expected(layout)) for source, layout in sources]
-        library = array_type, current_stream, int(self.device.partition(":")[2])
-        arrays = expected(problem.src), expected(problem.dst), operands
-        overlaps = problem.overlap != "none", problem.overlap == "same"
-        return make(self, job, job.allocator.store, *library, *arrays, *overlaps, self.allocates)
 
     def ready(self, x: Array) -> Queue | None:
         return self.adapter.ready(x, self.device)

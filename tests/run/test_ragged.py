@@ -137,5 +137,5 @@ def test_a_repeated_call_just_over_the_size_plans_nothing(host):
         host.fft(x, (1,))
     finally:
         sys.setprofile(None)
-    assert "once" in called
+    assert "fft" in called
     assert "schedule" not in called

@@ -1,5 +1,6 @@
 // The bound call on a GPU: checks the arrays, the context and the stream, pins the handle and launches, in
 // no Python frame. fftgc/run/bound.py has its twin, to which this passes whatever takes more than that.
+#include <nanobind/stl/pair.h>
 #include <pthread.h>
 
 #include "executor/field.h"
@@ -145,6 +146,9 @@ struct Queue {
     unsigned long long context = 0;
 };
 
+// From the input and from the result, to where the routine runs a second time.
+using Again = std::optional<std::pair<int64_t, int64_t>>;
+
 struct BoundCall {
     Functions functions;
     nb::object current_stream, device;  // the library's function, and the number to give it
@@ -154,7 +158,8 @@ struct BoundCall {
     bool same_start;  // the result begins where the input does; otherwise they do not overlap
     bool in_place;    // and it is laid out alike
     bool allocates;   // it may be called without `out`
-    Queue last;       // that the twin found ready
+    Again again;
+    Queue last;  // that the twin found ready
 
     // Whether the queue's context is current, and its stream is not being captured.
     bool is_ready(const Queue& queue) const {
@@ -238,7 +243,7 @@ struct Factors {
 
 // As `Job.run_if_ready`, for a routine that is one launch list.
 bool run_if_ready(nb::handle twin, nb::handle job, nb::handle store, nb::handle owner, const Queue& queue,
-                  const Arguments& arguments, size_t operands) {
+                  Arguments arguments, size_t operands, const Again& again) {
     const nb::object routine = names->routine.of(job);
     if (routine.is_none() || !names->reserves.of(routine).is(Py_False)) return false;
     const nb::object handle = names->handle.of(routine), execute = names->execute.of(routine);
@@ -252,6 +257,11 @@ bool run_if_ready(nb::handle twin, nb::handle job, nb::handle store, nb::handle 
             names->used.set(handle, monotonic_time());
             const WithoutGil released;
             outcome = bound->list.run(arguments);
+            if (again && !outcome->status) {
+                arguments.src += again->first;
+                arguments.dst += again->second;
+                outcome = bound->list.run(arguments);
+            }
         }
     }
     // If it was evicted meanwhile, another thread may be asleep until it is destroyed.
@@ -301,8 +311,8 @@ nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
         return nb::none();
     }
     const Arguments arguments{*src, *dst, 0, factors.addresses.data(), as_scale(scale), queue.stream};
-    if (!run_if_ready(twin, job, PyTuple_GET_ITEM(self, 3), owner, queue, arguments,
-                      factors.addresses.size()))
+    if (!run_if_ready(twin, job, PyTuple_GET_ITEM(self, 3), owner, queue, arguments, factors.addresses.size(),
+                      bound.again))
         call_python(names->run_on.of(twin), {queue.object.ptr(), nb::int_(*src).ptr(), nb::int_(*dst).ptr(),
                                              scale, owner, factors.as_tuple().ptr()});
     return out;
@@ -312,7 +322,8 @@ PyMethodDef call_method = method("call", fastcall<call, 5>);
 
 nb::object bound_call(const Launcher& launcher, nb::handle twin, nb::handle job, nb::handle store,
                       nb::handle array_type, nb::object current_stream, nb::object device, nb::handle src,
-                      nb::handle dst, nb::iterable operands, bool same_start, bool in_place, bool allocates) {
+                      nb::handle dst, nb::iterable operands, bool same_start, bool in_place, bool allocates,
+                      nb::args again) {
     auto expected = [&](nb::handle each) { return Expected(each, array_type, device); };
     const nb::object adapter = twin.attr("adapter");
     const nb::object address = src[3].is_none() ? nb::none() : nb::object(array_type.attr("data_ptr"));
@@ -328,6 +339,7 @@ nb::object bound_call(const Launcher& launcher, nb::handle twin, nb::handle job,
                     same_start,
                     in_place,
                     allocates,
+                    again.size() ? Again(nb::cast<Again::value_type>(again[0])) : Again(),
                     {}};
     for (nb::handle operand : operands)
         bound.operands.push_back({nb::cast<size_t>(operand[0]), operand[1], expected(operand[2])});

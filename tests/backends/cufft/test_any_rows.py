@@ -21,6 +21,7 @@ from fftgc.arrays import adapt
 from fftgc.errors import BackendError, FFTError
 from fftgc.planner.schedule import schedule
 from fftgc.run import octaves
+from fftgc.run.batch_call import LEAST_REPEATS
 from fftgc.run.halves import Halves
 from fftgc.transform.maps import Table
 from fftgc_cufft import ragged
@@ -207,6 +208,27 @@ def test_an_octave_has_one_handle(emulated, function, row):
     assert emulated.calls.count("commit") == 1
 
 
+@pytest.mark.parametrize("function", [fftgc.fft, fftgc.fft_], ids=["out of place", "in place"])
+def test_rows_that_keep_coming_are_launched_by_the_compiled_call(emulated, monkeypatch, function):
+    driver, in_python, launch = emulated.driver, [], octaves.Octave.launch
+
+    def prepared(calls, start):
+        (call,) = calls
+        driver.argument_bytes = len(call.arguments)
+        driver.kernels[call.function] = lambda arguments: start(*driver.log[-1][1:])
+        return driver.launcher.prepare(calls)
+
+    monkeypatch.setattr(f"{__name__}.interpreted", prepared)
+    monkeypatch.setattr(Backend, "compile_gpu_call", fake_gpu.Backend.compile_gpu_call)
+    monkeypatch.setattr(octaves.Octave, "launch", lambda *args: in_python.append(None) or launch(*args))
+    for rows in 9, 13, 13:
+        in_python.clear()
+        for _ in range(LEAST_REPEATS + 3):
+            check_fft(rows, function=function)
+        assert len(in_python) <= LEAST_REPEATS
+        memory.reclaim(emulated.name)
+
+
 def test_out_is_written_and_nothing_beyond_it(emulated):
     values = random((16, 64), "F")
     for rows in 9, 13, 9:
@@ -315,6 +337,17 @@ def test_on_a_gpu_an_octave_has_one_handle(gpu, put, name):
         call(x[:rows], out=out[:rows])
         assert np.array_equal(get(out[:rows]), result) and (get(out[rows:]) == 7).all()
     assert gpu.stats().commits == commits + 1 and np.array_equal(get(x), values)
+
+
+@pytest.mark.parametrize("shape", [(2047, 1000), (37, 64)], ids=["octave", "halves"])
+def test_on_a_gpu_rows_that_keep_coming_give_the_same_bits(put, shape):
+    values = random(shape, "F")
+    x = put(values)
+    first = get(numpy_fft.ifft(x))
+    assert_close(first, np.fft.ifft(double(values)))
+    for _ in range(LEAST_REPEATS + 1):
+        numpy_fft.ifft(x)
+    assert np.array_equal(get(numpy_fft.ifft(2 * x)), 2 * first)
 
 
 @pytest.mark.parametrize("shape", IN_PLACE, ids=str)

@@ -9,7 +9,9 @@ import pytest
 from fake_gpu import OUT_OF_MEMORY, Adapter, Array, fake_gpu
 
 import fftgc
+from fftgc.run.batch_call import LEAST_REPEATS
 from fftgc.run.bound import Bound
+from fftgc.run.halves import Halves
 from fftgc.run.operator import Operator
 from support import assert_close, filtered, random
 
@@ -116,6 +118,30 @@ def test_large_results_are_counted(gpu, in_python, monkeypatch):
     results = [plan * x for _ in range(4)]
     assert in_python.count("new_result") == 1 and arrays.allowance  # the last looked for garbage
     assert arrays.nbytes() == len(results) * VALUES.nbytes
+
+
+def test_halves_that_keep_coming_stay_in_compiled_code(gpu, monkeypatch):
+    in_python, launch = [], Halves.launch
+    monkeypatch.setattr(Adapter, "is_gpu_batch", lambda self, x: x.ndim > 1)
+    monkeypatch.setattr(Halves, "launch", lambda *args: in_python.append(None) or launch(*args))
+    values = random((8, 16), float)
+
+    def check(rows):
+        x, out, wanted = Array(values[:rows]), Array(np.zeros((8, 9), complex)), np.fft.rfft(values[:rows])
+        in_python.clear()
+        assert_close(fftgc.rfft(x, 1, **FAKE).values, wanted)
+        fftgc.rfft(x, 1, out=out[:rows], **FAKE)
+        assert_close(out.values[:rows], wanted)
+        assert not out.values[rows:].any()
+        return bool(in_python)
+
+    for rows in 5, 7:
+        assert check(rows) and not [check(rows) for _ in range(LEAST_REPEATS)][-1]
+    fftgc.memory.reclaim(gpu.name)
+    assert check(7) and not [check(7) for _ in range(LEAST_REPEATS)][-1]
+    gpu.driver.stream = 9
+    gpu.driver.captured.add(9)
+    assert check(7) and gpu.allocator.store.graphs()
 
 
 def test_each_layout_is_told_from_the_others(warm):
