@@ -6,9 +6,10 @@ of ``fftgc/toolkit/boxes.py``). It knows nothing of garbage collection, inverses
 
 import contextlib
 import dataclasses
+import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -150,6 +151,29 @@ class Side(NamedTuple):
     adds: bool = False  # to what the view holds; only the store of a pass without a core or maps does
 
 
+COUNTERS = 8  # of 32 bits, that a pipeline has for each slab
+
+
+class Pipeline(NamedTuple):
+    """Consecutive fused passes that run as one launch, each a few slabs behind the one before.
+
+    That only saves time: they give the same if each runs whole. See fftgc/planner/fused/pipelines.py.
+    """
+
+    axes: Shape  # along which they are cut, the slowest first
+    lengths: Shape  # of those axes
+    width: int  # of a slab along the last. Along the others it has one index.
+    counters: int = 0  # the offset in WORK of its counts of finished work
+
+    @property
+    def slabs(self) -> int:
+        return math.prod(self.lengths[:-1]) * -(-self.lengths[-1] // self.width)
+
+    @property
+    def counter_bytes(self) -> int:
+        return 4 * COUNTERS * self.slabs
+
+
 class Pass(NamedTuple):
     """One trip through memory: load, core, store, a slab at a time.
 
@@ -163,6 +187,7 @@ class Pass(NamedTuple):
     counts: Shape = ()  # of slabs along each axis that is cut
     threads: int = 1  # they take a slab each if the core has only one
     tile_bytes: int = 0
+    pipeline: Pipeline | None = None
 
     @property
     def fusion(self) -> Fusion | None:
@@ -190,6 +215,11 @@ class Schedule(NamedTuple):
 
     def cores(self) -> list[Core]:
         return [each.core for each in self.passes if each.core]
+
+    def launches(self) -> list[tuple[Pass, ...]]:
+        """The passes of each pipeline together, and the others by themselves."""
+        runs = itertools.groupby(enumerate(self.passes), lambda each: each[1].pipeline or each[0])
+        return [tuple([step for _, step in run]) for _, run in runs]
 
     def tables(self) -> Iterator[Table]:
         for each in self.passes:
@@ -219,6 +249,7 @@ class Fuser(ABC):
 
     name: str
     plane_bytes: int  # of the largest plane that one pass filters well
+    cached_bytes: int  # of data that stays in the cache between passes, even without a pipeline
 
     @abstractmethod
     def is_worthwhile(self, elements: int, is_bare: bool, once: bool) -> bool:
@@ -242,6 +273,14 @@ class Fuser(ABC):
 
         The data is dense with its axes in ``order``, and the pass reads and writes so many bytes of it.
         """
+
+    @abstractmethod
+    def pipeline(self, passes: Sequence[Pass], axes: Shape) -> tuple[float, Pipeline] | None:
+        """The cost of these passes as a pipeline, and its slabs, which may be cut along these axes."""
+
+    @abstractmethod
+    def in_pipelines(self) -> "Fuser":
+        """The one by which to choose passes that are meant to be joined."""
 
     @abstractmethod
     def takes_fewer_rows(self, step: Pass) -> bool:

@@ -11,11 +11,11 @@ from fftgc.contract import Pass, Schedule, View
 from fftgc.errors import BackendError
 from fftgc.toolkit.stack import on_new_threads
 from fftgc_cufft import compiler
-from fftgc_cufft.calls import KernelCall, Place
-from fftgc_cufft.fused import kernel
+from fftgc_cufft.calls import Place
+from fftgc_cufft.fused import kernel, pipeline
 from fftgc_cufft.fused.geometry import Chip
-from fftgc_cufft.fused.source import SCALE_AT, Grid
 from fftgc_cufft.launches import MOST_SHARED, architecture, call, failure
+from fftgc_cufft.ragged import GridCall, calls_of
 
 log = logging.getLogger("fftgc")
 LEAST_CODE, MOST_CODE = 4 << 10, 256 << 10  # bytes of one kernel
@@ -30,23 +30,29 @@ class FusedKernels:
     work = 0
 
     def __init__(self, schedules: Iterable[Schedule], chip: Chip) -> None:
-        # Every other pass goes backwards.
-        self._places = {step: k for each in schedules for k, step in enumerate(each.passes) if step.fusion}
-        self.passes: dict[Pass, Any] = dict.fromkeys(self._places)
+        # Every other launch goes backwards.
+        self._places = {
+            run: k for each in schedules for k, run in enumerate(each.launches()) if run[0].fusion
+        }
+        self.launches: dict[tuple[Pass, ...], Any] = dict.fromkeys(self._places)
         self._chip = chip
         self._code: dict[tuple[Any, str], bytes] = {}  # by macros and source, until it is loaded
         self._nbytes = 0
         self._loaded: list[Any] = []  # what cuModuleLoadData has returned
 
     def bounds(self) -> tuple[int, int]:
-        return (self._nbytes, self._nbytes) if self._nbytes else (LEAST_CODE, MOST_CODE * len(self.passes))
+        return (
+            (self._nbytes, self._nbytes)
+            if self._nbytes
+            else (LEAST_CODE, MOST_CODE * sum(map(len, self.launches)))
+        )
 
     def compile(self) -> None:
         """All at once, and each only if it is not on disk."""
-        self.passes = {
-            step: kernel.best_kernel(step, self._chip, k % 2 == 1) for step, k in self._places.items()
+        self.launches = {
+            run: pipeline.best_kernel(run, self._chip, k % 2 == 1) for run, k in self._places.items()
         }
-        sources = dict.fromkeys((each.macros, each.source) for each in self.passes.values())
+        sources = dict.fromkeys((each.macros, each.source) for each in self.launches.values())
         compiles = [
             functools.partial(compiler.compiled, kernel.HEADERS, macros, architecture(), source)
             for macros, source in sources
@@ -61,12 +67,15 @@ class FusedKernels:
     def commit(self, sizing_only: bool = False) -> None:
         if sizing_only:
             return
-        functions = {source: self._load(code) for source, code in self._code.items()}
-        for step, each in self.passes.items():
-            function = functions[each.macros, each.source]
-            call("cuFuncSetAttribute", function, MOST_SHARED, each.shared)
-            self._check_room(function, each)
-            self.passes[step] = each._replace(source=""), int(function)
+        modules = {source: self._load(code) for source, code in self._code.items()}
+        for run, each in self.launches.items():
+            names = [b"fused"] + [b"clear"] * bool(run[0].pipeline)
+            functions = [
+                call("cuModuleGetFunction", modules[each.macros, each.source], name) for name in names
+            ]
+            call("cuFuncSetAttribute", functions[0], MOST_SHARED, each.shared)
+            self._check_room(functions[0], each)
+            self.launches[run] = each._replace(source=""), list(map(int, functions))
         self._code = {}
 
     def _load(self, code: bytes) -> Any:
@@ -74,7 +83,7 @@ class FusedKernels:
         status, module = self._loaded[-1]
         if status:
             raise failure("cuModuleLoadData", status)
-        return call("cuModuleGetFunction", module, b"fused")
+        return module
 
     def _check_room(self, function: Any, found: kernel.Kernel) -> None:
         """A partitioned card may have too few multiprocessors together for a cluster."""
@@ -89,17 +98,9 @@ class FusedKernels:
                 )
                 raise BackendError("cuOccupancyMaxActiveClusters", -1, "no cluster fits")
 
-    def call(self, step: Pass, place: Callable[[View], Place]) -> KernelCall:
-        found, function = self.passes[step]
-        places = tuple([(position, *place(view)) for position, view in found.views])
-        scale_at = SCALE_AT if kernel.takes_scale(step) else -1
-        return KernelCall(
-            function, found.blocks, found.threads, found.shared, found.arguments, places, scale_at
-        )
-
-    def grid(self, step: Pass) -> Grid:
-        found: kernel.Kernel = self.passes[step][0]
-        return found.grid
+    def calls(self, run: tuple[Pass, ...], place: Callable[[View], Place]) -> list[GridCall]:
+        found, functions = self.launches[run]
+        return calls_of(run, found, functions, place)
 
     def destroy(self) -> None:
         loaded = self._loaded

@@ -42,7 +42,7 @@ class CufftProgram(StepwiseProgram):
             for part in [*self.parts, *self.tables]
         }
         self._kernels = FusedKernels(self.schedules, chip)
-        if self._kernels.passes:
+        if self._kernels.launches:
             self._resources[FusedKernels] = self._kernels
         self._bound: dict[Schedule, Execute] = {}
         self.stalls = bool(self._resources)
@@ -57,8 +57,8 @@ class CufftProgram(StepwiseProgram):
         return [] if core.fusion else self._recipe(core).parts
 
     def serves(self, schedule: Schedule) -> bool:
-        fused = [step for step in schedule.passes if step.fusion]
-        return all(step in self._kernels.passes for step in fused) and super().serves(schedule)
+        fused = [run for run in schedule.launches() if run[0].fusion]
+        return all(run in self._kernels.launches for run in fused) and super().serves(schedule)
 
     def core_needs(self, core: Core) -> tuple[int, int]:
         if core.fusion:
@@ -83,7 +83,7 @@ class CufftProgram(StepwiseProgram):
 
     def _commit(self) -> None:
         with self.queue.current():
-            if self._kernels.passes:  # before the lock, so that other threads need not wait for a compile
+            if self._kernels.launches:  # before the lock, so that other threads need not wait for a compile
                 self._kernels.compile()
                 self._bound_sizes()
             with _measuring:
@@ -119,8 +119,6 @@ class CufftProgram(StepwiseProgram):
 
     def _calls_of(self, step: Pass, schedule: Schedule) -> list[Call] | None:
         """All that a pass launches. None leaves it to the Python loop, as suits one of many large slabs."""
-        if step.fusion:
-            return [self._kernels.call(step, lambda view: self.place(view, schedule))]
         if math.prod(step.counts) > 1:
             return None
         calls: list[Call] = []
@@ -138,20 +136,21 @@ class CufftProgram(StepwiseProgram):
 
     def _bind(self, schedule: Schedule) -> Execute:
         """One list of launches, unless some pass needs the Python loop."""
+        fused = functools.partial(self._kernels.calls, place=functools.partial(self.place, schedule=schedule))
         if schedule.piece:
-            kernels, place = self._kernels, functools.partial(self.place, schedule=schedule)
-            launches = [(kernels.call(step, place), kernels.grid(step)) for step in schedule.passes]
+            launches = [each for run in schedule.launches() for each in fused(run)]
             return ragged.in_pieces(schedule.piece, launches, launcher.prepare)
         parts: list[Execute] = []
         waiting: list[Call] = []
-        for step in schedule.passes:
-            if (calls := self._calls_of(step, schedule)) is not None:
+        for run in schedule.launches():
+            calls = [call for call, _ in fused(run)] if run[0].fusion else self._calls_of(run[0], schedule)
+            if calls is not None:
                 waiting += calls
                 continue
             if waiting:
                 parts.append(launcher.prepare(waiting))
                 waiting = []
-            parts.append(super().bind(schedule._replace(passes=(step,))))
+            parts.append(super().bind(schedule._replace(passes=run)))
         if waiting:
             parts.append(launcher.prepare(waiting))
 

@@ -20,7 +20,7 @@ class Model:
         rows, demands, passes = [], [], dict[object, int]()
         for step, shape, chip, microseconds in trials:
             task = kernel.task_for(step)
-            blocks = kernel.tile_count(step, shape) * shape.cluster
+            blocks = kernel.kernel_for(step, shape, chip).blocks
             points = blocks * tile_points(task, shape)
             read, written = (nbytes / points for nbytes in bytes_of(step))
             demands.append(cost.demands(task, shape, chip))

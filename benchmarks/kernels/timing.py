@@ -6,17 +6,20 @@ import struct
 
 import cupy
 
-from benchmarks.kernels.trials import Trial
+from benchmarks.kernels.trials import PipelineTrial, Trial
 from fftgc.contract import INPUT, OUTPUT, WORK
 from fftgc_cufft import compiler, launches
-from fftgc_cufft.fused import kernel
+from fftgc_cufft.fused import kernel, pipeline
 
 _AREA = 2 << 30  # bytes; more than any array of a drawn case
 _LAUNCHES = 4
 
 
-def _built(architecture: int, trial: Trial) -> tuple[kernel.Kernel, bytes]:
-    found = kernel.kernel_for(trial.step, trial.shape, trial.chip)
+def _built(architecture: int, trial: Trial | PipelineTrial) -> tuple[kernel.Kernel, bytes]:
+    if isinstance(trial, Trial):
+        found = kernel.kernel_for(trial.step, trial.shape, trial.chip)
+    else:
+        found = pipeline.kernel_for(trial.passes, trial.way, trial.chip)
     return found, compiler.compiled(kernel.HEADERS, found.macros, architecture, found.source)
 
 
@@ -29,7 +32,11 @@ def _microseconds(found: kernel.Kernel, code: bytes, areas: dict[object, cupy.nd
     function = launches.call("cuModuleGetFunction", module, b"fused")
     launches.call("cuFuncSetAttribute", function, launches.MOST_SHARED, found.shared)
     events = [cupy.cuda.Event() for _ in range(_LAUNCHES)]
+    is_pipeline = isinstance(found.grid, pipeline.Steps)
+    clear = is_pipeline and launches.call("cuModuleGetFunction", module, b"clear")
     for event in events:
+        if is_pipeline:
+            launches.start(clear, 1, 256, 0, 0, bytes(arguments))
         launches.start(function, found.blocks, found.threads, found.shared, 0, bytes(arguments))
         event.record()
     events[-1].synchronize()
@@ -37,7 +44,7 @@ def _microseconds(found: kernel.Kernel, code: bytes, areas: dict[object, cupy.nd
     return 1000 * float(min(map(cupy.cuda.get_elapsed_time, events, events[1:])))
 
 
-def timed(trials: list[Trial]) -> list[Trial]:
+def timed(trials: list[Trial | PipelineTrial]) -> list[Trial | PipelineTrial]:
     areas: dict[object, cupy.ndarray] = {
         key: cupy.ones(_AREA // 4, "f") for key in (INPUT, OUTPUT, WORK, None)
     }

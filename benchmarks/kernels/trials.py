@@ -20,7 +20,7 @@ from fftgc.planner.schedule import best_rows, schedule
 from fftgc.transform.convolution import convolution
 from fftgc.transform.step import Signal
 from fftgc.transform.striping import striped_shape
-from fftgc_cufft.fused import cost, kernel
+from fftgc_cufft.fused import cost, kernel, slabs
 from fftgc_cufft.fused.fuser import WORTH_COMPILING, KernelFuser
 from fftgc_cufft.fused.geometry import Chip, Geometry
 from fftgc_cufft.rules import cufft_rules
@@ -29,6 +29,13 @@ from fftgc_cufft.rules import cufft_rules
 class Trial(NamedTuple):
     step: Pass
     shape: Geometry
+    chip: Chip
+    microseconds: float | None = None
+
+
+class PipelineTrial(NamedTuple):
+    passes: tuple[Pass, ...]
+    way: slabs.Arrangement
     chip: Chip
     microseconds: float | None = None
 
@@ -69,10 +76,17 @@ def geometries(step: Pass, chip: Chip, count: int, dice: random.Random) -> list[
     return best + dice.sample(others, min(len(others), count - len(best)))
 
 
-def draw(seeds: Iterable[int], each: int) -> list[Trial]:
+def draw(seeds: Iterable[int], each: int) -> list[Trial | PipelineTrial]:
     chip, rules, dice = Chip(), cufft_rules(), random.Random(0)
     problems = [problem_of(case) for seed in seeds for case in cases(seed)]
     problems = [each for each in problems if each.transform.nbytes >= 16 * WORTH_COMPILING]
     schedules = [schedule(problem, rules, Strategy(KernelFuser.name)) for problem in problems]
-    steps = dict.fromkeys(step for found in schedules for step in found.passes if step.fusion)
-    return [Trial(step, shape, chip) for step in steps for shape in geometries(step, chip, each, dice)]
+    trials: list[Trial | PipelineTrial] = []
+    for run in dict.fromkeys(run for found in schedules for run in found.launches() if run[0].fusion):
+        if pipeline := run[0].pipeline:
+            trials += [
+                PipelineTrial(run, way, chip) for _, way in slabs.Slabs(run, pipeline, chip).ranked()[:each]
+            ]
+        else:
+            trials += [Trial(run[0], shape, chip) for shape in geometries(run[0], chip, each, dice)]
+    return trials

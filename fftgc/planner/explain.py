@@ -35,6 +35,7 @@ def _pass(step: Pass, scales: bool) -> str:
             parts.append(", ".join([*_maps(store, scales), *_sum(store), "store"]))
     slabs = math.prod(step.counts)
     places = f"{_place(load.view)} -> {_place(store.view)}" + f", in {slabs} slabs" * (slabs > 1)
+    places += f", pipelined in {step.pipeline.slabs} slabs" if step.pipeline else ""
     return f"{'; '.join(parts)} ({places})"
 
 

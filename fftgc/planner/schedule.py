@@ -1,6 +1,7 @@
 """Turns a problem into a schedule: lowers, fuses, places and tiles it, and keeps the cheapest way."""
 
 import contextlib
+import dataclasses
 import functools
 import math
 
@@ -10,6 +11,7 @@ from fftgc.planner.bare import bare_schedule
 from fftgc.planner.fuse import Draft, Point
 from fftgc.planner.fused.lower import FusedLowering, StripingLowering
 from fftgc.planner.fused.passes import fused_drafts, fused_pass
+from fftgc.planner.fused.pipelines import pipelined
 from fftgc.planner.lower import Lowering, Unsolvable, solve
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.ragged import in_pieces
@@ -20,6 +22,7 @@ from fftgc.transform.legs import Legs
 from fftgc.transform.maps import CallScale, Convert, Source, Square, Times
 
 BY_COST = Strategy()
+_WORTH_JOINING = 1.4  # trips through memory, which a pipeline of two passes takes
 
 
 def plain(rules: Rules) -> Strategy:
@@ -50,7 +53,7 @@ def cheapest(problem: Problem, rules: Rules, strategy: Strategy) -> Schedule:
     options = []
     if _may_fuse(problem, rules, strategy):
         with contextlib.suppress(Unsolvable):
-            options.append(_Plan(problem, rules, strategy, fused=True))
+            options.append(_fused_plan(problem, rules, strategy))
             if strategy.solver is not None:
                 return options[0].schedule
     with contextlib.suppress(Unsolvable):
@@ -60,6 +63,24 @@ def cheapest(problem: Problem, rules: Rules, strategy: Strategy) -> Schedule:
         with contextlib.suppress(Unsolvable):
             options.append(_Plan(problem, rules, strategy._replace(split=True)))
     return min(options or [_Plan(problem, rules, plain(rules))], key=lambda each: each.cost).schedule
+
+
+def _fused_plan(problem: Problem, rules: Rules, strategy: Strategy) -> "_Plan":
+    """Passes that are meant for a pipeline are chosen apart, as more and lighter ones may then be faster."""
+    transform, fuser = problem.transform, rules.fuser
+    assert fuser is not None
+    found = _Plan(problem, rules, strategy, rules)
+    least = (transform.input.nbytes + transform.output.nbytes) / 2
+    if transform.nbytes <= fuser.cached_bytes or found.cost < _WORTH_JOINING * least:
+        return found
+    options, light = [found], dataclasses.replace(rules, fuser=fuser.in_pipelines())
+    others = [strategy] * bool(transform.batch_axes) + [strategy._replace(split=True)] * (
+        len(transform.dims) > 1
+    )
+    for each in dict.fromkeys(others):
+        with contextlib.suppress(Unsolvable):
+            options.append(_Plan(problem, rules, each, light))
+    return min(options, key=lambda each: each.cost)
 
 
 @functools.lru_cache(maxsize=128)
@@ -82,16 +103,19 @@ def strategies(rules: Rules) -> list[Strategy]:
 class _Plan:
     """One way to run a problem, and its cost in bytes through memory."""
 
-    def __init__(self, problem: Problem, rules: Rules, strategy: Strategy, fused: bool = False) -> None:
+    def __init__(
+        self, problem: Problem, rules: Rules, strategy: Strategy, fusing: Rules | None = None
+    ) -> None:
+        """``fusing`` are the rules by which to choose fused passes, if it is to have any."""
         self.problem, self.rules, self.strategy = problem, rules, strategy
-        self.cost = 0.0
+        self.cost, self._fused_costs = 0.0, list[float]()
         x = problem.transform.input
         if any(
             0 in signal.shape for signal in problem.transform.signals
         ):  # a sum of nothing, or padding alone
             self.schedule = Schedule((Pass(None, None, Side(View(OUTPUT, 0, *problem.dst[:3]))),))
             return
-        steps = (FusedLowering if fused else Lowering)(problem, rules, strategy).steps()
+        steps = (FusedLowering if fusing else Lowering)(problem, fusing or rules, strategy).steps()
         if x.is_complex and problem.src.dtype != x.dtype:
             steps.insert(0, Convert(True, x.double))  # or a lens might look for parts that are not stored
         copies, taken = unstriping(problem, steps)
@@ -104,6 +128,12 @@ class _Plan:
         if problem.adds:
             passes[-1] = passes[-1]._replace(store=passes[-1].store._replace(adds=True))
         self.schedule = Schedule(tuple(passes), work_bytes)
+        if fusing and rules.fuser and problem.transform.nbytes > rules.fuser.cached_bytes:
+            costs = [self._fused_costs.pop(0) if step.fusion else 0 for step in passes]
+            self.schedule, saved = pipelined(
+                self.schedule, costs, problem.overlap, rules.fuser, rules.launch_bytes
+            )
+            self.cost -= saved
 
     def _passes(self, draft: Draft, src: View, dst: View) -> list[Pass]:
         """Those of one trip through memory."""
@@ -117,7 +147,8 @@ class _Plan:
         cost = fuser.cost(step.fusion, draft.start.after(*draft.load).order, *sizes)
         if cost is None:
             raise Unsolvable
-        self.cost += self.rules.launch_bytes + cost
+        self._fused_costs.append(self.rules.launch_bytes + cost)
+        self.cost += self._fused_costs[-1]
         return [step]
 
     def has_tiles(self) -> bool:

@@ -125,7 +125,11 @@ class Interpreter:
             values = table.values()
             assert (values.size, values.dtype) == (table.length, table.dtype)
             self.pointers[table] = Pointer(np.frombuffer(values.tobytes(), np.uint8))
-        for step in schedule.passes:
+        for passes in schedule.launches():
+            self.run_launch(passes)
+
+    def run_launch(self, passes):
+        for step in passes:
             slabs = list(itertools.product(*map(range, step.counts)))
             random.Random(0).shuffle(slabs)  # threads may take them in any order
             for self.slab in slabs:

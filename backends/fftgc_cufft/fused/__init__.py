@@ -18,5 +18,7 @@ Read the files in this order:
 ``maps``      the source of the load and the store
 ``core``      the source of the stages
 ``kernel``    the whole source, and the arguments of a launch
+``slabs``     for several passes in one launch: their slabs, their geometries and the expected time
+``pipeline``  the source of such a launch
 ============  ========================================================================================
 """

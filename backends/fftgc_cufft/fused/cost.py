@@ -106,9 +106,18 @@ class Weights(NamedTuple):
     unplaced: float = 0.312  # of the multiprocessors, since a cluster must fit one group of them
     tail: float = 1.38
     launch: float = 1520.0
+    # Pipelines
+    cached: float = 0.66  # the time of a pass through L2, against one through device memory
+    cache_holds: float = 0.55  # see ``Flow.filled``
+    cache_spills: float = 0.55
+    joined: float = 1.0
+    fresh: float = 1.0
+    overlap: float = 8.0
+    ends: float = 8000.0  # cycles to fill and to drain
 
 
 FITTED = Weights()
+_FEW = 24  # geometries of each pass, among which a pipeline finds those that go together
 BYTES_A_CYCLE = 12.0  # that device memory moves for each multiprocessor
 
 
@@ -228,11 +237,8 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
     )
 
 
-def cycles(d: Any, blocks: Any, read: Any, written: Any, maps: Any = 0, w: Weights = FITTED) -> Any:
-    """Of a multiprocessor that runs so many blocks, which read and write so many bytes for each point.
-
-    For fitting, all but the weights may be arrays.
-    """
+def _times(d: Any, read: Any, written: Any, maps: Any, share: Any, w: Weights) -> tuple[Any, Any]:
+    """For each block of many, and for one from start to end."""
     size = 8 * d.words
     memory = (
         read * (w.read + w.read_piece * d.read_pieces)
@@ -260,25 +266,77 @@ def cycles(d: Any, blocks: Any, read: Any, written: Any, maps: Any = 0, w: Weigh
         + (serial + w.serial_transfer * cache) * d.points
     )
     crowding = 1 + w.unplaced * (d.cluster > 2) * d.cluster / 8 / d.blocks
-    bounds = memory, cache * crowding, instructions * crowding, block * crowding / (d.blocks * d.points)
+    bounds = (
+        share * memory,
+        cache * crowding,
+        instructions * crowding,
+        block * crowding / (d.blocks * d.points),
+    )
     each = sum(bound**w.norm for bound in bounds) ** (1 / w.norm)
     pressure = (2 * d.held * (1 + w.turning * d.turns) + w.working) / d.registers
-    return w.launch + w.tail * block + blocks * d.points * each * (1 + w.cramped * pressure**8)
+    return d.points * each * (1 + w.cramped * pressure**8), block
+
+
+def cycles(
+    d: Any, blocks: Any, read: Any, written: Any, maps: Any = 0, share: Any = 1, w: Weights = FITTED
+) -> Any:
+    """Of a multiprocessor that runs so many blocks, which read and write so many bytes for each point.
+
+    ``share`` is the time that moving those takes, against device memory's. For fitting, all but the weights may be arrays.
+    """
+    each, block = _times(d, read, written, maps, share, w)
+    return w.launch + w.tail * block + blocks * each
+
+
+def memory_share(chip: Chip) -> float:
+    return FITTED.cached if chip.is_cached else 1.0
+
+
+class Work(NamedTuple):
+    """Of one pass on one slab."""
+
+    demands: Demands
+    tiles: int
+    read: float
+    written: float
+    maps: int
+
+    def cycles(self, share: float, w: Weights = FITTED) -> float:
+        return self.tiles * float(_times(self.demands, self.read, self.written, self.maps, share, w)[0])
+
+
+class Flow(NamedTuple):
+    """What a pipeline asks of the card."""
+
+    work: tuple[Work, ...]
+    slabs: float  # for each multiprocessor
+    filled: float  # the part of L2 that it touches before it comes back to a slab
+    fresh: int  # the bytes of a slab that go to or from device memory at the least
+
+    def cycles(self, w: Weights = FITTED) -> float:
+        missed = min(1.0, max(0.0, self.filled - w.cache_holds) / w.cache_spills)
+        busy = w.joined * sum(each.cycles(w.cached + (1 - w.cached) * missed, w) for each in self.work)
+        memory = w.fresh * self.fresh / BYTES_A_CYCLE
+        return w.ends + self.slabs * float((busy**w.overlap + memory**w.overlap) ** (1 / w.overlap))
 
 
 def _task_cycles(task: Task, shape: Geometry, found: Demands, chip: Chip) -> float:
     blocks = math.ceil(task.lines / (shape.near * shape.far)) * shape.cluster / chip.processors
-    return float(cycles(found, max(1.0, blocks), task.read, task.written, task.maps))
+    return float(cycles(found, max(1.0, blocks), task.read, task.written, task.maps, memory_share(chip)))
 
 
 def best(task: Task, chip: Chip) -> tuple[Demands, Geometry] | None:
-    """The same for both directions, which can then share a kernel."""
-    return _best(task._replace(legs=tuple([leg._replace(backward=False) for leg in task.legs])), chip)
+    return next(iter(best_few(task, chip)), None)
 
 
-@functools.lru_cache(4096)
-def _best(task: Task, chip: Chip) -> tuple[Demands, Geometry] | None:
-    return next(iter(ranked(task, chip)), None)
+def best_few(task: Task, chip: Chip) -> list[tuple[Demands, Geometry]]:
+    """The same for both directions, which can then share a kernel. Only a pipeline needs more than one."""
+    return _best_few(task._replace(legs=tuple([leg._replace(backward=False) for leg in task.legs])), chip)
+
+
+@functools.lru_cache(2048)
+def _best_few(task: Task, chip: Chip) -> list[tuple[Demands, Geometry]]:
+    return ranked(task, chip)[: _FEW if chip.is_cached else 1]
 
 
 def ranked(task: Task, chip: Chip) -> list[tuple[Demands, Geometry]]:

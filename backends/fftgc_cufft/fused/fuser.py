@@ -1,13 +1,14 @@
 """What the planner knows of the fused kernels."""
 
 import math
+from collections.abc import Sequence
 
-from fftgc.contract import Fuser, Fusion, Pass
+from fftgc.contract import Fuser, Fusion, Pass, Pipeline
 from fftgc.factors import prime_factors, rough_part
 from fftgc.layout import Shape
 from fftgc.transform.legs import Leg
 from fftgc.transform.step import Signal
-from fftgc_cufft.fused import cost, rader
+from fftgc_cufft.fused import cost, rader, slabs
 from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.fused.task import dense_ends, ends_of, is_mirrored, line_axes, result_of, task_of
 
@@ -23,6 +24,7 @@ class KernelFuser(Fuser):
     def __init__(self, chip: Chip) -> None:
         self.chip = chip
         self.plane_bytes = max(chip.shared * 3 // 4, chip.shared * chip.cluster // 3)
+        self.cached_bytes = chip.cache // 2
         # For tiles up to such a share of a multiprocessor's shared memory, the time against a copy's.
         self._fits = [(0.17, 1.0), (0.47, 1.05), (0.8, 1.15), (1.0, 1.3)][: 3 + (chip.cluster == 1)]
         self._fits += [(0.3 * chip.cluster, 1.18), (0.47 * chip.cluster, 1.35), (chip.cluster, 1.8)]
@@ -44,8 +46,24 @@ class KernelFuser(Fuser):
         *others, power = [n for n in lengths if n >= least]
         return [*others[: 1 if sparingly else 3], power]
 
+    def pipeline(self, passes: Sequence[Pass], axes: Shape) -> tuple[float, Pipeline] | None:
+        cuts = slabs.cuts(passes, axes, self.chip)
+        options = [
+            (self._bytes(way[0]), each) for each in cuts if (way := slabs.best(passes, each, self.chip))
+        ]
+        return min(options, default=None)
+
+    def _bytes(self, cycles: float) -> float:
+        """That could be copied meanwhile. Among passes that are meant for a pipeline, it is a copy in L2."""
+        return cycles * cost.BYTES_A_CYCLE * self.chip.processors / 2 / cost.memory_share(self.chip)
+
+    def in_pipelines(self) -> Fuser:
+        return type(self)(self.chip.in_pipeline())
+
     def takes_fewer_rows(self, step: Pass) -> bool:
         assert step.fusion is not None
+        if step.pipeline and step.pipeline.axes[0] != 0:
+            return False
         return [each.axis for each in line_axes(step.fusion, *ends_of(step))[-1:]] == [0]
 
     def guess(self, legs: tuple[Leg, ...], x: Signal, order: Shape, turns: bool) -> float | None:
@@ -81,5 +99,5 @@ class KernelFuser(Fuser):
         demands, chip = found[0], self.chip
         points = math.prod(shape) // (2 if legs[0].op == "r2c" and not fusion.signal.is_complex else 1)
         blocks = max(1.0, points / demands.points / chip.processors)
-        cycles = cost.cycles(demands, blocks, read / points, written / points)
-        return float(cycles) * cost.BYTES_A_CYCLE * chip.processors / 2
+        cycles = cost.cycles(demands, blocks, read / points, written / points, share=cost.memory_share(chip))
+        return self._bytes(float(cycles))

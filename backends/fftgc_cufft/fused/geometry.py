@@ -27,6 +27,11 @@ class Chip(NamedTuple):
     cluster: int = 8  # the most blocks that can share their memory
     cache: int = 50 << 20  # the size of L2
     double_slowdown: int = 2  # of arithmetic, against single precision
+    is_cached: bool = False  # the data is in L2
+
+    def in_pipeline(self) -> "Chip":
+        """As the passes of a pipeline see it."""
+        return self._replace(cluster=1, is_cached=True)
 
 
 class Geometry(NamedTuple):

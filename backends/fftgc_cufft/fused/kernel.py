@@ -14,20 +14,19 @@ from fftgc_cufft.fused import banks, cost, rader
 from fftgc_cufft.fused.core import Core, End
 from fftgc_cufft.fused.geometry import Chip, Geometry, least_shared, shared_room, tile_points
 from fftgc_cufft.fused.maps import Maps
-from fftgc_cufft.fused.source import Arguments, Grid, block, divisor
+from fftgc_cufft.fused.source import AnyGrid, Arguments, Grid, block, divisor
 from fftgc_cufft.fused.stages import Layout, Stage
 from fftgc_cufft.fused.task import (
     SECTOR,
     LineAxis,
     Task,
     Walk,
-    bytes_of,
     can_pair,
     ends_of,
     line_axes,
     result_of,
     stored_bytes,
-    task_of,
+    task_for,
 )
 
 HEADERS = tuple(
@@ -46,7 +45,7 @@ _TILE_OF = block(
 class Kernel(NamedTuple):
     macros: tuple[tuple[str, object], ...]
     source: str  # which follows the headers
-    grid: Grid
+    grid: AnyGrid
     threads: int
     cluster: int
     shared: int
@@ -58,7 +57,17 @@ class Kernel(NamedTuple):
         return self.grid.tiles * self.cluster
 
 
-def _taken(arguments: Arguments, rest: str, length: int) -> str:
+class Part(NamedTuple):
+    """What a kernel has of one pass."""
+
+    source: str  # its load, its store and its stages
+    body: list[str]  # the statements that run those on a tile
+    shared: int
+    lines: int
+    width: int  # the lines of one tile
+
+
+def taken(arguments: Arguments, rest: str, length: int) -> str:
     """A call of ``take``, which divides by multiplying."""
     numbers = dict(zip(("length", "reciprocal", "shift"), divisor(length), strict=True))
     return f"take({rest}, {', '.join(arguments.number(*each, 'unsigned') for each in numbers.items())})"
@@ -99,7 +108,7 @@ def _line_of(arguments: Arguments, task: Task, shape: Geometry, axes: list[LineA
         elif each.axis in divided:
             value = f"take<{each.length}>(rest)"
         else:
-            value = _taken(arguments, "rest", length)
+            value = taken(arguments, "rest", length)
         lines.append(f"line.{'other = line.stored' if each.axis in divided else f'i{each.axis}'} = {value};")
         if length > each.length:
             index, last = f"line.i{each.axis}", arguments.number("last", each.length - 1)
@@ -153,8 +162,8 @@ def _body(layout: Layout, stages: list[Stage]) -> list[str]:
 @functools.lru_cache(64)
 def _core(
     task: Task, shape: Geometry, chip: Chip, rank: int, ends: tuple[End, End], signed: bool
-) -> tuple[str, int]:
-    """The stages and the kernel that runs them, and its bytes of shared memory."""
+) -> tuple[str, list[str], int]:
+    """The stages, the statements that run them, and their bytes of shared memory."""
     layout = Layout(task, shape)
     stages, order = layout.stages()
     slots, nbytes = banks.strides(layout, stages, order, shared_room(chip, shape.blocks))
@@ -162,8 +171,7 @@ def _core(
     primes = dict.fromkeys(layout.sizes[stage.digit] for stage in stages if stage.part)
     parts = [rader.tables(prime, task.itemsize) for prime in primes]
     parts += [core.stage(f"Stage{k}", stage) for k, stage in enumerate(stages)]
-    parts.append(block("KERNEL(fused, p)", _body(layout, stages)))
-    return "\n\n".join(parts), nbytes if least_shared(task, shape) else 0
+    return "\n\n".join(parts), _body(layout, stages), nbytes if least_shared(task, shape) else 0
 
 
 def _axes_of(step: Pass) -> list[LineAxis]:
@@ -200,23 +208,12 @@ def _repeats(step: Pass, axes: list[LineAxis], chip: Chip) -> int:
     return 1
 
 
-def task_for(step: Pass) -> Task:
-    assert step.fusion is not None
-    return task_of(step.fusion, *ends_of(step), bytes_of(step), len(step.maps()))
-
-
-def tile_count(step: Pass, shape: Geometry) -> int:
-    return -(-math.prod(_counted(task_for(step), shape, _axes_of(step))) // (shape.near * shape.far))
-
-
-def kernel_for(step: Pass, shape: Geometry, chip: Chip, backwards: bool = False) -> Kernel:
-    """With ``backwards``, it starts at the end of the array, where the pass before has left the cache."""
+def part_for(step: Pass, shape: Geometry, chip: Chip, arguments: Arguments) -> Part:
     fusion, load, store = step.fusion, step.load, step.store
     assert fusion is not None and load is not None
     task, axes = task_for(step), _axes_of(step)
     x, y, rank = fusion.signal, result_of(fusion), len(fusion.signal.shape)
 
-    arguments = Arguments()
     maps = Maps(arguments, step.maps(), tuple([leg.signal_length for leg in fusion.legs]))
     ends = _end(fusion, load, x, task.src, is_load=True), _end(fusion, store, y, task.dst, is_load=False)
     pairs = [fusion.legs[end.packed or 0].axis if end.takes_pairs else None for end in ends]
@@ -241,27 +238,40 @@ def kernel_for(step: Pass, shape: Geometry, chip: Chip, backwards: bool = False)
         ),
         "// The core",
         *_line_of(arguments, task, shape, axes, rank),
-        _TILE_OF,
     ]
+    core, body, nbytes = _core(task, shape, chip, rank, ends, signed)
     lines = math.prod(_counted(task, shape, axes))
-    grid = Grid(lines, shape.near * shape.far, _repeats(step, axes, chip), backwards)
-    core, nbytes = _core(task, shape, chip, rank, ends, signed)
+    return Part("\n\n".join([*parts, core]), body, nbytes, lines, shape.near * shape.far)
+
+
+def assembled(
+    step: Pass, shape: Geometry, arguments: Arguments, sources: list[str], grid: AnyGrid, shared: int
+) -> Kernel:
+    assert step.core is not None
     macros = {
-        "REAL": "double" if x.double else "float",
+        "REAL": "double" if step.core.double else "float",
         "THREADS": shape.threads,
         "BLOCKS": shape.blocks,
         "CLUSTER": shape.cluster,
     }
     return Kernel(
         tuple(macros.items()),
-        "\n\n".join([arguments.declaration(), *parts, core]),
+        "\n\n".join([arguments.declaration(grid), *sources]),
         grid,
         shape.threads,
         shape.cluster,
-        nbytes,
+        shared,
         arguments.packed(grid),
         tuple([(arguments.position(k), view) for k, view in enumerate(arguments.views)]),
     )
+
+
+def kernel_for(step: Pass, shape: Geometry, chip: Chip, backwards: bool = False) -> Kernel:
+    """With ``backwards``, it starts at the end of the array, where the pass before has left the cache."""
+    part = part_for(step, shape, chip, arguments := Arguments())
+    grid = Grid(part.lines, part.width, _repeats(step, _axes_of(step), chip), backwards)
+    sources = [part.source, _TILE_OF, block("KERNEL(fused, p)", part.body)]
+    return assembled(step, shape, arguments, sources, grid, part.shared)
 
 
 def best_kernel(step: Pass, chip: Chip, backwards: bool = False) -> Kernel:

@@ -12,13 +12,14 @@ columns; the rows, the product and the rows again; and the columns again. Point 
 """
 
 import functools
+import math
 
 import numpy as np
 
 from fftgc.factors import prime_factors
 
-# By the size of a point. A thread holds a whole butterfly in registers, and a composite one takes more.
-_LARGEST_PRIME, _LARGEST_COMPOSITE = {8: 61, 16: 41}, {8: 32, 16: 22}
+# By the size of a point: the largest prime that is faster as one butterfly, and the most that a thread holds.
+_LARGEST_PRIME, _LARGEST_COLUMN = {8: 41, 16: 32}, {8: 56, 16: 30}
 
 
 def is_needed(radix: int, itemsize: int) -> bool:
@@ -28,10 +29,13 @@ def is_needed(radix: int, itemsize: int) -> bool:
 @functools.lru_cache(1024)
 def matrix(prime: int, itemsize: int) -> tuple[int, int] | None:
     """Its rows and its columns, as even as they can be. None if a thread cannot hold a column."""
-    n, most = prime - 1, _LARGEST_COMPOSITE[itemsize]
-    b = max(b for b in range(1, most + 1) if n % b == 0 and b * b <= n)
-    a = n // b
-    return (a, b) if a <= most or (not is_needed(a, itemsize) and len(prime_factors(a)) == 1) else None
+    n = prime - 1
+    b = max(b for b in range(1, math.isqrt(n) + 1) if n % b == 0)
+    return (
+        (n // b, b)
+        if n // b <= _LARGEST_COLUMN[itemsize] and b <= _LARGEST_COLUMN[itemsize] * 2 // 3
+        else None
+    )
 
 
 def held(radix: int, itemsize: int) -> tuple[int, ...]:

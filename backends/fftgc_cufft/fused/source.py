@@ -1,9 +1,10 @@
 """What the writers of a kernel's source share: its arguments, and indented text."""
 
+import dataclasses
 import struct
 import textwrap
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import ClassVar, Protocol
 
 from fftgc.contract import View
 
@@ -30,7 +31,21 @@ def divisor(length: int) -> tuple[int, int, int]:
     return length, -(-(1 << (31 + shift)) // length), shift
 
 
-class Grid(NamedTuple):
+class AnyGrid(Protocol):
+    """The part of the arguments that depends on the number of rows."""
+
+    FIELDS: ClassVar[str]
+
+    @property
+    def tiles(self) -> int: ...
+
+    def with_rows(self, rows: int, planned: int) -> "AnyGrid": ...
+
+    def packed(self) -> bytes: ...
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
     """The lines of a launch, and the order of its tiles. Nothing else depends on the slowest batch axis."""
 
     lines: int
@@ -38,9 +53,17 @@ class Grid(NamedTuple):
     repeats: int  # of the lines through a large factor. The tiles that share a part of it run together.
     backwards: bool
 
+    FIELDS: ClassVar[str] = "unsigned lines, repeats, reciprocal, shift, first;\nint hop, step;"
+
     @property
     def tiles(self) -> int:
         return -(-self.lines // (self.width * self.repeats)) * self.repeats
+
+    def with_rows(self, rows: int, planned: int) -> "Grid":
+        """The rows are the slowest axis of the lines, and so of the repeats, if there are any."""
+        return dataclasses.replace(
+            self, lines=self.lines * rows // planned, repeats=max(1, self.repeats * rows // planned)
+        )
 
     def packed(self) -> bytes:
         tiles, step = self.tiles, -1 if self.backwards else 1
@@ -65,16 +88,15 @@ class Arguments:
         self._numbers["Index" if kind == "int" and abs(value) >= 1 << 31 else kind].append((name, value))
         return f"a.{name}"
 
-    def declaration(self) -> str:
-        grid = "unsigned lines, repeats, reciprocal, shift, first;", "int hop, step;"
-        fields = ["double scale_re, scale_im;", *grid, f"char* at[{len(self.views)}];"]
+    def declaration(self, grid: AnyGrid) -> str:
+        fields = ["double scale_re, scale_im;", grid.FIELDS, f"char* at[{len(self.views)}];"]
         fields += [f"{kind} {', '.join(dict(found))};" for kind, found in self._numbers.items() if found]
         return block("struct Arguments", fields, ";")
 
     def position(self, view: int) -> int:
         return _VIEWS_AT + 8 * view
 
-    def packed(self, grid: Grid) -> bytes:
+    def packed(self, grid: AnyGrid) -> bytes:
         """With a scale of 1, and without the addresses."""
         codes = "".join(code * len(found) for code, found in zip("qiI", self._numbers.values(), strict=True))
         values = [value for found in self._numbers.values() for _, value in found]

@@ -10,7 +10,7 @@ from fftgc.transform.maps import Gather
 from fftgc.transform.step import Signal
 
 SECTOR = 32  # bytes: the least that memory delivers
-_MANY_POINTS = 1 << 23  # more than this fill any card, so that the number of lines no longer matters
+MANY_POINTS = 1 << 23  # more than this fill any card, so that the number of lines no longer matters
 
 
 class Ends(NamedTuple):
@@ -172,7 +172,7 @@ def task_of(fusion: Fusion, src: Ends, dst: Ends, nbytes: tuple[int, int], maps:
     itemsize, points = 16 if fusion.signal.double else 8, math.prod([leg.length for leg in fusion.legs])
     total = lines * points * (1 + is_mirrored(fusion.legs))
     traffic = [2.0 ** round(math.log2(max(1.0, each / total))) for each in nbytes]
-    lines = min(lines if lines < 8 else 1 << (lines - 1).bit_length(), max(8, _MANY_POINTS // points))
+    lines = min(lines if lines < 8 else 1 << (lines - 1).bit_length(), max(8, MANY_POINTS // points))
     inner = inner if inner <= 64 else 1 << 30
     head = fusion.legs, fusion.middle is not None, itemsize, src_walk, dst_walk, spectrum, inner, lines
     return Task(*head, fusion.bins, traffic[0], traffic[1], maps)
@@ -197,3 +197,8 @@ def ends_of(step: Pass) -> tuple[Ends, Ends]:
         side_ends(step.load, fusion.signal, fusion.legs, is_load=True),
         side_ends(step.store, result_of(fusion), fusion.legs, is_load=False),
     )
+
+
+def task_for(step: Pass) -> Task:
+    assert step.fusion is not None
+    return task_of(step.fusion, *ends_of(step), bytes_of(step), len(step.maps()))

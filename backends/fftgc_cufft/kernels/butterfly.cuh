@@ -114,7 +114,7 @@ INLINE void prime_butterfly(Complex (&v)[R]) {
 // The transform of v[r] * w[r STEP]; without TWIDDLED, of v itself.
 template <bool TWIDDLED, int STEP, int R>
 INLINE void transform(Complex (&v)[R], const Complex* w) {
-    constexpr int P = R % 2 == 0 ? 2 : R > 3 && R % 3 == 0 ? 3 : R > 5 && R % 5 == 0 ? 5 : R, Q = R / P;
+    constexpr int P = R % 2 == 0 ? 2 : R % 3 == 0 ? 3 : R % 5 == 0 ? 5 : R % 7 == 0 ? 7 : R, Q = R / P;
     if constexpr (R % 2 == 0) {  // the factors ride in the halving steps, at six fused operations a pair
         Complex halves[2][Q];
         EACH(q, Q) halves[0][q] = v[2 * q], halves[1][q] = v[2 * q + 1];

@@ -158,3 +158,24 @@ INLINE void run(const Place& p) {
         name##_stages({arguments, tile, tile_of(arguments, blockIdx.x / CLUSTER), blockIdx.x % CLUSTER}); \
     }                                                                                            \
     INLINE void name##_stages(const Place& p)
+
+// In a pipeline, a block counts its tile once all that it has stored is visible to the whole GPU.
+INLINE void count_tile(unsigned* counter) {
+    __syncthreads();
+    if (threadIdx.x == 0) asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");
+}
+
+// Waits for so many tiles. It returns `slab`, from which the addresses follow, so no load can move before it.
+INLINE unsigned once_counted(const unsigned* counter, unsigned tiles, unsigned slab) {
+    for (unsigned count = threadIdx.x ? tiles : 0; count < tiles;)
+        asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(count) : "l"(counter) : "memory");
+    __syncthreads();
+    asm volatile("" : "+r"(slab) : : "memory");
+    return slab;
+}
+
+// The kernel that is launched before a pipeline, as one block.
+#define CLEARING(name, a, counters, count)                                          \
+    extern "C" __global__ void name(const __grid_constant__ Arguments a) {          \
+        for (unsigned k = threadIdx.x; k < count; k += blockDim.x) (counters)[k] = 0; \
+    }

@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from fftgc.contract import Fusion, Rules
+from fftgc.factors import rough_part
 from fftgc.layout import Shape
 from fftgc.planner.fused.chirp import Chirp, ChirpResponse
 from fftgc.planner.lower import Lines, Unsolvable
@@ -30,6 +31,7 @@ from fftgc.transform.striping import pitch_of
 _MOST_LEGS = 3
 _MOST_TRIED = 6  # of the ways to go on from one point. Finding a pass's true cost takes milliseconds.
 _FEWEST_LINES = 16  # with fewer, a table as long as a line is too much to read
+_SMALL_PRIME = 43  # a length with no larger factor is never faster as a chirp
 _Way = tuple[Signal, bool, bool]  # what a pass starts from, whether it leads back, and whether it turns
 
 
@@ -303,15 +305,20 @@ class Search:
             if phases := self._phases(leg):
                 before += [phases] * (leg.done == 1)
                 after = [step for step in after if step not in _along(task.after, [leg.axis])]
-        x = _through(start, before)
-        if legs[0].axis not in self.easy and turns:
-            return IMPOSSIBLE
-        if legs[0].axis not in self.easy:
-            options = [
-                self._by_vendor(legs[0], start, before, after),
-                *self._by_chirp(legs[0], start, before, after),
-            ]
-            return min(options, key=lambda found: found.cost)
+        (leg, *others), options = legs, [IMPOSSIBLE]
+        if leg.axis in self.easy:
+            options.append(self._by_legs(legs, start, before, after, turns))
+        elif not turns:
+            options.append(self._by_vendor(leg, start, before, after))
+        is_rough = leg.axis not in self.easy or rough_part(leg.length, _SMALL_PRIME) > 1
+        if is_rough and leg.op == "c2c" and leg.is_whole and not (others or turns):
+            options += self._by_chirp(leg, start, before, after)
+        return min(options, key=lambda found: found.cost)
+
+    def _by_legs(
+        self, legs: tuple[Leg, ...], start: Signal, before: list[Step], after: list[Step], turns: bool
+    ) -> Found:
+        task, x = self.task, _through(start, before)
         core = Legs(legs, self._middle(legs[0], x) if turns else None)
         written = _through(x, [core, *after]).nbytes
         cost = self.fuser.cost(

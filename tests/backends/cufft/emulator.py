@@ -2,7 +2,8 @@
 
 No thread keeps anything from one stage to the next, so a stage can run as a loop over its threads. Only
 ``machine.cuh`` is replaced. Shared memory starts as NaN, and an access outside it ends the kernel with an
-error.
+error. Blocks run from the last to the first. Those of a pipeline that have to wait are tried again later, and
+it is an error if one waits for a block after it.
 """
 
 import ctypes
@@ -17,7 +18,7 @@ from pathlib import Path
 from interpreter import Interpreter
 
 from fftgc_cufft import small
-from fftgc_cufft.fused import cost, kernel
+from fftgc_cufft.fused import cost, kernel, pipeline, slabs
 from fftgc_cufft.fused.source import SCALE_AT
 
 LANGUAGE = """
@@ -60,7 +61,13 @@ struct Remote {
 };
 inline Remote remote(const Place&, unsigned rank, unsigned slot) { return {rank, slot}; }
 template <typename Stage> void run_as(const Place& p, unsigned thread);
+static bool waits;
+inline unsigned once_counted(const unsigned* counter, unsigned tiles, unsigned slab) {
+    return waits = *counter < tiles, faults += *counter > tiles, slab;
+}
+inline void count_tile(unsigned* counter) { *counter += !waits; }
 template <typename Stage> void run(const Place& p) {
+    if (waits) return;
     for (unsigned k = 0; k < CLUSTER * THREADS; ++k) {
         const unsigned any = (k * 7919 + 5) % (CLUSTER * THREADS), rank = any / THREADS;
         run_as<Stage>({p.arguments, {rank}, p.number, rank}, any % THREADS);
@@ -70,13 +77,23 @@ template <typename Stage> void run(const Place& p) {
     static void stages(const Place& p); \\
     extern "C" int name(const Arguments* a, unsigned blocks, unsigned shared, unsigned size) { \\
         slots = shared / sizeof(Complex), faults = size != sizeof(Arguments); \\
-        for (unsigned tile = blocks / CLUSTER; tile-- > 0;) { \\
+        const int tiles = blocks / CLUSTER; \\
+        char* const done = (char*)__builtin_calloc(tiles + 1, 1); \\
+        for (int lowest = 0, tile = tiles - 1; lowest < tiles; tile = tile > lowest ? tile - 1 : tiles - 1) { \\
+            if (done[tile]) continue; \\
             for (auto& each : memory) __builtin_memset(each, 0xFF, shared); \\
             stages({*a, {0}, tile_of(*a, tile), 0}); \\
+            faults += waits && tile == lowest, done[tile] = !waits || tile == lowest, waits = false; \\
+            while (done[lowest]) ++lowest; \\
         } \\
-        return faults; \\
+        return __builtin_free(done), faults; \\
     } \\
     static void stages(const Place& p)
+#define CLEARING(name, a, counters, count) \\
+    extern "C" int name(const Arguments* given, unsigned blocks, unsigned, unsigned) { \\
+        const Arguments& a = *given; \\
+        return __builtin_memset(counters, 0, 4 * (count)), blocks != 1; \\
+    }
 """
 # The small kernel suits any number of threads, so here it has one.
 ONE_THREAD = """
@@ -122,7 +139,7 @@ def compiled(macros, source, files=kernel.HEADERS):
         ["c++", *flags, "-xc++", "-", "-o", path], input=text, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr[:3000] + source
-    return ctypes.CDLL(str(path)).fused
+    return ctypes.CDLL(str(path))
 
 
 class Emulator(Interpreter):
@@ -139,17 +156,27 @@ class Emulator(Interpreter):
         places = [self.pointer(side.view) for side in (step.load, step.store)]
         struct.pack_into("2Qd", arguments, 0, *(memory.ctypes.data + at for memory, at in places), self.scale)
         function = compiled((("REAL", "double" if step.core.double else "float"),), EVERY_BLOCK, small.FILES)
-        assert function(arguments, launch.blocks, launch.shared, len(packed)) == 0
+        assert function.fused(arguments, launch.blocks, launch.shared, len(packed)) == 0
 
-    def run_fused(self, step):
+    def arrangement(self, passes, chip):
+        return slabs.best(passes, passes[0].pipeline, chip)[1]
+
+    def run_launch(self, passes):
+        if not passes[0].fusion:
+            return super().run_launch(passes)
         chip, self.backwards = self.rules.fuser.chip, not self.backwards
-        found = kernel.kernel_for(step, self.geometry(kernel.task_for(step), chip), chip, self.backwards)
+        if passes[0].pipeline:
+            found = pipeline.kernel_for(passes, self.arrangement(passes, chip), chip)
+        else:
+            shape = self.geometry(kernel.task_for(*passes), chip)
+            found = kernel.kernel_for(*passes, shape, chip, self.backwards)
         assert found.shared <= chip.shared
         arguments = ctypes.create_string_buffer(found.arguments, len(found.arguments))
         for position, view in found.views:
             memory, offset = self.pointer(view)
             struct.pack_into("Q", arguments, position, memory.ctypes.data + offset)
-        if kernel.takes_scale(step):
+        if any(map(kernel.takes_scale, passes)):
             struct.pack_into("2d", arguments, SCALE_AT, self.scale.real, self.scale.imag)
-        function = compiled(found.macros, found.source)
-        assert function(arguments, found.blocks, found.shared, len(found.arguments)) == 0
+        library = compiled(found.macros, found.source)
+        assert not passes[0].pipeline or library.clear(arguments, 1, 0, 0) == 0
+        assert library.fused(arguments, found.blocks, found.shared, len(found.arguments)) == 0

@@ -50,6 +50,21 @@ def rules_for(chip):
     return dataclasses.replace(cufft_rules(), fuser=_FewestPasses(chip))
 
 
+class _Joining(_FewestPasses):
+    """Makes a pipeline of whatever can be one."""
+
+    def pipeline(self, passes, axes):
+        offer = super().pipeline(passes, axes)
+        return offer and (offer[0] / 1000 - (len(passes) << 30), offer[1])
+
+
+@functools.cache
+def joining(chip):
+    fuser = _Joining(chip)
+    fuser.cached_bytes = 0
+    return dataclasses.replace(cufft_rules(), fuser=fuser)
+
+
 def kinds_of(step, shape):
     """Of the kernel that runs a fused pass with that geometry."""
     core, load, store = step.core, step.load, step.store
@@ -191,9 +206,9 @@ def short_time(shape, length, hop):
     return Example(*recipe[:2], function, (window,))
 
 
-def cosine(shape, dtype):
-    recipe = recipes.cosine(signal(shape, dtype), (1,), False, False, 2, None)
-    return Example(*recipe[:2], lambda x: require("scipy.fft").fft.dct(x, axis=1))
+def cosine(shape, dtype, dims=(1,)):
+    recipe = recipes.cosine(signal(shape, dtype), dims, False, False, 2, None)
+    return Example(*recipe[:2], lambda x: require("scipy.fft").fft.dctn(x, axes=dims))
 
 
 # Each takes the length of a batch axis.
@@ -232,4 +247,16 @@ SAMPLES = {
     "prime filter": lambda b: Sample(filtering((b, 71), "F")),
     "short time": lambda b: Sample(short_time((b, 2000), 256, 64)),
     "cosine": lambda b: Sample(cosine((b, 200), "f")),
+}
+
+# For a chip with 8 KiB of shared memory.
+PIPELINES = {
+    "planes": lambda b: Sample(backward((b, 48, 60), "F", (1, 2))),
+    "real planes": lambda b: Sample(forward((b, 60, 130), "d", (1, 2))),
+    "two batch axes": lambda b: Sample(forward((b, 3, 1 << 12), "F", (2,))),
+    "across the rows": lambda b: Sample(forward((b, 1 << 11, 48), "F")),
+    "an axis between": lambda b: Sample(forward((40, b, 90), "F", (0, 2))),
+    "filter": lambda b: Sample(filtering((b, 1 << 13), "f")),
+    "chirp": lambda b: Sample(forward((b, 2039), "F")),
+    "cosines": lambda b: Sample(cosine((b, 20, 24), "f", (1, 2))),
 }

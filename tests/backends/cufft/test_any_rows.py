@@ -25,10 +25,9 @@ from fftgc.run.batch_call import LEAST_REPEATS
 from fftgc.run.halves import Halves
 from fftgc.transform.maps import Table
 from fftgc_cufft import ragged
-from fftgc_cufft.calls import KernelCall, interpreted
-from fftgc_cufft.fused import kernel
+from fftgc_cufft.calls import interpreted
+from fftgc_cufft.fused import kernel, pipeline
 from fftgc_cufft.fused.geometry import Chip
-from fftgc_cufft.fused.source import SCALE_AT
 from fftgc_cufft.rules import cufft_rules
 from support import assert_close, double, missing, random, require
 
@@ -40,27 +39,25 @@ def on_emulator(found, chip, tables, backwards=False):
     """The function that runs a fused schedule, and its kernels."""
     if not shutil.which("c++"):
         missing("c++", "there is no such compiler")
-    kernels = [kernel.best_kernel(step, chip, k % 2 != backwards) for k, step in enumerate(found.passes)]
+    runs = found.launches()
+    kernels = [pipeline.best_kernel(run, chip, k % 2 != backwards) for k, run in enumerate(runs)]
 
     def place(view):
         if isinstance(view.buffer, Table):
             return contract.TILE, tables[view.buffer].ctypes.data + view.offset
         return view.buffer, view.offset
 
-    def start(number, blocks, threads, shared, stream, arguments):
-        function = emulator.compiled(kernels[number].macros, kernels[number].source)
+    def start(function, blocks, threads, shared, stream, arguments):
+        each, name = kernels[function // 2], ("fused", "clear")[function % 2]
+        function = getattr(emulator.compiled(each.macros, each.source), name)
         assert function(ctypes.create_string_buffer(arguments), blocks, shared, len(arguments)) == 0
 
-    calls = []
-    for number, (step, each) in enumerate(zip(found.passes, kernels, strict=True)):
-        places = tuple([(position, *place(view)) for position, view in each.views])
-        scale_at = SCALE_AT if kernel.takes_scale(step) else -1
-        calls.append(
-            KernelCall(number, each.blocks, each.threads, each.shared, each.arguments, places, scale_at)
-        )
+    with_grids = []
+    for k, (run, each) in enumerate(zip(runs, kernels, strict=True)):
+        functions = [2 * k, 2 * k + 1][: 1 + bool(run[0].pipeline)]
+        with_grids += ragged.calls_of(run, each, functions, place)
     if not found.piece:
-        return interpreted(calls, start), kernels
-    with_grids = list(zip(calls, [each.grid for each in kernels], strict=True))
+        return interpreted([call for call, _ in with_grids], start), kernels
     return ragged.in_pieces(found.piece, with_grids, lambda calls: interpreted(calls, start)), kernels
 
 

@@ -59,11 +59,11 @@ def by_chance(rng):
     return choose
 
 
-def result_of(sample, chip, x, choose=None):
+def result_of(sample, chip, x, choose=None, rules=None):
     def pointer(array):
         return Pointer(np.frombuffer(array.tobytes(), np.uint8))
 
-    rules, (transform, scale, *_) = rules_for(chip), sample.example
+    rules, (transform, scale, *_) = rules or rules_for(chip), sample.example
     source, memory = pointer(x), poisoned(transform.output.nbytes + 64)
     emulator = choosing(choose or sample.geometry)
     emulator(rules, source, Pointer(memory), scale, map(pointer, sample.operands())).run(
@@ -77,9 +77,9 @@ def input_of(sample):
     return random(sample.problem().src.shape, sample.problem().src.dtype)
 
 
-def check(sample, chip, choose=None):
+def check(sample, chip, choose=None, rules=None):
     x = input_of(sample)
-    assert_close(result_of(sample, chip, x, choose), sample.example.function(double(x)))
+    assert_close(result_of(sample, chip, x, choose, rules), sample.example.function(double(x)))
 
 
 def kinds_reached(names, chip):
