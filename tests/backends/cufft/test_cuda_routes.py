@@ -12,9 +12,11 @@ from support import all_strategies, double, filtered, random
 ROWS = [(37, n) for n in (2, 7, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 360, 1001)]
 LONG_ROWS = [(3, 1 << 15), (2, 100_000), (1, 1 << 22)]
 CHIRPS = [(5, n) for n in (17, 131, 1009, 2053, 4099, 10007)]
+PRIMES = [(3001, 101), (1001, 257), (37, 16 * 73), (301, 43 * 53), (3, 257, 21)]  # by Rader's method
 COLUMNS = [(3, n, 21) for n in (5, 32, 256, 1000, 1024, 2048, 4096, 6000, 8192)] + [(2, 20000, 3)]
 REAL = [(shape, (1,)) for shape in [(37, 6), (37, 360), (37, 1001), (5, 4096), (3, 1 << 17), (1, 1 << 21)]]
 REAL += [((3, n, 21), (1,)) for n in (32, 1000, 8192)]
+REAL += [((37, 2 * 101), (1,)), ((37, 12 * 107), (1,)), ((9, 67, 4 * 73), (1, 2))]
 SEVERAL_AXES = [((9, *sides), (1, 2)) for sides in [(8, 8), (30, 50), (128, 128), (256, 256), (600, 1000)]]
 SEVERAL_AXES += [((3, 32, 32, 32), (1, 2, 3)), ((96, 100, 128), (0, 1, 2)), ((24, 5, 40, 7), (0, 2))]
 
@@ -41,7 +43,7 @@ def routes(gpu, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-@pytest.mark.parametrize("shape", ROWS + LONG_ROWS + CHIRPS + COLUMNS, ids=str)
+@pytest.mark.parametrize("shape", ROWS + LONG_ROWS + CHIRPS + PRIMES + COLUMNS, ids=str)
 def test_transforms(gpu, routes, shape, dtype):
     values = random(shape, dtype)
     x = gpu.put(values)
@@ -54,7 +56,7 @@ def test_transforms(gpu, routes, shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128, np.float32, np.float64])
-@pytest.mark.parametrize("shape", ROWS + COLUMNS, ids=str)
+@pytest.mark.parametrize("shape", ROWS + PRIMES[:2] + COLUMNS, ids=str)
 def test_filters(gpu, routes, shape, dtype):
     values = random(shape, dtype)
     bins = shape[1] if np.iscomplexobj(values) else shape[1] // 2 + 1
