@@ -2,8 +2,8 @@
 
 No thread keeps anything from one stage to the next, so a stage can run as a loop over its threads. Only
 ``machine.cuh`` is replaced. Shared memory starts as NaN, and an access outside it ends the kernel with an
-error. Blocks run from the last to the first. Those of a pipeline that have to wait are tried again later, and
-it is an error if one waits for a block after it.
+error. The next block is always the last one that need not wait, so a pipeline takes each slab through all its
+passes before it begins the one before. ``in_order`` makes it the first. It is an error if that one must wait.
 """
 
 import ctypes
@@ -62,6 +62,7 @@ struct Remote {
 inline Remote remote(const Place&, unsigned rank, unsigned slot) { return {rank, slot}; }
 template <typename Stage> void run_as(const Place& p, unsigned thread);
 static bool waits;
+bool in_order;
 inline unsigned once_counted(const unsigned* counter, unsigned tiles, unsigned slab) {
     return waits = *counter < tiles, faults += *counter > tiles, slab;
 }
@@ -79,12 +80,16 @@ template <typename Stage> void run(const Place& p) {
         slots = shared / sizeof(Complex), faults = size != sizeof(Arguments); \\
         const int tiles = blocks / CLUSTER; \\
         char* const done = (char*)__builtin_calloc(tiles + 1, 1); \\
-        for (int lowest = 0, tile = tiles - 1; lowest < tiles; tile = tile > lowest ? tile - 1 : tiles - 1) { \\
+        for (int first = 0, last = tiles - 1, tile = last; first <= last; --tile) { \\
+            if (in_order) tile = first; \\
             if (done[tile]) continue; \\
             for (auto& each : memory) __builtin_memset(each, 0xFF, shared); \\
-            stages({*a, {0}, tile_of(*a, tile), 0}); \\
-            faults += waits && tile == lowest, done[tile] = !waits || tile == lowest, waits = false; \\
-            while (done[lowest]) ++lowest; \\
+            waits = false, stages({*a, {0}, tile_of(*a, tile), 0}); \\
+            if (waits && tile > first) continue; \\
+            faults += waits, done[tile] = true; \\
+            while (done[first]) ++first; \\
+            while (last >= first && done[last]) --last; \\
+            tile = last + 1; \\
         } \\
         return __builtin_free(done), faults; \\
     } \\
@@ -145,7 +150,7 @@ def compiled(macros, source, files=kernel.HEADERS):
 class Emulator(Interpreter):
     """Runs a schedule's fused and whole passes by their kernels, and the others as the interpreter does."""
 
-    backwards = True
+    backwards, in_order = True, False
 
     def geometry(self, task, chip):
         return cost.best(task, chip)[1]
@@ -178,5 +183,6 @@ class Emulator(Interpreter):
         if any(map(kernel.takes_scale, passes)):
             struct.pack_into("2d", arguments, SCALE_AT, self.scale.real, self.scale.imag)
         library = compiled(found.macros, found.source)
+        ctypes.c_bool.in_dll(library, "in_order").value = self.in_order
         assert not passes[0].pipeline or library.clear(arguments, 1, 0, 0) == 0
         assert library.fused(arguments, found.blocks, found.shared, len(found.arguments)) == 0

@@ -60,6 +60,7 @@ class _Joining(_FewestPasses):
 
 @functools.cache
 def joining(chip):
+    """However small the array is."""
     fuser = _Joining(chip)
     fuser.cached_bytes = 0
     return dataclasses.replace(cufft_rules(), fuser=fuser)
@@ -249,14 +250,21 @@ SAMPLES = {
     "cosine": lambda b: Sample(cosine((b, 200), "f")),
 }
 
-# For a chip with 8 KiB of shared memory.
+# For a chip with 8 KiB of shared memory and 1 MiB of cache.
 PIPELINES = {
     "planes": lambda b: Sample(backward((b, 48, 60), "F", (1, 2))),
     "real planes": lambda b: Sample(forward((b, 60, 130), "d", (1, 2))),
+    "planes of primes": lambda b: Sample(forward((b, 67, 2 * 73), "f", (1, 2))),
     "two batch axes": lambda b: Sample(forward((b, 3, 1 << 12), "F", (2,))),
     "across the rows": lambda b: Sample(forward((b, 1 << 11, 48), "F")),
     "an axis between": lambda b: Sample(forward((40, b, 90), "F", (0, 2))),
+    "part of a cube": lambda b: Sample(backward((24, 48, 60), "F", (0, 1, 2))),
     "filter": lambda b: Sample(filtering((b, 1 << 13), "f")),
+    "striped filter": lambda b: Sample(filtering((b, 24 * 128), "F"), rows=24),
+    "a kernel for each plane": lambda b: Sample(
+        convolved(signal((b, 60, 50), "d"), (1, 2), random((b, 5, 5), "d"), "same")
+    ),
     "chirp": lambda b: Sample(forward((b, 2039), "F")),
-    "cosines": lambda b: Sample(cosine((b, 20, 24), "f", (1, 2))),
+    "complex cosines": lambda b: Sample(cosine((b, 48, 60), "F", (1, 2))),
+    "small planes": lambda b: Sample(cosine((b, 30, 40), "f", (1, 2))),
 }

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import scipy.fft
 from interpreter import poisoned
-from kernel_kinds import FUSED, SAMPLES, Sample, forward, rules_for
+from kernel_kinds import FUSED, SAMPLES, Sample, cosine, forward, joining, rules_for
 
 import fake
 import fftgc
@@ -61,7 +61,7 @@ def on_emulator(found, chip, tables, backwards=False):
     return ragged.in_pieces(found.piece, with_grids, lambda calls: interpreted(calls, start)), kernels
 
 
-def check_rows(sample, chip, backwards):
+def check_rows(sample, chip, backwards, rules_for=rules_for):
     """Beyond the rows lie NaNs, which would spread if they were read, and must stay as they are."""
     problem, (transform, scale, function, *_) = sample.problem()._replace(ragged=True), sample.example
     found = schedule(problem, rules_for(chip), FUSED)
@@ -70,6 +70,8 @@ def check_rows(sample, chip, backwards):
     execute, kernels = on_emulator(found, chip, tables, backwards)
     x = random((2 * PLANNED, *problem.src.shape[1:]), problem.src.dtype)
     wanted, queue = function(double(x)), contract.Queue("cpu")
+    counters = sum(run[0].pipeline.counter_bytes for run in found.launches() if run[0].pipeline)
+    data = found.work_bytes - counters
     for rows in 1, 5, PLANNED, PLANNED + 3:
         src, dst, work = (
             poisoned(x.nbytes),
@@ -82,7 +84,7 @@ def check_rows(sample, chip, backwards):
         got = dst.view(transform.output.dtype).reshape(wanted.shape)
         assert_close(got[:rows], wanted[:rows])
         assert got[rows:].tobytes() == poisoned(got[rows:].nbytes).tobytes() and (src == before).all()
-        assert (work != poisoned(work.size)).sum() <= found.work_bytes * min(rows, PLANNED) // PLANNED
+        assert (work != poisoned(work.size)).sum() - counters <= data * min(rows, PLANNED) // PLANNED
         assert (work[-64:] == poisoned(64)).all()
     return kernels
 
@@ -111,6 +113,21 @@ def test_the_rows_that_share_a_large_factor_are_fewer_too(shape, backwards):
     axis = 1 + shape.index(max(shape))
     kernels = check_rows(Sample(forward((PLANNED, *shape), "F", (axis,))), SMALL, backwards)
     assert any(each.grid.repeats >= PLANNED for each in kernels)
+
+
+@pytest.mark.parametrize(
+    ("example", "cut"),
+    [
+        (forward((PLANNED, 60, 130), "f", (1, 2)), ((0,), False)),
+        (forward((PLANNED, 2039), "F"), ((0,), False)),
+        (cosine((PLANNED, 30, 40), "f", (1, 2)), ((0,), True)),
+        (forward((PLANNED, 1 << 11, 48), "F"), ((0, 2), True)),
+    ],
+    ids=["planes", "chirp", "several rows in a slab", "across the rows"],
+)
+def test_a_pipeline_takes_fewer_rows(example, cut):
+    (found,) = check_rows(Sample(example), SMALL._replace(cache=1 << 20), False, joining)
+    assert (found.grid.pipeline.axes, found.grid.pipeline.width > 1) == cut
 
 
 def test_only_passes_whose_slowest_lines_are_the_rows_take_fewer():

@@ -1,10 +1,10 @@
 """Every kind of kernel through the real NVRTC, for several generations of card. It needs no GPU."""
 
 import pytest
-from kernel_kinds import CLUSTERS, KINDS, SAMPLES, kinds_of, rules_for
+from kernel_kinds import CLUSTERS, KINDS, SAMPLES, Sample, filtering, forward, joining, kinds_of, rules_for
 
 import fftgc
-from fftgc_cufft.fused import kernel
+from fftgc_cufft.fused import kernel, pipeline
 from fftgc_cufft.fused.geometry import Chip
 from support import missing
 
@@ -55,6 +55,27 @@ def test_fused_kernels(compiler, architecture):
             assert LEAST_CODE <= len(code) <= MOST_CODE, name
             reached |= kinds_of(step, shape)
     assert reached == KINDS - (CLUSTERS if chip.cluster == 1 else set())
+
+
+@every_card
+def test_pipelines(compiler, architecture):
+    from fftgc_cufft.modules import LEAST_CODE, MOST_CODE
+
+    chip = CARDS[architecture]
+    for example in [
+        forward((64, 300, 500), "d", (1, 2)),
+        forward((64, 409, 2 * 257), "f", (1, 2)),
+        forward((3, 1 << 14, 200), "F"),
+        forward((64, 50_021), "F"),
+        filtering((64, 1 << 18), "f"),
+    ]:
+        (run,) = Sample(example).schedule(joining(chip._replace(cluster=1))).launches()
+        found = pipeline.best_kernel(run, chip)
+        assert run[0].pipeline and found.shared <= chip.shared and found.cluster == 1
+        assert found.threads <= 1024 and found.threads * dict(found.macros)["BLOCKS"] <= chip.threads
+        code = compiler.compiled(kernel.HEADERS, found.macros, architecture, found.source)
+        assert_has(code, ["fused", "clear"])
+        assert LEAST_CODE <= len(code) <= MOST_CODE * len(run)
 
 
 @every_card

@@ -59,13 +59,16 @@ def by_chance(rng):
     return choose
 
 
-def result_of(sample, chip, x, choose=None, rules=None):
+def result_of(sample, chip, x, choose=None):
+    return result_on(choosing(choose or sample.geometry), sample, rules_for(chip), x)
+
+
+def result_on(emulator, sample, rules, x):
     def pointer(array):
         return Pointer(np.frombuffer(array.tobytes(), np.uint8))
 
-    rules, (transform, scale, *_) = rules or rules_for(chip), sample.example
+    transform, scale, *_ = sample.example
     source, memory = pointer(x), poisoned(transform.output.nbytes + 64)
-    emulator = choosing(choose or sample.geometry)
     emulator(rules, source, Pointer(memory), scale, map(pointer, sample.operands())).run(
         sample.schedule(rules)
     )
@@ -77,9 +80,9 @@ def input_of(sample):
     return random(sample.problem().src.shape, sample.problem().src.dtype)
 
 
-def check(sample, chip, choose=None, rules=None):
+def check(sample, chip, choose=None):
     x = input_of(sample)
-    assert_close(result_of(sample, chip, x, choose, rules), sample.example.function(double(x)))
+    assert_close(result_of(sample, chip, x, choose), sample.example.function(double(x)))
 
 
 def kinds_reached(names, chip):
