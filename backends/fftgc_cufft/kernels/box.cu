@@ -158,7 +158,7 @@ INLINE void plain_sums(const Box& box) {
     start.move_plainly(element);
     double re = 0, im = 0;
 #pragma unroll 16
-    for (int term = 0; term < box.terms; ++term) {
+    for (int term = box.terms - 1; term >= 0; --term) {  // the last may still be in the cache
         const Complex z = *(const Complex*)(box.at[1] + start.offsets[1] + term * stride);
         re += z.re, im += z.im;
     }
