@@ -9,6 +9,7 @@ from cuda.bindings import driver
 
 from fftgc.contract import Pass, Schedule, View
 from fftgc.errors import BackendError
+from fftgc.factors import prime_factors
 from fftgc.toolkit.stack import on_new_threads
 from fftgc_cufft import compiler
 from fftgc_cufft.calls import Place
@@ -19,6 +20,12 @@ from fftgc_cufft.ragged import GridCall, calls_of
 
 log = logging.getLogger("fftgc")
 LEAST_CODE, MOST_CODE = 4 << 10, 256 << 10  # bytes of one kernel
+
+
+def most_code(run: tuple[Pass, ...]) -> int:
+    """A large prime factor has long butterflies, and may add as much again."""
+    lengths = [leg.length for step in run if step.fusion for leg in step.fusion.legs]
+    return MOST_CODE * (len(run) + sum(prime > 16 for n in lengths for prime in prime_factors(n)))
 
 
 class FusedKernels:
@@ -41,11 +48,9 @@ class FusedKernels:
         self._loaded: list[Any] = []  # what cuModuleLoadData has returned
 
     def bounds(self) -> tuple[int, int]:
-        return (
-            (self._nbytes, self._nbytes)
-            if self._nbytes
-            else (LEAST_CODE, MOST_CODE * sum(map(len, self.launches)))
-        )
+        if self._nbytes:
+            return self._nbytes, self._nbytes
+        return LEAST_CODE, sum(map(most_code, self.launches))
 
     def compile(self) -> None:
         """All at once, and each only if it is not on disk."""

@@ -1,4 +1,4 @@
-"""The launches of fused kernels, also on fewer rows. fftgc/planner/ragged.py says which schedules allow that."""
+"""The launches of fused kernels, also on fewer rows. fftgc/planner/ragged.py says when that is allowed."""
 
 import functools
 from collections.abc import Callable, Iterable

@@ -22,7 +22,7 @@ from fftgc.transform.convolution import filtering
 from fftgc.transform.maps import Gather
 from fftgc.transform.step import Signal
 from fftgc.transform.striping import striped_shape
-from fftgc_cufft.fused import geometry, kernel
+from fftgc_cufft.fused import geometry, kernel, pipeline
 from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.rules import cufft_rules
 from support import all_strategies, assert_close, problems
@@ -71,7 +71,7 @@ def test_one_shots_of_random_lengths_share_a_few_kernels():
     for _ in range(300):
         n = rng.randint(100, 20_000)
         found = schedule(Case(((1 << 22) // n, n), (1,), once=True).problems[0], rules)
-        kernels = [kernel.best_kernel(step, rules.fuser.chip) for step in found.passes if step.fusion]
+        kernels = [pipeline.best_kernel(run, rules.fuser.chip) for run in found.launches() if run[0].fusion]
         sources.update((each.macros, each.source) for each in kernels)
         fused += bool(kernels)
     assert fused >= 100

@@ -132,7 +132,8 @@ class Core:
             return block("EACH(half, HALVES)", [*line(), block(f"EACH(k, {count})", [*point, *body])])
         if not (of_bins and self._folds(stage)):
             return block("EACH(half, HALVES)", [*line(), block("EACH(r, HELD)", [*point, *body])])
-        own = f"(half + (!is_end && r < (HELD + !half) / 2) + (is_end && half)) * {self.layout.bins()[stage.digit] // 2}"
+        apart = self.layout.bins()[stage.digit] // 2
+        own = f"(half + (!is_end && r < (HELD + !half) / 2) + (is_end && half)) * {apart}"
         head = "const bool is_end = k == HELD;", "const int r = is_end ? half * (HELD - 1) : k;"
         point[-1] = "Complex& z = is_end ? v[2][half] : v[half][r];"
         return block("EACH(half, HALVES) EACH(k, HELD + 1)", [*head, *point, *line(own), *body])

@@ -282,7 +282,8 @@ def cycles(
 ) -> Any:
     """Of a multiprocessor that runs so many blocks, which read and write so many bytes for each point.
 
-    ``share`` is the time that moving those takes, against device memory's. For fitting, all but the weights may be arrays.
+    ``share`` is the time that moving those takes, against device memory's. For fitting, all but the weights
+    may be arrays.
     """
     each, block = _times(d, read, written, maps, share, w)
     return w.launch + w.tail * block + blocks * each

@@ -1,7 +1,7 @@
 """The kernel of a pipeline: the source of each pass for one slab, and what gives the slabs to the passes.
 
-Each pass counts the tiles that it has finished of each slab, and a block of the next pass waits for that count.
-It waits only for blocks with lower numbers, which the GPU has started before it, so none waits for ever.
+Each pass counts the tiles that it has finished of each slab, and a block of the next pass waits for that
+count. It waits only for blocks with lower numbers, which the GPU has started before it, so it cannot hang.
 """
 
 import dataclasses

@@ -133,7 +133,7 @@ class Slabs:
             if not alike:
                 return None
             works = {shape: self._work(k, shape) for shape in alike[:_TRIED]}
-            shapes.append(min(works, key=lambda shape: works[shape].cycles(share)))  # noqa: B023
+            shapes.append(min(works, key=lambda shape: works[shape].cycles(share)))
             tiles += works[shapes[-1]].tiles
         return Arrangement(tuple(shapes), math.ceil(_LAG * self.chip.processors * blocks / tiles))
 

@@ -44,7 +44,7 @@ def free_axes(passes: Sequence[Pass], overlap: Overlap) -> Shape:
 def pipelined(
     schedule: Schedule, costs: Sequence[float], overlap: Overlap, fuser: Fuser, launch: float
 ) -> tuple[Schedule, float]:
-    """With the pipelines that save most, and what they save. ``costs`` are those of the passes by themselves."""
+    """With the pipelines that save most, and what they save. ``costs`` are those of the separate passes."""
     passes = schedule.passes
 
     @functools.cache

@@ -26,7 +26,7 @@ from fftgc.run.halves import Halves
 from fftgc.transform.maps import Table
 from fftgc_cufft import ragged
 from fftgc_cufft.calls import interpreted
-from fftgc_cufft.fused import kernel, pipeline
+from fftgc_cufft.fused import pipeline
 from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.rules import cufft_rules
 from support import assert_close, double, missing, random, require
@@ -404,11 +404,11 @@ def test_on_a_gpu_a_graph_keeps_its_own_number_of_rows(gpu):
 
 
 def test_on_a_gpu_a_refused_compile_falls_back_to_cufft_once(gpu, monkeypatch, caplog):
-    def spoiled(*args, best_kernel=kernel.best_kernel):
+    def spoiled(*args, best_kernel=pipeline.best_kernel):
         found = best_kernel(*args)
         return found._replace(source=found.source + "\n#error spoiled on purpose\n")
 
-    monkeypatch.setattr(kernel, "best_kernel", spoiled)
+    monkeypatch.setattr(pipeline, "best_kernel", spoiled)
     values = random((1101, 1013), "F")
     with caplog.at_level(logging.WARNING, "fftgc"):
         gpu.check(fftgc.fft(gpu.put(values), 1), np.fft.fft(double(values)))

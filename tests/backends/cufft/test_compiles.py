@@ -59,7 +59,7 @@ def test_fused_kernels(compiler, architecture):
 
 @every_card
 def test_pipelines(compiler, architecture):
-    from fftgc_cufft.modules import LEAST_CODE, MOST_CODE
+    from fftgc_cufft.modules import LEAST_CODE, most_code
 
     chip = CARDS[architecture]
     for example in [
@@ -75,7 +75,18 @@ def test_pipelines(compiler, architecture):
         assert found.threads <= 1024 and found.threads * dict(found.macros)["BLOCKS"] <= chip.threads
         code = compiler.compiled(kernel.HEADERS, found.macros, architecture, found.source)
         assert_has(code, ["fused", "clear"])
-        assert LEAST_CODE <= len(code) <= MOST_CODE * len(run)
+        assert LEAST_CODE <= len(code) <= most_code(run)
+
+
+def test_the_code_for_large_primes_keeps_within_its_bound(compiler):
+    """``memory.estimate`` relies on it."""
+    from fftgc_cufft.modules import MOST_CODE, FusedKernels
+
+    found = Sample(filtering((4096, 2 * 107 * 83), "f")).schedule(rules_for(CARDS[90]))
+    (run,) = found.launches()
+    each = pipeline.best_kernel(run, CARDS[90])
+    code = compiler.compiled(kernel.HEADERS, each.macros, 90, each.source)
+    assert MOST_CODE < len(code) <= FusedKernels([found], CARDS[90]).bounds()[1]
 
 
 @every_card

@@ -14,7 +14,7 @@ from fftgc import memory
 from fftgc.planner.problem import Strategy
 from fftgc.registry import find_backend
 from fftgc.run.job import Job
-from fftgc_cufft.fused import kernel
+from fftgc_cufft.fused import kernel, pipeline
 from fftgc_cufft.fused.fuser import KernelFuser
 from fftgc_cufft.fused.geometry import Chip
 from fftgc_cufft.rules import cufft_rules
@@ -77,13 +77,15 @@ def code(gpu, always_fused, monkeypatch):
 @pytest.fixture
 def lesser_card(gpu, always_fused, monkeypatch):
     """Makes the backend plan as for a card without clusters. Gives the list of the kernels that it makes."""
-    backend, made, best_kernel = find_backend("cufft"), [], kernel.best_kernel
+    backend, made, best_kernel = find_backend("cufft"), [], pipeline.best_kernel
 
     def pretend(shared):
         chip = backend._chip._replace(shared=min(shared, backend._chip.shared), cluster=1)
         monkeypatch.setattr(backend, "_chip", chip)
         monkeypatch.setattr(backend, "rules", cufft_rules(chip=chip))
-        monkeypatch.setattr(kernel, "best_kernel", lambda *args: made.append(best_kernel(*args)) or made[-1])
+        monkeypatch.setattr(
+            pipeline, "best_kernel", lambda *args: made.append(best_kernel(*args)) or made[-1]
+        )
         return made
 
     yield pretend
@@ -200,13 +202,13 @@ def test_a_plan_is_dropped_while_its_kernel_is_in_flight(gpu, cupy, spin, code, 
 
 @pytest.mark.parametrize("shape", [COLUMNS, LONG_LINE], ids=str)
 def test_a_refused_compile_falls_back_to_cufft_and_says_why(gpu, code, monkeypatch, caplog, shape):
-    def spoiled(*args, best_kernel=kernel.best_kernel):
+    def spoiled(*args, best_kernel=pipeline.best_kernel):
         found = best_kernel(*args)
         return found._replace(source=found.source + "\n#error spoiled on purpose\n")
 
     x, wanted = example(gpu, shape)
     with monkeypatch.context() as patch, caplog.at_level(logging.WARNING, "fftgc"):
-        patch.setattr(kernel, "best_kernel", spoiled)
+        patch.setattr(pipeline, "best_kernel", spoiled)
         plan = fftgc.plan_fft(x, 1)
         for _ in range(3):
             gpu.check(plan * x, wanted)
