@@ -72,32 +72,13 @@ INLINE Complex root(unsigned k) {
     return quarter_turns(turned(int(quarters * M - 4 * k) * Real(QUARTER_TURN / M)), quarters);
 }
 
-// Up to this many roots are read from a table, which stays in L1. That takes a quarter of the instructions.
-#ifndef MOST_TABLED
-#define MOST_TABLED 256
-#endif
-template <int M>
-struct RootTable {
-    Complex at[M] = {};
-    __device__ constexpr RootTable() {
-        for (int k = 0; k < M; ++k) {
-            if (M % 4 == 0 && 4 * k >= M) at[k] = {at[k - M / 4].im, -at[k - M / 4].re};
-            else if (2 * k > M) at[k] = {at[M - k].re, -at[M - k].im};
-            else at[k] = {Real(cos_of_turn(k, M)), Real(-cos_of_turn(4 * k - M, 4 * M))};
-        }
-    }
-};
-template <int M>
-__device__ constexpr RootTable<M> ROOT_TABLE;
-
-// The twiddle factors root<M>(k r) of a butterfly of radix R. Without a table, those of the powers of 4 are
-// computed afresh, so that no error passes through many products. The compiler drops the ones that are not used.
+// The twiddle factors root<M>(k r) of a butterfly of radix R. Those of the powers of 4 are computed afresh, so
+// that no error passes through many products. The compiler drops the ones that are not used.
 template <int M, int R>
 struct Twiddles {
-    int k;
     Complex w[R];
-    INLINE Twiddles(int k) : k(k) {
-        if constexpr (M > MOST_TABLED) {
+    INLINE Twiddles(int k) {
+        if constexpr (M > 0) {
             if constexpr (R > 1) w[1] = root<M, R>(k);
             if constexpr (R > 4) w[4] = root<M, R / 4>(4 * k);
             if constexpr (R > 16) w[16] = root<M, R / 16>(16 * k);
@@ -105,17 +86,6 @@ struct Twiddles {
                 const int base = r >= 16 ? 16 : r >= 4 ? 4 : 1, low = r % base ? r % base : base;
                 if (r > base) w[r] = w[r - low] * w[low];
             }
-        }
-    }
-
-    // Factor r, times exp(-2 pi i q / N).
-    template <int N = 1>
-    INLINE Complex at(int r, int q = 0) const {
-        if constexpr (M == 0 || M > MOST_TABLED) {
-            return rotated<N>(w[r], q);
-        } else {
-            const int quarters = N % 4 == 0 ? 4 * q / N : 0, rest = q - quarters * (N / 4);
-            return quarter_turns((ROOT_TABLE<M>.at + unsigned(k * r))[rest * (M / N)], quarters);
         }
     }
 };
@@ -141,9 +111,9 @@ INLINE void prime_butterfly(Complex (&v)[R]) {
     }
 }
 
-// The transform of v[r] * w.at(r STEP); without TWIDDLED, of v itself.
-template <bool TWIDDLED, int STEP, int R, typename Factors>
-INLINE void transform(Complex (&v)[R], const Factors& w) {
+// The transform of v[r] * w[r STEP]; without TWIDDLED, of v itself.
+template <bool TWIDDLED, int STEP, int R>
+INLINE void transform(Complex (&v)[R], const Complex* w) {
     constexpr int P = R % 2 == 0 ? 2 : R % 3 == 0 ? 3 : R % 5 == 0 ? 5 : R % 7 == 0 ? 7 : R, Q = R / P;
     if constexpr (R % 2 == 0) {  // the factors ride in the halving steps, at six fused operations a pair
         Complex halves[2][Q];
@@ -155,12 +125,12 @@ INLINE void transform(Complex (&v)[R], const Factors& w) {
                 const Complex c = q ? times_minus_i(b) : b;
                 v[q] = a + c, v[q + Q] = a - c;
             } else {
-                const Complex t = TWIDDLED ? w.template at<R>(STEP, q) : Complex{ROOTS<R>.re[q], ROOTS<R>.im[q]};
+                const Complex t = TWIDDLED ? rotated<R>(w[STEP], q) : Complex{ROOTS<R>.re[q], ROOTS<R>.im[q]};
                 v[q] = multiply_add(t, b, a), v[q + Q] = reflected(v[q], a);
             }
         }
     } else if constexpr (R > 1) {
-        if constexpr (TWIDDLED) EACH(r, R - 1) v[r + 1] = v[r + 1] * w.at((r + 1) * STEP);
+        if constexpr (TWIDDLED) EACH(r, R - 1) v[r + 1] = v[r + 1] * w[(r + 1) * STEP];
         if constexpr (Q == 1) {
             prime_butterfly(v);
         } else {  // Q transforms of length P, a rotation, and P of length Q
@@ -182,7 +152,7 @@ INLINE void transform(Complex (&v)[R], const Factors& w) {
 // The forward transform of v[r] * root<M>(k r); with M = 0, of v itself.
 template <int M, int R>
 INLINE void butterfly(Complex (&v)[R], int k) {
-    transform<(M > 0), 1>(v, Twiddles<M, R>(k));
+    transform<(M > 0), 1>(v, Twiddles<M, R>(k).w);
 }
 
 // Swapping the real and the imaginary parts, before and after, turns the direction and costs nothing.

@@ -8,14 +8,12 @@
 // be *folded*: the thread with first = 0 has the one in `low` and the other in `high`. In X it has the lower
 // half of butterfly S / 2 in `low`, bins S, 2 S, ... in the lower half of `high`, and bins 0 and M in `ends`.
 
-// From Z to twice X, or BACK from X to twice Z.
-template <int M, bool BACK, bool FOLDS, int R>
-INLINE void mirror(Complex (&low)[R], Complex (&high)[R], int first) {
-    Twiddles<2 * M, 2 * R> upper(first), lower = upper;
-    if (FOLDS && first == 0) lower.k = M / R / 2, lower.w[1] = rotated<4 * R>({1, 0}, 1);
+// From Z to twice X, or BACK from X to twice Z. The twiddle factors follow from `lower` in the lower half.
+template <bool BACK, int R>
+INLINE void mirror(Complex (&low)[R], Complex (&high)[R], Complex lower, Complex upper) {
     EACH(r, R) {
         const Complex a = low[r], b = conjugate(high[R - 1 - r]), even = a + b, odd = a - b;
-        const Complex w = times_minus_i((2 * r < R ? lower : upper).template at<2 * R>(1, r));
+        const Complex w = times_minus_i(rotated<2 * R>(2 * r < R ? lower : upper, r));
         low[r] = multiply_add(odd, BACK ? conjugate(w) : w, even);
         high[R - 1 - r] = conjugate(reflected(low[r], even));
     }
@@ -23,7 +21,8 @@ INLINE void mirror(Complex (&low)[R], Complex (&high)[R], int first) {
 
 template <int M, int R>
 INLINE void untangle(Complex (&low)[R], Complex (&high)[R], int first) {
-    mirror<M, false, false>(low, high, first);
+    const Complex w = root<2 * M, 2 * R>(first);
+    mirror<false>(low, high, w, w);
     if (first == 0) low[0].im = high[R - 1].im = 0;
 }
 
@@ -31,7 +30,14 @@ INLINE void untangle(Complex (&low)[R], Complex (&high)[R], int first) {
 template <int M, int R>
 INLINE void tangle(Complex (&low)[R], Complex (&high)[R], int first) {
     if (first == 0) low[0].im = high[R - 1].im = 0;
-    mirror<M, true, false>(low, high, first);
+    const Complex w = root<2 * M, 2 * R>(first);
+    mirror<true>(low, high, w, w);
+}
+
+// The twiddle factor of `low[0]` where butterflies are folded.
+template <int R>
+INLINE Complex folded_root(Complex w, int first) {
+    return first ? w : rotated<4 * R>({1, 0}, 1);
 }
 
 template <int M, int R>
@@ -43,12 +49,14 @@ INLINE void untangle(Complex (&low)[R], Complex (&high)[R], Complex (&ends)[R], 
             if (r < R / 2) high[r] = low[r + 1];
         }
     }
-    mirror<M, false, true>(low, high, first);
+    const Complex w = root<2 * M, 2 * R>(first);
+    mirror<false>(low, high, folded_root<R>(w, first), w);
 }
 
 template <int M, int R>
 INLINE void tangle(Complex (&low)[R], Complex (&high)[R], Complex (&ends)[R], int first) {
-    mirror<M, true, true>(low, high, first);
+    const Complex w = root<2 * M, 2 * R>(first);
+    mirror<true>(low, high, folded_root<R>(w, first), w);
     if (first == 0) {
         EACH(k, (R + 1) / 2) {
             const int r = (R - 1) / 2 - k;

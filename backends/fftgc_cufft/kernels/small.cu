@@ -98,27 +98,15 @@ INLINE Complex root_of(unsigned k, Divisor turn) {
     return quarter_turns(turned(int(quarters * turn.value - 4 * k) * (Real(QUARTER_TURN) / turn.value)), quarters);
 }
 
-// As `Twiddles` of butterfly.cuh, for a length that is an argument.
-template <int R>
-struct StageTwiddles {
-    Complex w[R];
-    INLINE StageTwiddles(unsigned k, Divisor turn) {
-        EACH(r, R) if (r) w[r] = r == 1 || r == 4 ? root_of(r * k, turn) : w[r - 1] * w[1];
-    }
-    template <int N = 1>
-    INLINE Complex at(int r, int q = 0) const {
-        return rotated<N>(w[r], q);
-    }
-};
-
 template <int R>
 INLINE void butterflies(const Stage& stage, unsigned points, const Complex* from, Complex* to) {
     for (unsigned item = threadIdx.x; item < points / R; item += blockDim.x) {
         const unsigned first = item + stage.apart.of(item) * stage.apart.value * (R - 1);
         const unsigned low = item - stage.done.of(item) * stage.done.value, k = stage.stride.of(low);
-        Complex v[R];
+        Complex v[R], w[R];
         EACH(r, R) v[r] = from[padded(first + r * stage.apart.value)];
-        transform<true, 1>(v, StageTwiddles<R>(k, stage.turn));
+        EACH(r, R) if (r) w[r] = r == 1 || r == 4 ? root_of(r * k, stage.turn) : w[r - 1] * w[1];
+        transform<true, 1>(v, w);
         EACH(r, R) to[padded((item - low) * R + low + r * stage.done.value)] = v[r];
     }
 }
