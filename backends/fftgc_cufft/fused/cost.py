@@ -25,7 +25,7 @@ from fftgc_cufft.fused.geometry import (
 from fftgc_cufft.fused.stages import Layout, Stage
 from fftgc_cufft.fused.task import SECTOR, Task, Walk
 
-_LINE = 128  # bytes that the cache of a multiprocessor looks up at once
+LINE = 128  # bytes that a cache looks up at once
 _LEAST_CACHE, _CACHE_STEP = 28 << 10, 32 << 10
 
 
@@ -78,7 +78,7 @@ class Weights(NamedTuple):
     write_lookup: float = 3.46
     spectrum_lookup: float = 2.0
     exchange: float = 0.0232
-    scatter: float = 0.2
+    scatter: float = 0.25
     sent: float = 0.453
     fetched: float = 0.539
     # Instructions
@@ -108,11 +108,15 @@ class Weights(NamedTuple):
     launch: float = 1520.0
     # Pipelines
     cached: float = 0.66  # the time of a pass through L2, against one through device memory
-    cache_holds: float = 0.55  # see ``Flow.filled``
+    cache_holds: float = 0.55  # the part of L2 that may be touched before a slab's next pass
     cache_spills: float = 0.55
+    lingering: float = 0.3  # steps
+    ragged_fill: float = 0.5
+    missing: float = 0.5
+    narrow: float = 0.1
+    ragged: float = 0.5
     joined: float = 1.0
     fresh: float = 1.0
-    overlap: float = 8.0
     ends: float = 8000.0  # cycles to fill and to drain
 
 
@@ -190,7 +194,7 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
             count = points / held
             if held < radix:  # with few butterflies side by side, a warp's slots are scattered over the banks
                 count *= 1 - 1 / radix
-                scattered += max(0.0, 1 - points / radix * task.itemsize / _LINE)
+                scattered += max(0.0, 1 - points / radix * task.itemsize / LINE)
             if is_paired:
                 count *= layout.pair_count() * held / task.legs[leg].length / (1 + task.is_mirrored)
                 held *= 2
@@ -206,7 +210,7 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
     if task.turns:
         sides.append((layout.stage(len(shape.order) - 1), task.spectrum))
     sectors = [_touched(stage, walk, SECTOR) * SECTOR / walk.element for stage, walk in sides[1:]] + [0.0]
-    lookups = [_touched(stage, walk, _LINE) * task.itemsize / walk.element for stage, walk in sides] + [0.0]
+    lookups = [_touched(stage, walk, LINE) * task.itemsize / walk.element for stage, walk in sides] + [0.0]
     pieces = [_piece(task, shape, walk) for walk in (task.src, task.dst)]
     copies, remote = shape.copies_in + shape.copies_out, 1 - 1 / shape.cluster
     return Demands(
@@ -216,11 +220,11 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
         shape.threads,
         shape.blocks,
         shape.cluster,
-        _LINE / pieces[0],
-        _LINE / pieces[1],
+        LINE / pieces[0],
+        LINE / pieces[1],
         *(sectors[0], sectors[1]),
         *(lookups[0], lookups[1], lookups[2]),
-        0.0 if task.dst.aligned and not pieces[1] % SECTOR else _LINE / pieces[1],
+        0.0 if task.dst.aligned and not pieces[1] % SECTOR else LINE / pieces[1],
         (stages - 1) * (1 + task.turns) + copies,
         scattered * (1 + task.turns),
         remote * (task.turns or not shape.shares_last),
@@ -311,14 +315,19 @@ class Flow(NamedTuple):
 
     work: tuple[Work, ...]
     slabs: float  # for each multiprocessor
-    filled: float  # the part of L2 that it touches before it comes back to a slab
+    lag: int
+    touched: float  # the part of L2 that one step touches
     fresh: int  # the bytes of a slab that go to or from device memory at the least
+    narrow: float  # if the slabs are cut across the rows, a line of L2 over each piece
+    ragged: float  # the same, if two slabs share such lines
 
     def cycles(self, w: Weights = FITTED) -> float:
-        missed = min(1.0, max(0.0, self.filled - w.cache_holds) / w.cache_spills)
+        filled = (self.lag + w.lingering) * self.touched * (1 + w.ragged_fill * self.ragged)
+        missed = min(1.0, max(0.0, filled - w.cache_holds) / w.cache_spills)
         busy = w.joined * sum(each.cycles(w.cached + (1 - w.cached) * missed, w) for each in self.work)
-        memory = w.fresh * self.fresh / BYTES_A_CYCLE
-        return w.ends + self.slabs * float((busy**w.overlap + memory**w.overlap) ** (1 / w.overlap))
+        memory = (w.fresh + w.narrow * self.narrow + w.ragged * self.ragged) * self.fresh / BYTES_A_CYCLE
+        memory *= 1 + w.missing * missed * (len(self.work) - 1)
+        return w.ends + self.slabs * float((busy**w.norm + memory**w.norm) ** (1 / w.norm))
 
 
 def _task_cycles(task: Task, shape: Geometry, found: Demands, chip: Chip) -> float:

@@ -208,7 +208,14 @@ def _repeats(step: Pass, axes: list[LineAxis], chip: Chip) -> int:
     return 1
 
 
-def part_for(step: Pass, shape: Geometry, chip: Chip, arguments: Arguments) -> Part:
+def part_for(
+    step: Pass,
+    shape: Geometry,
+    chip: Chip,
+    arguments: Arguments,
+    streamed: tuple[bool, bool] = (False, False),
+) -> Part:
+    """``streamed`` says of its load and its store whether the cache need not keep their data."""
     fusion, load, store = step.fusion, step.load, step.store
     assert fusion is not None and load is not None
     task, axes = task_for(step), _axes_of(step)
@@ -217,13 +224,13 @@ def part_for(step: Pass, shape: Geometry, chip: Chip, arguments: Arguments) -> P
     maps = Maps(arguments, step.maps(), tuple([leg.signal_length for leg in fusion.legs]))
     ends = _end(fusion, load, x, task.src, is_load=True), _end(fusion, store, y, task.dst, is_load=False)
     pairs = [fusion.legs[end.packed or 0].axis if end.takes_pairs else None for end in ends]
-    layout = Layout(task, shape)
-    parts = ["// The load", maps.load(load, x.shape, _moving(task, layout.first(), axes), pairs[0])]
+    layout, (reads, writes) = Layout(task, shape), ["STREAMED" if each else "PLAIN" for each in streamed]
+    parts = ["// The load", maps.load(load, x.shape, _moving(task, layout.first(), axes), pairs[0], reads)]
     if fusion.middle is not None:
         moving = _moving(task, layout.stage(len(shape.order) - 1), axes)
         parts += ["// The filter", maps.response(fusion.middle, after(fusion.legs, x).shape, moving)]
     moving = _moving(task, layout.last(), axes)
-    parts += ["// The store", maps.store(store, y.shape, moving, pairs[1], not y.is_complex)]
+    parts += ["// The store", maps.store(store, y.shape, moving, pairs[1], not y.is_complex, writes)]
 
     # One kernel serves both directions, since a backward transform is a forward one between two conjugations.
     signed = fusion.middle is None and all(leg.op == "c2c" for leg in fusion.legs)

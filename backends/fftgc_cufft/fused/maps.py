@@ -107,9 +107,9 @@ class Maps:
         offsets = "".join(f" + Index({indices[axis].offset}) * {strides[axis]}" for axis in moving)
         return f"settled({start}{bases}){offsets}"
 
-    def _read(self, view: View, path: _Path, is_factor: bool = False) -> str:
+    def _read(self, view: View, path: _Path, access: str) -> str:
         """A name for the view's element at that index."""
-        kind = f"{_TYPES[view.dtype]}, {str(is_factor).lower()}"
+        kind = f"{_TYPES[view.dtype]}, {access}"
         at, size = f"{path.present}, {self._address(view, path.indices)}", view.dtype.itemsize
         strides = [s for axis, s in enumerate(view.strides) if axis != path.pair]
         if view.dtype.kind == "c":
@@ -231,7 +231,7 @@ class Maps:
             return {Conjugate: "conjugate({})", Square: "squared({})", CallScale: "{} * scale_of(a)"}[
                 type(step)
             ]
-        factor = self._read(step.view, path, is_factor=True)
+        factor = self._read(step.view, path, "FIXED")
         factor = f"or_one({path.present}, {factor})" if step.divide else factor
         factor = f"conjugate({factor})" if step.conjugate else factor
         return f"quotient({{}}, {factor})" if step.divide else f"{{}} * {factor}"
@@ -247,20 +247,22 @@ class Maps:
         ]
         return _Path(tuple(indices), pair)
 
-    def load(self, side: Side, shape: Shape, moving: Shape, pair: int | None) -> str:
+    def load(self, side: Side, shape: Shape, moving: Shape, pair: int | None, access: str) -> str:
         """With ``pair``, it gives two samples along that axis as one complex number."""
         terms = []
         for path in self._follow(side.maps, shape, self._start(shape, moving, pair), forwards=False):
-            value = f"widened({_applied(self._read(side.view, path), path.operations[::-1])})"
+            value = f"widened({_applied(self._read(side.view, path, access), path.operations[::-1])})"
             # A factor's NaN must not reach the zeros that an earlier gather has put in.
             terms.append(path.or_zero(value) if path.operations else value)
         return self._function(
             "Complex load(const Arguments& a", len(shape), f"return {' + '.join(terms) or '{}'};"
         )
 
-    def store(self, side: Side, shape: Shape, moving: Shape, pair: int | None, is_real: bool) -> str:
+    def store(
+        self, side: Side, shape: Shape, moving: Shape, pair: int | None, is_real: bool, access: str
+    ) -> str:
         view = side.view
-        kind, size = _TYPES[view.dtype], view.dtype.itemsize
+        kind, size = f"{_TYPES[view.dtype]}, {access}", view.dtype.itemsize
         given = "as_pair(z)" if pair is not None else "z.re" if is_real else "z"
         start = self._start(shape, moving, pair)._replace(present="wanted")
         for path in self._follow(side.maps, shape, start, forwards=True):

@@ -73,6 +73,13 @@ def _on_slab(
     return [*lines, f"if (tile * {part.width} < a.lines) stages({{a, p.tile, tile, 0}});"]
 
 
+def _streamed(passes: Sequence[Pass], k: int, pipeline: Pipeline) -> tuple[bool, bool]:
+    """L2 should keep only what a later pass reads, and an input that several slabs share."""
+    load = passes[k].load
+    assert load is not None
+    return all(load.view.strides[axis] for axis in pipeline.axes), k + 1 == len(passes)
+
+
 def kernel_for(passes: Sequence[Pass], way: slabs.Arrangement, chip: Chip) -> kernel.Kernel:
     pipeline, arguments = passes[0].pipeline, Arguments()
     assert pipeline is not None
@@ -82,7 +89,8 @@ def kernel_for(passes: Sequence[Pass], way: slabs.Arrangement, chip: Chip) -> ke
     sources, starts, tiles, counts, shared = [], [], [], list[str](), 0
     for k, (step, shape) in enumerate(zip(passes, way.shapes, strict=True)):
         first = len(arguments.views)
-        part = kernel.part_for(slabs.slab_of(step, pipeline.axes, pipeline.width), shape, chip, arguments)
+        slab, streamed = slabs.slab_of(step, pipeline.axes, pipeline.width), _streamed(passes, k, pipeline)
+        part = kernel.part_for(slab, shape, chip, arguments, streamed)
         tiles.append(math.ceil(part.lines / part.width))
         counts.append(arguments.number("tiles", tiles[-1], "unsigned"))
         lines = [

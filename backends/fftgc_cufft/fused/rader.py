@@ -19,7 +19,7 @@ import numpy as np
 from fftgc.factors import prime_factors
 
 # By the size of a point: the largest prime that is faster as one butterfly, and the most that a thread holds.
-_LARGEST_PRIME, _LARGEST_COLUMN = {8: 41, 16: 32}, {8: 56, 16: 30}
+_LARGEST_PRIME, _LARGEST_COLUMN = {8: 41, 16: 30}, {8: 56, 16: 30}
 
 
 def is_needed(radix: int, itemsize: int) -> bool:

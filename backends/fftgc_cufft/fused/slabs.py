@@ -96,6 +96,18 @@ def _traffic(slabs: Sequence[Pass], axis: int) -> tuple[int, int]:
     return touched, sum(map(stored_bytes, [*read, *written]))
 
 
+def _narrowness(view: View, axis: int) -> tuple[float, float]:
+    """``narrow`` and ``ragged`` of a ``cost.Flow``, for the slab of one array."""
+    stride = abs(view.strides[axis])
+    slower = [
+        abs(each) for each, n in zip(view.strides, view.shape, strict=True) if n > 1 and abs(each) > stride
+    ]
+    if not (stride and slower):
+        return 0.0, 0.0
+    piece = stride * view.shape[axis]
+    return cost.LINE / piece, cost.LINE / piece * any(each % cost.LINE for each in (piece, *slower))
+
+
 class Slabs:
     """The passes of a pipeline on one slab."""
 
@@ -105,6 +117,7 @@ class Slabs:
         self.tasks = list(map(slab_task, self.passes))
         self.lines = [math.prod([n for _, n in _lines(step)]) for step in self.passes]
         self.touched, self.fresh = _traffic(self.passes, pipeline.axes[-1])
+        self.narrowness = max(_narrowness(step.store.view, pipeline.axes[-1]) for step in self.passes)
 
     def _work(self, k: int, shape: Geometry) -> cost.Work:
         task, tiles = self.tasks[k], -(-self.lines[k] // (shape.near * shape.far))
@@ -113,8 +126,8 @@ class Slabs:
 
     def flow(self, way: Arrangement) -> cost.Flow:
         work = tuple([self._work(k, shape) for k, shape in enumerate(way.shapes)])
-        filled = way.lag * self.touched / self.chip.cache
-        return cost.Flow(work, self.count / self.chip.processors, filled, self.fresh)
+        touched, count = self.touched / self.chip.cache, self.count / self.chip.processors
+        return cost.Flow(work, count, way.lag, touched, self.fresh, *self.narrowness)
 
     def ranked(self) -> list[tuple[float, Arrangement]]:
         """With their cycles, from the fastest. None if even the least lag would not keep a slab in L2."""

@@ -10,35 +10,35 @@ struct alignas(2 * sizeof(T)) Two {
 };
 
 // These access memory only if the element is `present`. What they read is otherwise zero.
-template <typename T, bool FIXED>
+template <typename T, Access HOW>
 INLINE Real read(bool present, const char* at) {
-    return Real(load_if<T, FIXED>(present, at));
+    return Real(load_if<T, HOW>(present, at));
 }
 template <>
-INLINE Real read<bool, true>(bool present, const char* at) {  // a mask; choosing is faster than converting
-    return load_if<unsigned char, true>(present, at) ? 1 : 0;
+INLINE Real read<bool, FIXED>(bool present, const char* at) {  // a mask; choosing is faster than converting
+    return load_if<unsigned char, FIXED>(present, at) ? 1 : 0;
 }
-template <typename T, bool FIXED>
+template <typename T, Access HOW>
 INLINE Complex read_two(bool present, const char* at) {
-    const Two<T> two = load_if<Two<T>, FIXED>(present, at);
+    const Two<T> two = load_if<Two<T>, HOW>(present, at);
     return {Real(two.first), Real(two.second)};
 }
-template <typename T, bool FIXED>
+template <typename T, Access HOW>
 INLINE Complex read_apart(bool present, const char* at, Index distance) {
-    return {read<T, FIXED>(present, at), read<T, FIXED>(present, at + distance)};
+    return {read<T, HOW>(present, at), read<T, HOW>(present, at + distance)};
 }
 
-template <typename T>
+template <typename T, Access HOW>
 INLINE void write(bool present, char* at, Real value) {
-    store_if(present, at, T(value));
+    store_if<HOW>(present, at, T(value));
 }
-template <typename T>
+template <typename T, Access HOW>
 INLINE void write_two(bool present, char* at, Complex z) {
-    store_if(present, at, Two<T>{T(z.re), T(z.im)});
+    store_if<HOW>(present, at, Two<T>{T(z.re), T(z.im)});
 }
-template <typename T>
+template <typename T, Access HOW>
 INLINE void write_apart(bool present, char* at, Index distance, Complex z) {
-    write<T>(present, at, z.re), write<T>(present, at + distance, z.im);
+    write<T, HOW>(present, at, z.re), write<T, HOW>(present, at + distance, z.im);
 }
 
 INLINE Complex or_zero(bool present, Complex z) { return {present ? z.re : 0, present ? z.im : 0}; }

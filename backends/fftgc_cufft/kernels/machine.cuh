@@ -27,26 +27,40 @@ INLINE To same_bits(From from) {
             : "+r"(w.x), "+r"(w.y), "+r"(w.z), "+r"(w.w) : IN);
 #define IN "r"(int(wanted)), "l"(at)
 
-// Zero unless it is `wanted`. A FIXED array is one that the kernel never writes to.
-template <typename T, bool FIXED>
+// A FIXED array is one that the kernel never writes to. What is STREAMED is the first to leave the caches.
+enum Access { PLAIN, FIXED, STREAMED };
+
+// Zero unless it is `wanted`.
+template <typename T, Access HOW>
 INLINE T load_if(bool wanted, const char* at) {
     uint4 w = {};
-    if constexpr (FIXED) {
+    if constexpr (HOW == FIXED) {
         LOAD_IF("global.nc")
+    } else if constexpr (HOW == STREAMED) {
+        LOAD_IF("global.cs")
     } else {
         LOAD_IF("global")
     }
     return same_bits<T>(w);
 }
 
-template <typename T>
+#define STORE_IF(space)                                                                                  \
+    if constexpr (sizeof(T) == 2) asm volatile(IF("st." space ".u16 [%1], %2") ::IN, "r"(w.x));          \
+    if constexpr (sizeof(T) == 4) asm volatile(IF("st." space ".b32 [%1], %2") ::IN, "r"(w.x));          \
+    if constexpr (sizeof(T) == 8)                                                                        \
+        asm volatile(IF("st." space ".v2.b32 [%1], {%2, %3}") ::IN, "r"(w.x), "r"(w.y));                 \
+    if constexpr (sizeof(T) == 16)                                                                       \
+        asm volatile(IF("st." space ".v4.b32 [%1], {%2, %3, %4, %5}") ::IN, "r"(w.x), "r"(w.y), "r"(w.z), \
+                     "r"(w.w));
+
+template <Access HOW, typename T>
 INLINE void store_if(bool wanted, char* at, T value) {
     const uint4 w = same_bits<uint4>(value);
-    if constexpr (sizeof(T) == 2) asm volatile(IF("st.global.u16 [%1], %2") ::IN, "r"(w.x));
-    if constexpr (sizeof(T) == 4) asm volatile(IF("st.global.b32 [%1], %2") ::IN, "r"(w.x));
-    if constexpr (sizeof(T) == 8) asm volatile(IF("st.global.v2.b32 [%1], {%2, %3}") ::IN, "r"(w.x), "r"(w.y));
-    if constexpr (sizeof(T) == 16)
-        asm volatile(IF("st.global.v4.b32 [%1], {%2, %3, %4, %5}") ::IN, "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w));
+    if constexpr (HOW == STREAMED) {
+        STORE_IF("global.cs")
+    } else {
+        STORE_IF("global")
+    }
 }
 
 // Hides how a place was found. The compiler would otherwise add up all its terms again for each point.

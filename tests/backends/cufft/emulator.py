@@ -33,8 +33,9 @@ inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 """
 MACHINE = """
-template <typename T, bool> T load_if(bool wanted, const char* at) { return wanted ? *(const T*)at : T{}; }
-template <typename T> void store_if(bool wanted, char* at, T value) { if (wanted) *(T*)at = value; }
+enum Access { PLAIN, FIXED, STREAMED };
+template <typename T, Access> T load_if(bool wanted, const char* at) { return wanted ? *(const T*)at : T{}; }
+template <Access, typename T> void store_if(bool wanted, char* at, T value) { if (wanted) *(T*)at = value; }
 template <typename T> T settled(T place) { return place; }
 static unsigned slots, faults, arrivals[CLUSTER];
 static Complex memory[CLUSTER][1 << 15];
