@@ -50,7 +50,7 @@ class StepwiseProgram(Program):
             scratch, taken = self.core_needs(step.core) if step.core else (0, 0)
             scratch = max([scratch, *map(self.box_scratch, itertools.chain(*boxes_of(step)))])
             most, transient = max(most, step.tile_bytes + scratch), max(transient, taken)
-        return schedule.work_bytes + most, transient
+        return aligned(schedule.work_bytes) + most, transient
 
     def place(self, view: View, schedule: Schedule) -> tuple[int, int]:
         """The view's buffer and offset. Among a call's addresses, that of TILE is 0 and serves the tables."""

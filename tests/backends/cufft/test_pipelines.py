@@ -10,10 +10,11 @@ from emulator import Emulator
 from kernel_kinds import FUSED, PIPELINES, Sample, forward, joining, rules_for
 from test_emulated_kernels import compiler, input_of, result_on  # noqa: F401
 
-from fftgc.contract import WORK, Factor
+from fftgc.contract import AREA_ALIGNMENT, TILE, WORK, Factor, Queue, View
 from fftgc.layout import Layout
 from fftgc.planner.fused.pipelines import free_axes
 from fftgc.planner.schedule import schedule
+from fftgc.toolkit.stepwise import StepwiseProgram
 from fftgc.transform.chain import Transform
 from fftgc.transform.maps import CallScale
 from fftgc.transform.moving import Shift
@@ -118,6 +119,23 @@ def test_two_pipelines_have_their_own_counters():
     found = Sample(PLANES._replace(transform=chain)).schedule(joining(SMALL))
     assert len(pipelines_of(found)) >= 2
     assert_counters_lie_apart(found)
+
+
+def test_the_scratch_of_other_passes_fits_behind_the_counters():
+    class Program(StepwiseProgram):
+        core_launch = box_launch = table_address = commit = destroy = None
+
+        def parts_of(self, core):
+            return []
+
+        def core_needs(self, core):
+            return 1024, 0
+
+    found = Sample(PLANES).schedule(joining(SMALL))
+    scratch = View(TILE, 0, (1024,), (1,), np.dtype("u1"))
+    program = Program([found], Queue("cpu"))
+    assert found.work_bytes % AREA_ALIGNMENT
+    assert program.place(scratch, found)[1] + 1024 <= program.needs(found)[0]
 
 
 # The kernels
