@@ -193,7 +193,8 @@ def _striped(transform: Transform, operands: list[Operand], rows: Shape) -> list
     found, takers = list(operands), [step for step in transform.steps if step.takes_operand]
     for source, shape in transform.sources.items():
         if count := rows[source.operand]:
-            is_response = isinstance(takers[source.operand], Filter | OverlapSave) and shape
+            taker = takers[source.operand]
+            is_response = isinstance(taker, Filter | OverlapSave) and len(taker.shape) - 1 in taker.dims
             require(is_response and 1 < count < shape[-1] and shape[-1] % count < 2, f"its rows are {rows}")
             values = striped(operands[source.operand].on_host().reshape(shape), count)
             found[source.operand] = Striped(Constant.of_host(values).original, shape[-1])

@@ -110,3 +110,19 @@ def test_a_pickle_with_unsuitable_rows_is_refused(rows):
     state = formats.write(fftgc.plan_filter(random(48, complex), random(48, complex))._operator)
     with pytest.raises(ValueError, match="damaged: its rows"):
         formats.read({**state, "rows": rows})
+
+
+def test_a_pickle_with_rows_along_a_batch_axis_is_refused():
+    """Slabs would cut that axis as if it were not striped."""
+    x = random((8, 48), complex)
+    state = formats.write(fftgc.plan_filter(x, x, 0)._operator)
+    with pytest.raises(ValueError, match="damaged: its rows"):
+        formats.read({**state, "rows": (6,)})
+
+
+def test_a_striped_convolution_in_blocks_is_pickled(monkeypatch):
+    monkeypatch.setattr(products, "_rows", lambda *_: 2)
+    x, kernel = random(9000, float), random(17, float, 1)
+    state = formats.write(fftgc.plan_convolve(x, kernel)._operator)
+    assert state["rows"] == (2,) and "OverlapSave" in dict(state["steps"])
+    assert_close(formats.read(state)(x), np.convolve(x, kernel))
