@@ -14,7 +14,7 @@ from fftgc_cufft.fused.task import bytes_of
 _CYCLES_A_MICROSECOND = 1755  # of an H100. Another clock only scales all the estimates alike.
 _LEVEL = 0.5  # an error that all the trials of a group share counts this much less; it changes no choice
 _INERTIA = 0.03  # holds the weights that the trials say little about near their present values
-_FIRST_OF_PIPELINES = cost.Weights._fields.index("cached")
+_FIRST_OF_PIPELINES = cost.Weights._fields.index("cache_holds")
 
 
 class Model(abc.ABC):

@@ -106,23 +106,26 @@ class Weights(NamedTuple):
     unplaced: float = 0.312  # of the multiprocessors, since a cluster must fit one group of them
     tail: float = 1.38
     launch: float = 1520.0
-    # Pipelines
-    cached: float = 0.66  # the time of a pass through L2, against one through device memory
-    cache_holds: float = 0.55  # the part of L2 that may be touched before a slab's next pass
-    cache_spills: float = 0.55
-    lingering: float = 0.3  # steps
-    ragged_fill: float = 0.5
-    missing: float = 0.5
-    narrow: float = 0.1
-    ragged: float = 0.5
-    joined: float = 1.0
-    fresh: float = 1.0
-    ends: float = 8000.0  # cycles to fill and to drain
+    # Pipelines. First, how much of what a pass reads has left L2 since the pass before wrote it:
+    cache_holds: float = 0.75
+    cache_spills: float = 5.6
+    lingering: float = 1.9  # steps for which a slab takes up room, besides the lag
+    ragged_fill: float = 9.1
+    # Device memory, in times the least traffic
+    fresh: float = 0.76
+    narrow: float = 0.03
+    ragged: float = 0.044
+    missing: float = 0.64
+    # The passes' own work
+    joined: float = 0.97
+    prime: float = 0.17  # the loss if one of them uses Rader's method
+    ends: float = 18900.0  # cycles to fill and to drain
 
 
 FITTED = Weights()
 _FEW = 24  # geometries of each pass, among which a pipeline finds those that go together
 BYTES_A_CYCLE = 12.0  # that device memory moves for each multiprocessor
+_CACHED = 0.66  # the time of a pass through L2, against one through device memory
 
 
 @functools.cache
@@ -151,8 +154,10 @@ def _touched(stage: Stage, walk: Walk, granule: int) -> float:
     threads, pieces, extent = 1.0, 1.0, float(walk.element)
     for lane in stage.lanes:
         count = min(lane.size, WARP / threads)
-        if lane.stride <= max(extent, granule):
-            extent += lane.stride * (count - 1)
+        # A stage that both loads and stores has the lanes of its source.
+        stride = {"near": walk.near, "far": walk.far}.get(lane.name, lane.stride)
+        if stride <= max(extent, granule):
+            extent += stride * (count - 1)
         else:
             pieces *= count
         if (threads := threads * count) >= WARP:
@@ -294,7 +299,7 @@ def cycles(
 
 
 def memory_share(chip: Chip) -> float:
-    return FITTED.cached if chip.is_cached else 1.0
+    return _CACHED if chip.is_cached else 1.0
 
 
 class Work(NamedTuple):
@@ -320,11 +325,13 @@ class Flow(NamedTuple):
     fresh: int  # the bytes of a slab that go to or from device memory at the least
     narrow: float  # if the slabs are cut across the rows, a line of L2 over each piece
     ragged: float  # the same, if two slabs share such lines
+    has_rader: bool
 
     def cycles(self, w: Weights = FITTED) -> float:
         filled = (self.lag + w.lingering) * self.touched * (1 + w.ragged_fill * self.ragged)
         missed = min(1.0, max(0.0, filled - w.cache_holds) / w.cache_spills)
-        busy = w.joined * sum(each.cycles(w.cached + (1 - w.cached) * missed, w) for each in self.work)
+        busy = w.joined * sum(each.cycles(_CACHED + (1 - _CACHED) * missed, w) for each in self.work)
+        busy *= 1 + w.prime * self.has_rader
         memory = (w.fresh + w.narrow * self.narrow + w.ragged * self.ragged) * self.fresh / BYTES_A_CYCLE
         memory *= 1 + w.missing * missed * (len(self.work) - 1)
         return w.ends + self.slabs * float((busy**w.norm + memory**w.norm) ** (1 / w.norm))

@@ -16,6 +16,8 @@ from fftgc_cufft.fused.task import dense_ends, ends_of, is_mirrored, line_axes, 
 WORTH_COMPILING, WORTH_FUSING = 1 << 19, 1 << 16
 # What the kernels' 32-bit indices allow. Padded rows add up to a sixteenth to the lines.
 _MOST_POINTS, _MOST_LINES = 1 << 28, 15 << 27
+# Such passes take this much longer than is expected. That decides between schedules, but not between geometries.
+_FILTER_IN_CLUSTER = 1.22
 
 
 class KernelFuser(Fuser):
@@ -100,4 +102,5 @@ class KernelFuser(Fuser):
         points = math.prod(shape) // (2 if legs[0].op == "r2c" and not fusion.signal.is_complex else 1)
         blocks = max(1.0, points / demands.points / chip.processors)
         cycles = cost.cycles(demands, blocks, read / points, written / points, share=cost.memory_share(chip))
-        return self._bytes(float(cycles))
+        is_slow = demands.turns and demands.cluster > 2
+        return self._bytes(float(cycles)) * (_FILTER_IN_CLUSTER if is_slow else 1)

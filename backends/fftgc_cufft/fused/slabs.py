@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fftgc.contract import Factor, Map, Pass, Pipeline, Side, View
 from fftgc.layout import Shape
-from fftgc_cufft.fused import cost
+from fftgc_cufft.fused import cost, rader
 from fftgc_cufft.fused.geometry import Chip, Geometry, least_shared, shared_room, tile_points
 from fftgc_cufft.fused.task import MANY_POINTS, Task, bytes_of, ends_of, line_axes, stored_bytes, task_for
 
@@ -127,7 +127,9 @@ class Slabs:
     def flow(self, way: Arrangement) -> cost.Flow:
         work = tuple([self._work(k, shape) for k, shape in enumerate(way.shapes)])
         touched, count = self.touched / self.chip.cache, self.count / self.chip.processors
-        return cost.Flow(work, count, way.lag, touched, self.fresh, *self.narrowness)
+        largest = max(radix for shape in way.shapes for factors in shape.radices for radix in factors)
+        has_rader = rader.is_needed(largest, self.tasks[0].itemsize)
+        return cost.Flow(work, count, way.lag, touched, self.fresh, *self.narrowness, has_rader)
 
     def ranked(self) -> list[tuple[float, Arrangement]]:
         """With their cycles, from the fastest. None if even the least lag would not keep a slab in L2."""
