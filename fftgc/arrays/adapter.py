@@ -32,10 +32,13 @@ class Pattern(NamedTuple):
     clashes: range  # or else must not be at these distances from it
 
 
+def scalar_bytes(dtype: np.dtype) -> int:
+    return dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
+
+
 def with_whole_scalars(layout: Layout, address: int) -> Layout:
     """Refuse an array that a CUDA kernel would fault on, which would ruin the context for every library."""
-    dtype = layout.dtype
-    scalar = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
+    dtype, scalar = layout.dtype, scalar_bytes(layout.dtype)
     if math.gcd(address, *layout.strides) % scalar and all(layout.shape):
         raise ValueError(
             f"a GPU cannot reach {dtype} elements unless their address and strides are "
@@ -120,6 +123,10 @@ class Adapter(ABC):
     def layout(self, x: Array, address: int) -> Layout:
         dtype = self.stored_dtype(x)
         return Layout.of(tuple(x.shape), self.strides(x), dtype, not address % self.alignment(dtype))
+
+    def is_askew(self, x: Array) -> bool:
+        """Whether no kernel can reach its elements, but ``copy`` can move them to and from a new array."""
+        return False
 
     def readable(self, x: Array) -> Array:
         """``x``, or a copy if its memory does not hold its values as they are."""

@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from fftgc.arrays.adapter import Adapter, Array, Make, Match, Pattern, with_whole_scalars
+from fftgc.arrays.adapter import Adapter, Array, Make, Match, Pattern, scalar_bytes, with_whole_scalars
 from fftgc.contract import Queue
 from fftgc.devices import cuda
 from fftgc.devices.handover import handovers
@@ -102,6 +102,10 @@ class CupyAdapter(Adapter):
 
     def layout(self, x: Array, address: int) -> Layout:
         return with_whole_scalars(super().layout(x, address), address)
+
+    def is_askew(self, x: Array) -> bool:
+        """Between two arrays of one dtype in C order, CuPy copies the bytes."""
+        return bool(x.data.ptr % scalar_bytes(x.dtype) and x._c_contiguous)
 
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
         try:

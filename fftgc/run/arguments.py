@@ -83,7 +83,7 @@ def usable_threads(threads: int) -> int:
 
 
 def layout_of(adapter: Adapter, x: Array) -> Layout:
-    return adapter.layout(x, adapter.address(x))
+    return adapter.layout(x, 0 if adapter.is_askew(x) else adapter.address(x))
 
 
 def check_input(expected: Signal, device: str, adapter: Adapter, x: Array) -> None:

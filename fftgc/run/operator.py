@@ -19,6 +19,7 @@ from fftgc.run.results import allocate
 from fftgc.transform import headroom
 from fftgc.transform.products import Multiply
 from fftgc.transform.step import Signal
+from fftgc.untraced import untraced
 
 
 class Operator:
@@ -151,12 +152,20 @@ class Operator:
         out = arguments.checked_out(adapter, x, given_out, *op.output, "out")
         return x if given_out is given else out
 
+    @untraced
     def run(self, adapter: Adapter, x: Array, out: Array | None) -> Array:
         """Finds or makes the bound call for arrays that have been checked, and launches it."""
         op, queue = self.runs, adapter.queue(x)
         with queue.current():
             if not op.output.nbytes:
                 return allocate(op.allocator, adapter, *op.output, queue, x) if out is None else out
+            if not queue.capture and adapter.is_askew(x):
+                moved = allocate(op.allocator, adapter, x.shape, adapter.dtype(x), queue, x)
+                adapter.copy(moved, x)
+                return self.run(adapter, moved, out)
+            if not queue.capture and out is not None and adapter.is_askew(out):
+                adapter.copy(out, self.run(adapter, x, allocate(op.allocator, adapter, *op.output, queue, x)))
+                return out
             factors = (
                 Factors.find(op.transform, self.operands, adapter, x, queue) if self.operands else NO_FACTORS
             )

@@ -8,7 +8,7 @@ import pytest
 from test_torch import PLANS, check, put, torch  # noqa: F401
 
 import fftgc
-from support import filtered, random, require, run_python
+from support import assert_close, filtered, random, require, run_python
 
 # ruff: noqa: F811
 
@@ -229,6 +229,17 @@ def test_compile_and_export(torch, put):
             check(y := model(x), 2 * values)
         y.sum().backward()
         check(x.grad, np.full((3, 8), 2.0))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("call", [fftgc.fft_, lambda x, dims: fftgc.fft(x, dims, out=np.empty_like(x))])
+def test_compile_over_numpy_arrays_of_several_shapes(call):
+    torch = require("torch")
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: call(2 * x, 1), backend="eager")
+    for n in 58, 59, 62, 58:
+        values = random((4, n), complex)
+        assert_close(compiled(values), np.fft.fft(2 * values))
 
 
 def test_a_response_that_needs_a_gradient_is_warned_of(torch, put):

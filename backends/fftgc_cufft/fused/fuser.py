@@ -16,7 +16,7 @@ from fftgc_cufft.fused.task import dense_ends, ends_of, is_mirrored, line_axes, 
 WORTH_COMPILING, WORTH_FUSING = 1 << 19, 1 << 16
 # What the kernels' 32-bit indices allow. Padded rows add up to a sixteenth to the lines.
 _MOST_POINTS, _MOST_LINES = 1 << 28, 15 << 27
-# Such passes take this much longer than is expected. That decides between schedules, but not between geometries.
+# Such a pass takes this much longer than is estimated. That decides among schedules, not among geometries.
 _FILTER_IN_CLUSTER = 1.22
 
 

@@ -73,10 +73,30 @@ def test_an_array_that_splits_its_scalars_is_refused(gpu):
     x = gpu.put(random(64, np.complex64))
     plan, memory = fftgc.plan_fft(x), gpu.xp.zeros(1024, np.uint8).data
     plan(x), plan(x, x.copy())
-    for odd in gpu.xp.ndarray(64, x.dtype, memory + 1), gpu.xp.ndarray(64, x.dtype, memory, strides=(10,)):
+    for offset, stride in (1, 16), (0, 10):
+        odd = gpu.xp.ndarray(64, x.dtype, memory + offset, strides=(stride,))
         for arrays in (odd, None), (x, odd):
             with pytest.raises(ValueError, match="multiples of 4 bytes"):
                 plan(*arrays)
+
+
+@pytest.mark.parametrize("shape", [(4, 64), (1001, 1024)])
+def test_a_dense_array_may_begin_at_any_byte(gpu, shape):
+    values = random(shape, np.complex64)
+    x, wanted = gpu.put(values), np.fft.fft(values)
+    raw = gpu.xp.zeros(x.nbytes + 4, np.uint8)
+    odd = raw[2:-2].view(x.dtype).reshape(shape)
+    odd[...] = x
+    plan = fftgc.plan_fft(odd, 1)
+    for call in plan, lambda x, out=None: numpy_fft.fft(x, out=out):
+        call(x), call(x, x.copy())
+        gpu.check(call(odd), wanted)
+        for source in odd, x:
+            assert call(source, odd) is odd
+            assert_close(odd.get(), wanted)
+            odd[...] = x
+    assert_close(fftgc.fft_(odd, 1).get(), wanted)
+    assert not raw[:2].any() and not raw[-2:].any()
 
 
 def test_a_warm_plan_notices_other_arrays(gpu, in_python):
