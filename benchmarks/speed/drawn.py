@@ -14,10 +14,13 @@ _SMALL = 1 << 14  # the geometry "small" stays under this many elements
 
 def transforms(seed: int, count: int, sizes: Sizes) -> list[Case]:
     """Plain transforms of each kind in turn. A kind's cases are alternately forward and inverse."""
-    cases = []
+    cases: list[Case] = []
     for index in range(count):
         turn, place = divmod(index, len(KINDS))
-        cases.append(_transform(Dice(f"{seed} plain {index}"), KINDS[place], (turn + place) % 2 == 1, sizes))
+        dice = Dice(f"{seed} plain {index}")
+        while (drawn := _transform(dice, KINDS[place], (turn + place) % 2 == 1, sizes)) in cases:
+            pass  # a run would time it only once
+        cases.append(drawn)
     return cases
 
 

@@ -26,6 +26,7 @@ from fftgc_cufft.fused.stages import Layout, Stage
 from fftgc_cufft.fused.task import SECTOR, Task, Walk
 
 LINE = 128  # bytes that a cache looks up at once
+_WHOLE_WARP = 1.1  # the ``write_sectors`` of a warp that writes one piece at any address
 _LEAST_CACHE, _CACHE_STEP = 28 << 10, 32 << 10
 
 
@@ -46,6 +47,7 @@ class Demands(NamedTuple):
     write_lookups: float
     spectrum_lookups: float
     ragged_writes: float  # pieces that begin or end within a sector
+    split_sectors: float  # of a row, which are written in parts by several accesses
     exchanges: float  # through shared memory
     scattered: float  # stages of Rader's method whose accesses there are in no order
     sent: float  # the share of the points that are sent to another block
@@ -72,6 +74,7 @@ class Weights(NamedTuple):
     write_sector: float = 0.196
     spectrum_sector: float = 0.0603
     ragged_write: float = 0.306
+    split_sector: float = 0.4
     in_flight: float = 41.2
     # The others are in cycles of a multiprocessor. The cache and shared memory:
     read_lookup: float = 0.63
@@ -218,6 +221,8 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
     lookups = [_touched(stage, walk, LINE) * task.itemsize / walk.element for stage, walk in sides] + [0.0]
     pieces = [_piece(task, shape, walk) for walk in (task.src, task.dst)]
     copies, remote = shape.copies_in + shape.copies_out, 1 - 1 / shape.cluster
+    is_whole_row = not 0 < task.dst.near < min(task.dst.legs) and task.written >= task.itemsize
+    may_split = is_whole_row and not (task.dst.aligned or task.dst.scatters or shape.copies_out)
     return Demands(
         points,
         words,
@@ -230,6 +235,7 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
         *(sectors[0], sectors[1]),
         *(lookups[0], lookups[1], lookups[2]),
         0.0 if task.dst.aligned and not pieces[1] % SECTOR else LINE / pieces[1],
+        max(0.0, sectors[0] - _WHOLE_WARP) * may_split,
         (stages - 1) * (1 + task.turns) + copies,
         scattered * (1 + task.turns),
         remote * (task.turns or not shape.shares_last),
@@ -252,7 +258,7 @@ def _times(d: Any, read: Any, written: Any, maps: Any, share: Any, w: Weights) -
     memory = (
         read * (w.read + w.read_piece * d.read_pieces)
         + written * (w.write + w.write_piece * d.write_pieces + w.ragged_write * d.ragged_writes)
-        + written * w.write_sector * (d.write_sectors - 1)
+        + written * (w.write_sector * (d.write_sectors - 1) + w.split_sector * d.split_sectors)
         + size * w.spectrum_sector * d.spectrum_sectors
         + (read * d.read_lookups / d.words + 8 * d.spectrum_lookups) * w.in_flight / d.cache
     ) / BYTES_A_CYCLE

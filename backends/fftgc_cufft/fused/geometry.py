@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fftgc.factors import prime_factors
 from fftgc.layout import Shape
 from fftgc_cufft.fused import rader
-from fftgc_cufft.fused.task import Task
+from fftgc_cufft.fused.task import SECTOR, Task
 
 WARP = 32
 _QUARTER = 16384  # registers. A multiprocessor has four times as many, and a warp lives in one quarter.
@@ -222,10 +222,13 @@ def _copies(task: Task, shape: Geometry) -> Iterator[Geometry]:
         is_row = walk.legs[leg] == min(walk.legs) and not 0 < walk.near < walk.legs[leg]
         is_narrow = is_row or (walk.legs[leg] == min(walk.legs) and task.inner <= 4)
         piece = task.legs[leg].length // shape.radices[leg][stage] * walk.legs[leg]
-        is_short = is_narrow and (piece < 128 or (piece < 512 and piece % 32 > 0))
+        splits_sectors = piece % SECTOR > 0 or (walk is task.dst and not walk.aligned)
+        is_short = is_narrow and (piece < 128 or (piece < 512 and splits_sectors))
         choices.append((False, True) if (is_short or walk.scatters) and not task.is_mirrored else (False,))
     for copies_in, copies_out in itertools.product(*choices):
-        yield shape._replace(copies_in=copies_in, copies_out=copies_out)
+        # Between two copies, one stage of 16 is a tenth slower than two of 4. The estimate misses that.
+        if not (copies_in and copies_out and shape.radices == ((16,),) and task.legs[0].op == "c2c"):
+            yield shape._replace(copies_in=copies_in, copies_out=copies_out)
 
 
 def _able_to_turn(task: Task, shape: Geometry) -> Geometry:

@@ -44,6 +44,9 @@ class _FewestPasses(KernelFuser):
         expected = super().cost(fusion, order, read, written)
         return expected and read + written + expected / 1000
 
+    def pipeline(self, passes, axes):
+        return None
+
 
 @functools.cache
 def rules_for(chip):
@@ -54,7 +57,7 @@ class _Joining(_FewestPasses):
     """Makes a pipeline of whatever can be one."""
 
     def pipeline(self, passes, axes):
-        offer = super().pipeline(passes, axes)
+        offer = KernelFuser.pipeline(self, passes, axes)
         return offer and (offer[0] / 1000 - (len(passes) << 30), offer[1])
 
 
