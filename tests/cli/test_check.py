@@ -76,7 +76,7 @@ def expected_routes(rules, work):
 def smallest_for_each_route(rules):
     """Of some thousands of problems, the few that it takes to reach all their routes."""
     chosen, covered, wanted = [], set(), routes.possible(rules)
-    for work in bare_plans(5000):
+    for work in bare_plans(8000 if rules.fuser else 5000):  # a fuser has more routes, and rarer ones
         if rules.fuser and covered >= wanted:  # its searches are slow
             break
         if new := expected_routes(rules, work) - covered:

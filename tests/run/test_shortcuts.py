@@ -37,7 +37,12 @@ def frames(call):
 
 
 def test_usual_calls_run_no_python_of_their_own(compiled):
+    """In a new process, since other tests patch ``Plan.__call__``, which ends the shortcut for good."""
     require("native")
+    run_python(f"import runpy; runpy.run_path({__file__!r})['check_usual_calls']()")
+
+
+def check_usual_calls():
     p, y, real = fftgc.plan_fft(X), np.empty_like(X), X.real.copy()
     for call in lambda: p(X), lambda: p(X, y), lambda: p(X, out=y), lambda: p * X:
         assert frames(call) == []
