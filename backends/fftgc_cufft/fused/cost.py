@@ -221,7 +221,7 @@ def demands(task: Task, shape: Geometry, chip: Chip) -> Demands:
     lookups = [_touched(stage, walk, LINE) * task.itemsize / walk.element for stage, walk in sides] + [0.0]
     pieces = [_piece(task, shape, walk) for walk in (task.src, task.dst)]
     copies, remote = shape.copies_in + shape.copies_out, 1 - 1 / shape.cluster
-    is_whole_row = not 0 < task.dst.near < min(task.dst.legs) and task.written >= task.itemsize
+    is_whole_row = not task.dst.is_columns and task.written >= task.itemsize
     may_split = is_whole_row and not (task.dst.aligned or task.dst.scatters or shape.copies_out)
     return Demands(
         points,

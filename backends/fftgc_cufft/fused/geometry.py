@@ -105,7 +105,7 @@ def _every_order(task: Task, factors: tuple[Shape, ...]) -> list[Shape]:
 
 def _lines(task: Task, chip: Chip) -> list[tuple[int, int]]:
     """Enough for columns to fill a few sectors, and for a block to have work."""
-    columns = [walk.near for walk in (task.src, task.dst) if 0 < walk.near < min(walk.legs)]
+    columns = [walk.near for walk in (task.src, task.dst) if walk.is_columns]
     widths = [max(1, nbytes // min(columns)) for nbytes in (32, 64, 128, 256)] if columns else [1]
     widths += [32 // task.itemsize] * bool(columns)
     if task.turns and not columns and task.spectrum.near < min(task.spectrum.legs):
@@ -219,7 +219,7 @@ def _copies(task: Task, shape: Geometry) -> Iterator[Geometry]:
     choices = []
     for walk, stage in (task.src, 0), (task.dst, 0 if task.turns else -1):
         leg = shape.order[stage]
-        is_row = walk.legs[leg] == min(walk.legs) and not 0 < walk.near < walk.legs[leg]
+        is_row = walk.legs[leg] == min(walk.legs) and not walk.is_columns
         is_narrow = is_row or (walk.legs[leg] == min(walk.legs) and task.inner <= 4)
         piece = task.legs[leg].length // shape.radices[leg][stage] * walk.legs[leg]
         splits_sectors = piece % SECTOR > 0 or (walk is task.dst and not walk.aligned)

@@ -40,6 +40,11 @@ class Walk(NamedTuple):
     aligned: bool  # its rows start at whole sectors
     scatters: bool  # its fastest leg is read or written in pieces
 
+    @property
+    def is_columns(self) -> bool:
+        """Whether neighbouring lines lie closer together than the points of one."""
+        return 0 < self.near < min(self.legs)
+
 
 class Task(NamedTuple):
     legs: tuple[Leg, ...]
