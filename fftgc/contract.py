@@ -19,7 +19,7 @@ from fftgc.transform.legs import Leg
 from fftgc.transform.maps import CallScale, Conjugate, Gather, Square, Table
 from fftgc.transform.step import Signal
 
-Op = Literal["c2c", "r2c", "c2r", "filter", "rfilter", "hermitian"]
+Op = Literal["c2c", "r2c", "c2r", "filter", "rfilter", "hermitian", "dct", "dst"]
 
 # The memories of a call. WORK holds what lies between passes, and TILE one slab within a pass. The call's
 # operands follow, from OPERANDS on.
@@ -42,6 +42,8 @@ class Core(NamedTuple):
     ``rfilter``   ``r2c`` over one length, times the response, and ``c2r``
     ``hermitian`` copies the half spectrum of the real ``lengths``; in the planes of bin 0 and of the Nyquist
                   bin, ``X[k]`` becomes ``(X[k] + conj(X[-k])) / 2``
+    ``dct``       SciPy's cosine transform of real data, of type 2 or backward of type 3; see ``Rules.cosines``
+    ``dst``       likewise its sine transform
     ============  ==========================================================================================
     """
 
@@ -57,6 +59,7 @@ class Core(NamedTuple):
     response: Shape = ()  # of a filter: its strides in elements, for (outer, bin, inner)
     solver: str = ""
     ragged: bool = False  # a call may take fewer than ``outer``; see ``Piece``
+    edge: float = 1.0  # of "dct" and "dst": it divides the value without a mirror image, or backward multiplies
     fusion: "Fusion | None" = None  # then that is what it computes, and the fields above only sum it up
     whole: "Whole | None" = None  # likewise
 
@@ -71,11 +74,9 @@ class Core(NamedTuple):
 
     def undirected(self) -> "Core":
         """Equal for a core and the one that undoes it."""
-        op, outer, lengths, inner, double, _, in_place, threads, _, response, solver, ragged, *_ = self
+        op, outer, lengths, inner, double, _, in_place, threads, _, *rest = self[:13]
         op = "r2c" if op == "c2r" else op
-        return Core(
-            op, outer, lengths, inner, double, False, in_place, threads, False, response, solver, ragged
-        )
+        return Core(op, outer, lengths, inner, double, False, in_place, threads, False, *rest)  # type: ignore[arg-type]
 
 
 class View(NamedTuple):
@@ -305,6 +306,10 @@ class Rules:
     # extreme, a real core and its inverse share nothing, so that a one-shot should not commit both.
     two_way: bool = False
     separate_reals: bool = False
+    cosines: bool = False  # some solver takes "dct" and "dst"; otherwise they become maps around "r2c" or "c2r"
+    # Gets a schedule ready to run, for a backend that loads its vendor's library late. If that fails, it
+    # returns the rules by which to plan instead.
+    fallback: "Callable[[Schedule], Rules | None] | None" = None
     fuser: Fuser | None = None
     at_once: Solver | None = None  # for ``Whole`` cores. Under one trip, it is faster than the other solvers.
 

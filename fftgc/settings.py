@@ -9,8 +9,8 @@ from pathlib import Path
 def kernel_switch() -> str:
     """``FFTGC_KERNELS``: "0" for no transform kernels of our own, "1" for any, or the widest SIMD to use."""
     value = os.environ.get("FFTGC_KERNELS") or "1"
-    if value not in ("0", "1", "avx2", "avx512"):
-        raise ValueError(f"FFTGC_KERNELS must be 0, 1, avx2 or avx512; got {value!r}")
+    if value not in ("0", "1", "simd128", "avx2", "avx512"):
+        raise ValueError(f"FFTGC_KERNELS must be 0, 1, simd128, avx2 or avx512; got {value!r}")
     return value
 
 

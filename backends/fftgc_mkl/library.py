@@ -15,16 +15,21 @@ _RUNTIME = "libmkl_rt.so"
 _INSTALL = f'install it with: pip install "mkl>={OLDEST[0]}.{OLDEST[1]}"'
 
 
+def find() -> Path:
+    """The oneMKL that the process has, or else the best that is installed. Loads none of it."""
+    path = onemkl.loaded_runtime() or next((path for path in _installed() if path.exists()), None)
+    if path is None:
+        raise BackendUnavailableError(f"oneMKL is not installed; {_INSTALL}")
+    return path
+
+
 def load(native: Any) -> str:
     """Load oneMKL into the executor's submodule for it, and return oneMKL's version.
 
     Only one oneMKL is ever tried, since even a failed attempt can leave parts of it in the process.
     """
-    path = onemkl.loaded_runtime()
-    if path is None:
-        path = next((path for path in _installed() if path.exists()), None)
-        if path is None:
-            raise BackendUnavailableError(f"oneMKL is not installed; {_INSTALL}")
+    path = find()
+    if onemkl.loaded_runtime() is None:
         onemkl.require_address_space()
     try:
         native.load(str(path))

@@ -9,24 +9,24 @@ from fftgc.devices.host import processor
 from fftgc.errors import BackendUnavailableError
 from fftgc.settings import kernel_switch
 from fftgc_native.program import ExecutorProgram
-from fftgc_native.rules import host_rules, kernels
+from fftgc_native.rules import VECTOR_BYTES, host_rules, kernels
 
-_ALLOWED = {"0": (), "1": ("avx2", "avx512"), "avx2": ("avx2",), "avx512": ("avx2", "avx512")}
+_WIDEST = {"0": 0, "1": max(VECTOR_BYTES.values()), **VECTOR_BYTES}  # for each value of the switch
 
 
 class ExecutorBackend(Backend):
     """A backend whose schedules the compiled executor runs."""
 
     def __init__(self) -> None:
-        allowed = _ALLOWED[kernel_switch()]
+        widest = _WIDEST[kernel_switch()]
         try:
             self.executor: Any = importlib.import_module("fftgc_native._executor")
         except ImportError as error:
             raise BackendUnavailableError(
-                f"the compiled executor is missing ({error}); on x86-64 Linux, install a C++17 compiler and "
+                f"the compiled executor is missing ({error}); install a C++17 compiler, GCC or Clang, and "
                 "reinstall fftgc"
             ) from error
-        usable = [isa for isa in self.executor.instruction_sets() if isa in allowed]
+        usable = [isa for isa in self.executor.instruction_sets() if VECTOR_BYTES[isa] <= widest]
         self.isa: str | None = usable[-1] if usable else None
         self.compile_call = self.executor.bound_call
 
@@ -43,13 +43,10 @@ class NativeBackend(ExecutorBackend):
     def __init__(self) -> None:
         super().__init__()
         if self.isa is None:
-            reason = (
-                "FFTGC_KERNELS=0 turns them off"
-                if kernel_switch() == "0"
-                else "they need a processor with AVX2"
+            raise BackendUnavailableError(
+                "this backend has only fftgc's own kernels, and FFTGC_KERNELS=0 turns them off"
             )
-            raise BackendUnavailableError(f"this backend has only fftgc's own kernels, and {reason}")
-        self.rules = host_rules(kernels(self.executor, self.isa), rank=1)
+        self.rules = host_rules(kernels(self.executor, self.isa))
 
     def describe(self) -> tuple[str, dict[str, str]]:
         return "fftgc's own kernels", self.devices()

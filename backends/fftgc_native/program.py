@@ -8,6 +8,7 @@ from fftgc.contract import Core, Execute, Pass, Program, Queue, Schedule, View, 
 from fftgc.layout import Shape
 from fftgc.toolkit.boxes import Box, boxes_of
 from fftgc.transform.maps import Table
+from fftgc_native.upcoming import upcoming
 
 # No machine addresses this many bytes, and the executor's 64-bit arithmetic is safe below it.
 _ADDRESSABLE = 1 << 52
@@ -15,7 +16,6 @@ _ADDRESSABLE = 1 << 52
 # takes a small one by itself: from the stack, which is not counted, or up to a limit from the heap.
 _STACK_BYTES, _OWN_BYTES = 128 << 10, 1 << 20
 _MOST_TRIED = 16 << 20  # a program of up to this size may be committed only to see what it holds
-_THREAD_SHARE = 384 << 10  # as in executor/stage.h
 _TABLE = -1  # as in executor/routine.h
 
 
@@ -54,6 +54,7 @@ class ExecutorProgram(Program):
     def __init__(self, schedules: Iterable[Schedule], queue: Queue, executor: Any, isa: str) -> None:
         super().__init__(schedules, queue)
         self.parts = {core: stage for stage, core in enumerate(self.parts)}
+        self._executor = executor
         self._stages: Any = None
         self._last: _Run | None = None
         largest = max([core.size * core.itemsize for core in self.parts], default=0)
@@ -76,7 +77,7 @@ class ExecutorProgram(Program):
         for step in schedule.passes:
             core, workers, nbytes = step.core, 1, _data_bytes(step)
             if core and core.threads == 1 and step.counts:
-                workers = max(1, min(step.threads, math.prod(step.counts), nbytes // _THREAD_SHARE))
+                workers = max(1, min(step.threads, math.prod(step.counts), nbytes // self._executor.THREAD_SHARE))
             scratch, taken = (
                 self._stages.stage_needs(self.parts[core.undirected()], core.backward) if core else (0, 0)
             )
@@ -133,7 +134,8 @@ class ExecutorProgram(Program):
                 views = [step.store.tile or step.store.view, step.load.tile or step.load.view, step.response]
                 places = [self._place(view) for view in views if view]
                 moves.append((places, self.parts[core.undirected()], core.outer, core.backward, core.scaled))
-            passes.append(([*moves, *map(moved, after)], *share))
+            touched = [(self._place(view), *runs) for view, *runs in upcoming(step, self._executor.L2_BYTES)]
+            passes.append(([*moves, *map(moved, after)], touched, *share))
         own = area * (area <= _OWN_BYTES)
         execute: Execute = self._stages.routine(
             passes, aligned(schedule.work_bytes), own, data, tuple(schedule.piece or ())

@@ -6,47 +6,51 @@ from typing import Any
 
 from fftgc.contract import Core, Rules, Solver
 
-VECTOR_BYTES = {"avx2": 32, "avx512": 64}
+VECTOR_BYTES = {"simd128": 16, "avx2": 32, "avx512": 64}
 _KERNELS = (  # as named in kernels/kernels.cpp
     "one sweep",
+    "row by row",
+    "all axes in cache",
     "two sweeps",
     "two sweeps in place",
     "three sweeps",
     "long even row",
     "long odd row",
     "chirp",
+    "Rader",
     "transposed tiles",
 )
-_RUNNER_UP = 2.5  # times the cost of the kernel that is expected to be fastest
 
 
 class Kernel(Solver):
     is_kernel = True
 
-    def __init__(
-        self, name: str, ranked: Callable[[Core], list[str]], trips: Callable[[Core], float]
-    ) -> None:
-        self.name, self._ranked, self._trips = f"fftgc kernel, {name}", ranked, trips
+    def __init__(self, name: str, offers: Callable[[Core], dict[str, float]]) -> None:
+        self.name, self._offers = f"fftgc kernel, {name}", offers
 
     def trips(self, core: Core, workload: int) -> float | None:
-        ranked = self._ranked(core)
-        if self.name not in ranked:
-            return None
-        return self._trips(core) * (1 if self.name == ranked[0] else _RUNNER_UP)
+        return self._offers(core).get(self.name)
 
 
-def kernels(executor: Any, isa: str, trips: Callable[[Core], float] = lambda core: 1.0) -> list[Solver]:
-    """``trips`` is the cost of the best kernel for a core."""
+def kernels(executor: Any, isa: str, handicap: Callable[[Core], float] = lambda core: 1.0) -> list[Solver]:
+    """``handicap`` multiplies the cost of every kernel for a core."""
 
     @functools.lru_cache(maxsize=16)
-    def ranked(core: Core) -> list[str]:
-        return executor.kernels_for(core, isa) if len(core.lengths) == 1 else []
+    def offers(core: Core) -> dict[str, float]:
+        factor = handicap(core)
+        return {name: factor * trips for name, trips in executor.kernels_for(core, isa)}
 
-    return [Kernel(name, ranked, trips) for name in _KERNELS]
+    return [Kernel(name, offers) for name in _KERNELS]
 
 
-def host_rules(solvers: list[Solver], rank: int) -> Rules:
-    """A tile, the lines that it is loaded from and a core's tables fit the L2 cache together."""
+def host_rules(solvers: list[Solver]) -> Rules:
+    """A tile, the lines that it is loaded from and stored to, and the next such lines fit the L2 cache."""
     return Rules(
-        tuple(solvers), rank, tile_bytes=256 << 10, launch_bytes=2 << 10, tile_trips=0.4, two_way=True
+        tuple(solvers),
+        rank=4,
+        tile_bytes=int(__import__("os").environ.get("K_TILE", 128)) << 10,
+        launch_bytes=2 << 10,
+        tile_trips=0.4,
+        two_way=True,
+        cosines=any(solver.is_kernel for solver in solvers),
     )

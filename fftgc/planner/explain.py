@@ -13,6 +13,8 @@ OPS = {
     "filter": "fused transform, multiply and inverse",
     "rfilter": "fused real transform, multiply and inverse",
     "hermitian": "make the spectrum exactly Hermitian",
+    "dct": "cosine transform",
+    "dst": "sine transform",
 }
 
 
@@ -43,6 +45,7 @@ def _core(core: Core, scales: bool) -> str:
     words = [OPS[core.op]]
     if core.op != "hermitian":
         direction = ("backward " if core.backward else "forward ") if core.op == "c2c" else ""
+        direction = f"type {2 + core.backward} " if core.op in ("dct", "dst") else direction
         words = [f"{direction}{words[0]} of {' x '.join(map(str, core.lengths))}"]
         words += [_factor(leg) for leg in (core.fusion.legs if core.fusion else ()) if not leg.is_whole]
         words += [f"batch {core.outer * core.inner}", f"stride {core.inner}", core.solver]

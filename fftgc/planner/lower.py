@@ -10,9 +10,12 @@ from fftgc.layout import Layout, Shape
 from fftgc.planner.filters import without_opposite_shifts
 from fftgc.planner.problem import Problem, Strategy, order_after
 from fftgc.transform.chain import Transform
+from fftgc.transform.cosine import Cosine
 from fftgc.transform.fourier import Fourier, RealFourier
 from fftgc.transform.maps import Gather, Source, Times
 from fftgc.transform.step import Signal, Step
+
+_COSINE_AS_MAPS = 2.0  # the trips of a cosine transform that is a real one between maps
 
 
 class Unsolvable(Exception):
@@ -40,6 +43,7 @@ class Lines(Step):
     backward: bool = False
     length: int = 0  # of the real signal along the last of ``axes``, if there is one
     response: Source | None = None
+    edge: float = 1.0
 
     def output(self, x: Signal) -> Signal:
         if self.op == "r2c":
@@ -57,7 +61,7 @@ class Lines(Step):
                 return None
             options["response"] = outer, response[self.axes[0]], inner
         outer, inner = (math.prod([x.shape[axis] for axis in axes]) for axes in (before, after))
-        return Core(self.op, outer, tuple(lengths), inner, x.double, self.backward, **options)
+        return Core(self.op, outer, tuple(lengths), inner, x.double, self.backward, edge=self.edge, **options)
 
 
 def _one_stride(shape: Shape, strides: Shape, axes: Shape) -> int | None:
@@ -67,6 +71,17 @@ def _one_stride(shape: Shape, strides: Shape, axes: Shape) -> int | None:
         if strides[slow] != strides[fast] * shape[fast]:
             return None
     return strides[walked[-1]] if walked else 0
+
+
+def _may_be_cosine_core(step: Step, x: Signal) -> bool:
+    return isinstance(step, Cosine) and step.type in (2, 3) and not x.is_complex
+
+
+def _along(step: Fourier | RealFourier | Cosine, axis: int) -> Lines:
+    """The step's transform along one axis that is not halved."""
+    if isinstance(step, Cosine):
+        return Lines("dst" if step.sine else "dct", (axis,), step.type == 3, edge=step.edge)
+    return Lines("c2c", (axis,), step.backward)
 
 
 def in_elements(layout: Layout | View) -> Shape:
@@ -89,7 +104,7 @@ def axis_by_axis(chain: Transform, order: Shape) -> Transform:
     while waiting:
         step = waiting.pop(0)
         order = order_after(step, order)
-        if not isinstance(step, Fourier | RealFourier) or len(step.dims) < 2:
+        if not isinstance(step, Fourier | RealFourier | Cosine) or len(step.dims) < 2:
             done.append(step)
             continue
         before: list[Any] = []
@@ -100,7 +115,7 @@ def axis_by_axis(chain: Transform, order: Shape) -> Transform:
             after.append(waiting.pop(0))
         halved = step.dims[-1] if isinstance(step, RealFourier) else None
         axes = sorted(
-            step.dims, key=lambda axis: (axis == halved, order.index(axis)), reverse=not step.backward
+            step.dims, key=lambda axis: (axis == halved, order.index(axis)), reverse=not _along(step, 0).backward
         )
         for axis in axes:
             done += [*(each for each in before if each.axis == axis), step.over((axis,))]
@@ -113,7 +128,27 @@ class Lowering:
     def __init__(self, problem: Problem, rules: Rules, strategy: Strategy) -> None:
         self.problem, self.rules, self.strategy = problem, rules, strategy
         self.layouts = dict(zip(problem.transform.sources, problem.operands, strict=True))
-        self.chain = without_opposite_shifts(problem.transform.primitives)
+        self.chain = without_opposite_shifts(self._primitives())
+
+    def _primitives(self) -> Transform:
+        """A cosine transform stays whole along the axes for which a solver has a good core."""
+        transform, order = self.problem.transform, self.problem.order()
+        if not (self.rules.cosines and self.strategy.fuse and any(type(each) is Cosine for each in transform.steps)):
+            return transform.primitives
+        steps: list[Step] = []
+        for step, x in transform.expanded(_may_be_cosine_core):
+            order = order_after(step, order)
+            if not isinstance(step, Cosine):
+                steps.append(step)
+                continue
+            kept = [
+                axis
+                for axis in step.dims
+                if x.shape[axis] > 1 and self._pays(self.trips(_along(step, axis), x, order), _COSINE_AS_MAPS)
+            ]
+            steps += step.over(tuple([axis for axis in step.dims if axis not in kept])).expand(x)
+            steps += [step.over(tuple(kept))] if kept else []
+        return Transform(transform.input, tuple(steps))
 
     def steps(self) -> list[Step]:
         """Maps and ``Lines``."""
@@ -126,7 +161,9 @@ class Lowering:
             step, x = chain.steps[position], chain.signals[position]
             position += 1
             order = order_after(step, order)
-            if not isinstance(step, Fourier | RealFourier):
+            if isinstance(step, Cosine):
+                steps += self._transform(step, x, order)
+            elif not isinstance(step, Fourier | RealFourier):
                 steps.append(step)
             elif fused := self._filter(step, chain.steps[position : position + 2], x, order):
                 steps += fused
@@ -144,9 +181,9 @@ class Lowering:
         """Whether to take one core instead of several. A strategy takes it whenever it can."""
         return trips <= apart if self.strategy.solver is None else trips < math.inf
 
-    def _transform(self, step: Fourier | RealFourier, x: Signal, order: Shape) -> list[Step]:
+    def _transform(self, step: Fourier | RealFourier | Cosine, x: Signal, order: Shape) -> list[Step]:
         """The real core comes first on the way forward, and last on the way back."""
-        backward, y = step.backward, step.output(x)
+        backward, y = _along(step, 0).backward, step.output(x)
         spectrum = x if backward else y
         halved = step.dims[-1] if isinstance(step, RealFourier) else None
         axes = [axis for axis in order if max(x.shape[axis], y.shape[axis]) > 1 or axis == halved]
@@ -159,9 +196,7 @@ class Lowering:
                 first -= 1
             for start in range(first, end):
                 wide = last.but(axes=tuple(axes[start : end + 1]))
-                others = [
-                    self.trips(Lines("c2c", (axis,), backward), spectrum, order) for axis in axes[start:end]
-                ]
+                others = [self.trips(_along(step, axis), spectrum, order) for axis in axes[start:end]]
                 apart = self.trips(last, given, order) + sum(others)
                 if self._pays(self.trips(wide, given, order), apart):
                     last = wide
@@ -174,7 +209,7 @@ class Lowering:
             real = widest(Lines("c2r" if backward else "r2c", step.dims[-1:], backward, step.length), x)
             found += [real, real.but(op="hermitian")] if backward and self.rules.fragile_c2r else [real]
         while pending:
-            found.append(widest(Lines("c2c", (pending[-1],), backward), spectrum))
+            found.append(widest(_along(step, pending[-1]), spectrum))
         return found[::-1] if backward else found
 
     def _filter(

@@ -35,6 +35,8 @@ def schedule(problem: Problem, rules: Rules, strategy: Strategy = BY_COST) -> Sc
     if not _may_fuse(problem, rules, strategy):
         found = whole_schedule(problem, rules, strategy) or bare_schedule(problem, rules, strategy)
     found = found or cheapest(problem, rules, strategy)
+    if rules.fallback and (instead := rules.fallback(found)):
+        return schedule(problem, instead, strategy)
     return in_pieces(problem, found, rules.fuser) if problem.ragged else found
 
 
@@ -59,7 +61,7 @@ def cheapest(problem: Problem, rules: Rules, strategy: Strategy) -> Schedule:
     with contextlib.suppress(Unsolvable):
         options.append(_Plan(problem, rules, strategy))
     several_axes = len(problem.transform.dims) > 1
-    if several_axes and not strategy.split and any(each.has_tiles() for each in options):
+    if several_axes and not strategy.split and (not options or any(each.has_tiles() for each in options)):
         with contextlib.suppress(Unsolvable):
             options.append(_Plan(problem, rules, strategy._replace(split=True)))
     return min(options or [_Plan(problem, rules, plain(rules))], key=lambda each: each.cost).schedule

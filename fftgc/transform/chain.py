@@ -1,12 +1,14 @@
 """A transform: a chain of steps on one signal."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from fftgc.layout import Shape
 from fftgc.lazy import lazy
 from fftgc.transform.maps import Conjugate, Convert, Source, Times
 from fftgc.transform.step import Signal, Step
+
+Keeps = Callable[[Step, Signal], bool]
 
 
 class Transform:
@@ -87,10 +89,14 @@ class Transform:
     @lazy
     def primitives(self) -> "Transform":
         """The same transform in the steps that the planner knows, with each operand numbered."""
+        return self.expanded()
+
+    def expanded(self, keeps: Keeps | None = None) -> "Transform":
+        """Likewise, but for the steps that ``keeps`` accepts."""
         found: list[Step] = []
         operand = 0
         for step, x in self:
-            for each in _expanded([step], x):
+            for each in _expanded([step], x, keeps):
                 if isinstance(each, Times) and isinstance(each.factors, Source):
                     each = each.but(factors=each.factors._replace(operand=operand))
                 found.append(each)
@@ -122,8 +128,8 @@ def converted(x: Signal, wanted: Signal) -> list[Step]:
     return [] if x.dtype == wanted.dtype else [Convert(wanted.is_complex, wanted.double)]
 
 
-def _expanded(steps: Iterable[Step], x: Signal) -> Iterator[Step]:
+def _expanded(steps: Iterable[Step], x: Signal, keeps: Keeps | None) -> Iterator[Step]:
     for step in steps:
-        simpler = step.expand(x)
-        yield from (step,) if simpler is None else _expanded(simpler, x)
+        simpler = None if keeps and keeps(step, x) else step.expand(x)
+        yield from (step,) if simpler is None else _expanded(simpler, x, keeps)
         x = step.output(x)

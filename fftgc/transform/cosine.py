@@ -62,11 +62,15 @@ class Cosine(Separable):
     def label(self, normalised: bool) -> str:
         return f"{'dst' if self.sine else 'dct'}{self.type}"
 
+    @property
+    def edge(self) -> float:
+        """Multiplies an input without a mirror image, and divides such an output."""
+        return float(2.0 ** ((1 - self.skew) / 2))
+
     def expand(self, x: Signal) -> Sequence[Step]:
         if x.is_complex:
             return Through(Parts(x)), self, Into(Parts(x))
-        edge = 2.0 ** ((1 - self.skew) / 2)
-        return [step for axis in self.dims for step in _Line(x, axis, edge).steps(self.type, self.sine)]
+        return [step for axis in self.dims for step in _Line(x, axis, self.edge).steps(self.type, self.sine)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,10 +88,7 @@ class Twiddles(Table):
 
 
 class _Line:
-    """The steps along one axis.
-
-    ``edge`` multiplies an input without a mirror image, and divides such an output.
-    """
+    """The steps along one axis. ``edge`` is that of ``Cosine``."""
 
     def __init__(self, x: Signal, axis: int, edge: float) -> None:
         self.x, self.axis, self.edge = x, axis, edge

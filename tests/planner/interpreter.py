@@ -75,6 +75,17 @@ def transformed(core, x, response):
             return np.fft.irfft(response * np.fft.rfft(x.real, axis=1), *lengths, axis=1, norm="forward")
         case "hermitian":
             return hermitian(x, lengths)
+        case "dct" | "dst":
+            for axis, n in zip(axes, lengths, strict=True):
+                x = np.moveaxis(np.moveaxis(x.real, axis, -1) @ cosine_matrix(core, n).T, -1, axis)
+            return x
+
+
+def cosine_matrix(core, n):
+    k, j, sine = np.arange(n)[:, None], np.arange(n), core.op == "dst"
+    second = 2 * (np.sin if sine else np.cos)(np.pi * ((k + sine) * (2 * j + 1) % (4 * n)) / (2 * n))
+    second[-1 if sine else 0] *= core.edge / 2 if core.backward else 1 / core.edge
+    return second.T if core.backward else second
 
 
 def through_leg(values, leg):
@@ -260,6 +271,8 @@ class Interpreter:
             "filter": (full, full),
             "rfilter": (real, real),
             "hermitian": (half, half),
+            "dct": (real, real),
+            "dst": (real, real),
         }[core.op]
         source = self.dense(core, step.load.tile or step.load.view, *before)
         target = self.dense(core, step.store.tile or step.store.view, *after)

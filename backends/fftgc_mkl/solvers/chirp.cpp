@@ -2,6 +2,7 @@
 // it is not. Real rows are widened to complex ones.
 #include "executor/elementwise.h"
 #include "executor/pool.h"
+#include "kernels/convolution_tables.h"
 #include "kernels/tables.h"
 #include "solvers.h"
 

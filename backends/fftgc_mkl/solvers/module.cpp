@@ -28,7 +28,6 @@ void define_vendor(nb::module_& executor) {
     nb::module_ module = executor.def_submodule("mkl");
     module.def("load", [](const std::string& path) { without_gil(true, [&] { dfti::load(path); }); });
     module.def("version", &dfti::version);
-    module.def("is_intel", [] { return bool(__builtin_cpu_is("intel")); });
     module.def("free_buffers", &free_vendor_buffers);
 }
 

@@ -1,7 +1,9 @@
-// A box is cut into short runs along its last axis. Each run is loaded into a buffer in the L1 cache, worked
-// on there by loops over contiguous numbers, and stored.
+// The usual box has contiguous rows in one precision, and goes to the SIMD code as a Map. Any other is cut into
+// short runs along its last axis. Each run is loaded into a buffer in the L1 cache, worked on there by loops
+// over contiguous numbers, and stored.
 #include "box.h"
 
+#include <optional>
 #include <stdexcept>
 
 #include "elementwise.h"
@@ -48,14 +50,42 @@ private:
     size_t first_, end_, index_[kMostAxes];
 };
 
+// The box as a Map over its last two axes, without its addresses and its size; nothing if it is not of that kind.
+template <class T>
+std::optional<kernels::Map<T>> as_map(const Box& box, const Box::Addresses& at, std::complex<double> gain) {
+    kernels::Map<T> map{0, 0, box.arrays.size(), {}, T(gain.real()), T(gain.imag()), box.square, box.add};
+    const size_t rank = box.shape.size();
+    for (size_t k = 0; k < map.count; ++k) {
+        const auto& [format, strides, conjugate, divide] = box.arrays[k];
+        const bool is_complex = format.kind == 'c', repeats = k > 0 && strides.back() == 0;
+        uintptr_t bits = reinterpret_cast<uintptr_t>(at[k]);
+        for (ptrdiff_t stride : strides) bits |= stride;
+        if ((!is_complex && format.kind != 'f') || size_t(format.size) != sizeof(T) << is_complex) return {};
+        if (format.swapped || divide || bits % sizeof(T) || (strides.back() != format.size && !repeats)) return {};
+        const ptrdiff_t stride = rank > box.summed + 1 ? strides[rank - 2] / ptrdiff_t(sizeof(T)) : 0;
+        map.arrays[k] = {nullptr, stride, is_complex, repeats, conjugate};
+    }
+    return map;
+}
+
+template <class T>
+void run_map(kernels::Map<T>& map, const Box::Addresses& at, size_t rows, size_t length, Isa isa) {
+    for (size_t k = 0; k < map.count; ++k) map.arrays[k].start = reinterpret_cast<T*>(at[k]);
+    map.rows = rows, map.length = length;
+    kernels::simd<T>(isa).map(map);
+}
+
 template <class T>
 class Runner {
 public:
-    Runner(const Box& box, std::complex<double> gain) : box_(box), gain_(gain), complex_(gain.imag() != 0) {
+    // With a map, the terms of a sum are computed by that.
+    Runner(const Box& box, std::complex<double> gain, std::optional<kernels::Map<T>> map, Isa isa)
+        : box_(box), gain_(gain), complex_(gain.imag() != 0), map_(map), isa_(isa) {
         for (size_t k = 1; k < box.arrays.size(); ++k) complex_ |= box.arrays[k].format.kind == 'c';
         // Real numbers for a complex array are widened as they are loaded, unless a factor is yet to come.
         const bool widens = !complex_ && !box.square && (box.add || box.arrays.size() <= 2);
         if (widens) complex_ = box.arrays[0].format.kind == 'c';
+        if (map_) map_->add = false, map_->arrays[0].is_complex = complex_ && !box.square;
     }
 
     void run(const Box::Addresses& at, size_t count) {
@@ -141,7 +171,9 @@ private:
         std::fill_n(totals, reals(count), 0.0);
         Odometer terms(box_, 0, box_.summed, at, 0);
         do {
-            compute(terms.at, count, values_);
+            Box::Addresses term = terms.at;
+            term[0] = reinterpret_cast<char*>(values_);
+            map_ ? run_map(*map_, term, 1, count, isa_) : compute(term, count, values_);
             for (size_t i = 0; i < reals(count); ++i) totals[i] += values_[i];
         } while (terms.advance());
         std::copy_n(totals, reals(count), values_);
@@ -150,6 +182,8 @@ private:
     const Box& box_;
     std::complex<double> gain_;
     bool complex_;
+    std::optional<kernels::Map<T>> map_;
+    Isa isa_;
     alignas(kCacheLine) T values_[2 * kRun], other_[2 * kRun];
 };
 
@@ -162,17 +196,46 @@ bool transposes(const Box& box) {
     return strides[rank - 2] != 0 && std::abs(strides[rank - 2]) < std::abs(strides[rank - 1]);
 }
 
+// A task is some rows, or a part of a long one.
 template <class T>
-void run_box(const Box& box, const Box::Addresses& start, std::complex<double> gain, int threads) {
+void run_as_map(const Box& box, const Box::Addresses& start, const kernels::Map<T>& whole, int threads, Isa isa) {
+    constexpr size_t kTask = 4096;
+    const size_t rank = box.shape.size(), planes_rank = rank - std::min<size_t>(rank, 2);
+    const size_t length = box.shape[rank - 1], rows = rank > 1 ? box.shape[rank - 2] : 1;
+    const size_t width = threads > 1 ? std::min(length, kTask) : length, across = ceil_div(length, width);
+    const size_t height = threads > 1 ? kTask / width : rows, down = ceil_div(rows, height);
+    size_t planes = 1;
+    for (size_t axis = 0; axis < planes_rank; ++axis) planes *= box.shape[axis];
+
+    parallel(threads, planes * down * across, [&](size_t begin, size_t end, int) {
+        kernels::Map<T> map = whole;
+        size_t row = begin / across % down * height, column = begin % across * width;
+        Odometer odometer(box, 0, planes_rank, start, begin / across / down);
+        for (size_t task = begin; task < end; ++task) {
+            Box::Addresses at = odometer.at;
+            for (size_t k = 0; k < map.count; ++k)
+                at[k] += ptrdiff_t(row * sizeof(T)) * map.arrays[k].stride + ptrdiff_t(column) * box.arrays[k].strides.back();
+            run_map(map, at, std::min(height, rows - row), std::min(width, length - column), isa);
+            if ((column += width) < length) continue;
+            column = 0;
+            if ((row += height) >= rows) row = 0, odometer.advance();
+        }
+    });
+}
+
+template <class T>
+void run_box(const Box& box, const Box::Addresses& start, std::complex<double> gain, int threads, Isa isa) {
     const size_t last = box.shape.size() - 1, length = box.shape[last];
     const bool by_columns = transposes(box);
     const size_t run = by_columns ? 64 : kRun, runs = ceil_div(length, run);
     size_t rows = 1, terms = 1;
     for (size_t axis = 0; axis < last; ++axis) (axis < box.summed ? terms : rows) *= box.shape[axis];
     threads = threads_worth_waking(threads, rows * terms * length * box.arrays[0].format.size);
+    const std::optional<kernels::Map<T>> map = as_map<T>(box, start, gain);
+    if (map && !box.summed) return run_as_map(box, start, *map, threads, isa);
 
     parallel(threads, rows * runs, [&](size_t begin, size_t end, int) {
-        Runner<T> runner(box, gain);
+        Runner<T> runner(box, gain, map, isa);
         size_t row = 0, index = 0;
         if (begin)
             row = by_columns ? begin % rows : begin / runs, index = by_columns ? begin / rows : begin % runs;
@@ -202,13 +265,13 @@ Box Box::first_rows(size_t rows, size_t all) const {
     return part;
 }
 
-void Box::run(const Addresses& addresses, std::complex<double> scale, int threads) const {
+void Box::run(const Addresses& addresses, std::complex<double> scale, int threads, Isa isa) const {
     if (shape.size() > kMostAxes) throw std::length_error("the array has too many dimensions");
     std::complex<double> factor = gain;
     if (scaled) factor = scale.imag() == 0 && gain.imag() == 0 ? gain.real() * scale.real() : gain * scale;
     const Format format = arrays[0].format;
     const bool is_double = format.size == (format.kind == 'c' ? 16 : 8);
-    (is_double ? run_box<double> : run_box<float>)(*this, addresses, factor, threads);
+    (is_double ? run_box<double> : run_box<float>)(*this, addresses, factor, threads, isa);
 }
 
 }  // namespace fftgc

@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "../processor.h"
+
 namespace fftgc {
 
 // How numbers are stored.
@@ -31,7 +33,7 @@ struct Box {
     std::complex<double> gain;
     bool scaled, square, add;
 
-    void run(const Addresses& addresses, std::complex<double> scale, int threads) const;
+    void run(const Addresses& addresses, std::complex<double> scale, int threads, Isa isa) const;
 
     // The same for `rows` of the `all` rows that are the slowest in the destination's memory.
     Box first_rows(size_t rows, size_t all) const;

@@ -1,13 +1,18 @@
 #include "conditions.h"
 
-#include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 
 #include <cstdint>
 #include <exception>
 #include <new>
 #include <utility>
+
+#ifdef __GLIBC__
+#include <ucontext.h>
+#else
+#include <future>
+#endif
 
 namespace fftgc {
 namespace {
@@ -18,6 +23,10 @@ struct Extent {
 
 // Empty if the system will not say.
 Extent stack_of_this_thread() {
+#ifdef __APPLE__
+    const size_t size = pthread_get_stacksize_np(pthread_self());
+    return {reinterpret_cast<uintptr_t>(pthread_get_stackaddr_np(pthread_self())) - size, size};
+#else
     pthread_attr_t attributes;
     if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {};
     void* bottom = nullptr;
@@ -25,8 +34,11 @@ Extent stack_of_this_thread() {
     pthread_attr_getstack(&attributes, &bottom, &size);
     pthread_attr_destroy(&attributes);
     return {reinterpret_cast<uintptr_t>(bottom), size};
+#endif
 }
 
+#ifdef __GLIBC__
+// The work stays on its thread, which keeps the stack until it ends.
 class OwnStack {
 public:
     OwnStack()
@@ -68,6 +80,7 @@ private:
     const std::function<void()>* work_ = nullptr;
     std::exception_ptr error_;
 };
+#endif
 
 }  // namespace
 
@@ -78,6 +91,41 @@ bool has_needed_stack() {
     return left >= kNeededStack && left <= stack.size;
 }
 
-void run_on_own_stack(const std::function<void()>& work) { OwnStack::of_this_thread().run(work); }
+void run_on_own_stack(const std::function<void()>& work) {
+#ifdef __GLIBC__
+    OwnStack::of_this_thread().run(work);
+#else  // other C libraries cannot switch stacks
+    std::packaged_task<void()> task([&] {
+        const StandardArithmetic arithmetic;
+        work();
+    });
+    auto run = [](void* erased) -> void* { return (*static_cast<decltype(task)*>(erased))(), nullptr; };
+    pthread_t thread;
+    if (!start_thread(thread, run, &task)) throw std::bad_alloc();
+    pthread_join(thread, nullptr);
+    task.get_future().get();
+#endif
+}
+
+bool start_thread(pthread_t& thread, void* (*function)(void*), void* argument) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, kOwnStack);
+    const bool started = pthread_create(&thread, &attributes, function, argument) == 0;
+    pthread_attr_destroy(&attributes);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    return started;
+}
+
+void name_this_thread(const char* name) {
+#ifdef __APPLE__
+    pthread_setname_np(name);
+#else
+    pthread_setname_np(pthread_self(), name);
+#endif
+}
 
 }  // namespace fftgc

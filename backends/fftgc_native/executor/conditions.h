@@ -1,10 +1,12 @@
 // The stack and the floating-point mode that transforms run under, whatever the calling thread has.
 #pragma once
 
-#include <xmmintrin.h>
+#include <pthread.h>
 
 #include <cstddef>
 #include <functional>
+
+#include "../processor.h"
 
 namespace fftgc {
 
@@ -13,25 +15,30 @@ constexpr size_t kNeededStack = size_t(1) << 20, kOwnStack = size_t(4) << 20;
 
 bool has_needed_stack();
 
-// Runs `work` on this thread, but on a stack of kOwnStack bytes that the thread keeps until it ends.
+// Runs `work` on a stack of kOwnStack bytes.
 void run_on_own_stack(const std::function<void()>& work);
+
+// Starts a thread with such a stack, which must then be joined or detached. It blocks every signal, so that
+// Ctrl-C reaches a thread that Python knows. False if the system refuses.
+bool start_thread(pthread_t& thread, void* (*function)(void*), void* argument);
+
+void name_this_thread(const char* name);  // for debuggers and top
 
 // Rounds to nearest and keeps subnormal numbers, for as long as it lives. The pool's threads start under
 // it, so a result does not depend on which thread computed which part.
 class StandardArithmetic {
 public:
     StandardArithmetic() {
-        if (differs()) _mm_setcsr(kStandard);
+        if (differs()) set_arithmetic_mode(kStandardMode);
     }
     StandardArithmetic(const StandardArithmetic&) = delete;
     ~StandardArithmetic() {
-        if (differs()) _mm_setcsr(before_);
+        if (differs()) set_arithmetic_mode(before_);
     }
-    bool differs() const { return (before_ & ~kStatusFlags) != kStandard; }  // from the thread's own mode
+    bool differs() const { return before_ != kStandardMode; }  // from the thread's own mode
 
 private:
-    static constexpr unsigned kStandard = 0x1F80, kStatusFlags = 0x3F;
-    unsigned before_ = _mm_getcsr();
+    uint64_t before_ = arithmetic_mode();
 };
 
 template <class Work>

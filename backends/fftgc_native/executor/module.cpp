@@ -1,5 +1,6 @@
 // The Python face of the executor. _executor.pyi describes it.
 #include <nanobind/stl/complex.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -36,16 +37,25 @@ Op parse_op(const std::string& name) {
     if (name == "r2c" || name == "c2r") return Op::real;
     if (name == "filter") return Op::filter;
     if (name == "rfilter") return Op::real_filter;
+    if (name == "dct") return Op::cosine;
+    if (name == "dst") return Op::sine;
     throw nb::value_error(("the executor has no core " + name).c_str());
 }
 
-// Never one that the processor lacks, whatever is asked for.
-kernels::Isa parse_isa(const std::string& name) {
-    using kernels::Isa;
-    return std::min(name == "avx512" ? Isa::avx512
-                    : name == "avx2" ? Isa::avx2
-                                     : Isa::none,
-                    kernels::best_isa());
+// Those that this processor can run, in the order of Isa.
+std::vector<std::string> instruction_sets() {
+#define FFTGC_NAME(name) #name,
+    std::vector<std::string> names{FFTGC_EACH_ISA(FFTGC_NAME)};
+#undef FFTGC_NAME
+    names.resize(size_t(best_isa()));
+    return names;
+}
+
+// None for any other name.
+Isa parse_isa(const std::string& name) {
+    static const std::vector<std::string> names = instruction_sets();
+    const auto found = std::find(names.begin(), names.end(), name);
+    return found == names.end() ? Isa::none : Isa(found - names.begin() + 1);
 }
 
 // By position, as in fftgc.contract.Core. Looking up the names takes a tenth of a small commit.
@@ -59,21 +69,22 @@ Core read_core(nb::handle record) {
             nb::cast<bool>(core[4]),
             nb::cast<bool>(core[6]),
             nb::cast<int>(core[7]),
-            nb::cast<bool>(core[11])};
+            nb::cast<bool>(core[11]),
+            nb::cast<double>(core[12])};
 }
 
-StagePtr make_solved(const Core& core, const std::string& solver, kernels::Isa isa) {
+StagePtr make_solved(const Core& core, const std::string& solver, Isa isa) {
     StagePtr stage = vendor ? vendor->make_stage(core, solver) : nullptr;
-    if (!stage && isa != kernels::Isa::none) stage = kernels::make_kernel(core, isa, solver);
+    if (!stage && isa != Isa::none) stage = kernels::make_kernel(core, isa, solver);
     if (!stage) throw nb::value_error(("the solver \"" + solver + "\" cannot run this core").c_str());
     return stage;
 }
 
-std::shared_ptr<Program> read_program(nb::iterable cores, kernels::Isa isa) {
+std::shared_ptr<Program> read_program(nb::iterable cores, Isa isa) {
     std::vector<StagePtr> stages;
     for (nb::handle core : cores)
         stages.push_back(make_solved(read_core(core), field<std::string>(core, "solver"), isa));
-    return {new Program(std::move(stages)), delete_program};
+    return {new Program(std::move(stages), isa), delete_program};
 }
 
 Box read_box(nb::handle box) {
@@ -94,12 +105,14 @@ Box read_box(nb::handle box) {
     return result;
 }
 
+Place read_place(nb::handle place) {
+    return {nb::cast<int>(place[0]), nb::cast<ptrdiff_t>(place[1]), nb::cast<std::vector<ptrdiff_t>>(place[2])};
+}
+
 // `move` is (places, box) or (places, stage, outer, backward, scaled).
 Move read_move(nb::handle move) {
     Move result;
-    for (nb::handle place : move[0])
-        result.places.push_back({nb::cast<int>(place[0]), nb::cast<ptrdiff_t>(place[1]),
-                                 nb::cast<std::vector<ptrdiff_t>>(place[2])});
+    for (nb::handle place : move[0]) result.places.push_back(read_place(place));
     if (result.places.size() > Box::kMostArrays) throw nb::value_error("a box has too many factors");
     if (nb::len(move) == 2) {
         result.box = read_box(move[1]);
@@ -112,16 +125,22 @@ Move read_move(nb::handle move) {
     return result;
 }
 
-// `pass` is (moves, counts, workers, threads, tile_bytes, worker_bytes).
+// `pass` is (moves, touched, counts, workers, threads, tile_bytes, worker_bytes).
 Pass read_pass(nb::handle pass) {
     std::vector<Move> moves;
     for (nb::handle move : pass[0]) moves.push_back(read_move(move));
-    return {nb::cast<std::vector<size_t>>(pass[1]),
+    std::vector<Touched> touched;
+    for (nb::handle each : pass[1])
+        touched.push_back({read_place(each[0]), nb::cast<size_t>(each[1]), nb::cast<size_t>(each[2]),
+                           nb::cast<size_t>(each[3])});
+    touched.resize(std::min(touched.size(), Upcoming::kMost));
+    return {nb::cast<std::vector<size_t>>(pass[2]),
             std::move(moves),
-            nb::cast<int>(pass[2]),
+            std::move(touched),
             nb::cast<int>(pass[3]),
-            nb::cast<size_t>(pass[4]),
-            nb::cast<size_t>(pass[5])};
+            nb::cast<int>(pass[4]),
+            nb::cast<size_t>(pass[5]),
+            nb::cast<size_t>(pass[6])};
 }
 
 char* as_address(PyObject* number) {
@@ -238,11 +257,9 @@ NB_MODULE(_executor, m) {
         }
     });
 
-    m.def("instruction_sets", [] {
-        std::vector<std::string> names{"avx2", "avx512"};
-        names.resize(size_t(kernels::best_isa()));
-        return names;
-    });
+    m.def("instruction_sets", &instruction_sets);
+    m.attr("L2_BYTES") = l2_bytes();
+    m.attr("THREAD_SHARE") = kThreadShare;
     m.def("kernels_for", [](nb::handle core, const std::string& isa) {
         return kernels::kernels_for(read_core(core), parse_isa(isa));
     });

@@ -6,7 +6,7 @@
 
 namespace fftgc {
 
-Program::Program(std::vector<StagePtr> stages) : stages_(std::move(stages)) {
+Program::Program(std::vector<StagePtr> stages, Isa isa) : stages_(std::move(stages)), isa_(isa) {
     for (const StagePtr& stage : stages_) needs_.include(stage->needs, 0);
     needs_.tables += 1 * KiB * std::max<size_t>(1, stages_.size());  // the stages themselves
 }

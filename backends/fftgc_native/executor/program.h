@@ -7,8 +7,9 @@ namespace fftgc {
 
 class Program {
 public:
-    explicit Program(std::vector<StagePtr> stages);
+    Program(std::vector<StagePtr> stages, Isa isa);
 
+    Isa isa() const { return isa_; }
     const Needs& needs() const { return needs_; }
     const Stage& stage(size_t index) const { return *stages_.at(index); }
     bool uses_vendor() const { return needs_.held > 0; }
@@ -18,6 +19,7 @@ public:
 
 private:
     std::vector<StagePtr> stages_;
+    Isa isa_;
     Needs needs_;
 };
 

@@ -8,22 +8,18 @@ namespace {
 // Threads take a slab each if there are enough to go round. Large slabs they work on together, so that
 // scratch does not grow with their number.
 bool shared_by_threads(const Core& core) {
-    const size_t slab = core.bytes() / core.outer;
-    return slab >= 4 * MiB || (slab >= 1 * MiB && core.outer < 2 * size_t(core.threads));
+    const size_t slab = core.spectrum_bytes(), threads = core.threads;
+    const bool idle = 4 * core.outer < 3 * round_up(core.outer, threads);  // for a quarter of the time
+    return slab >= 4 * MiB || (idle && size_t(threads_worth_waking(core.threads, slab)) > core.outer);
 }
 
 class Repeated final : public Stage {
 public:
-    Repeated(const Core& core, const StageMaker& make)
-        : slabs_(core.outer),
-          spectrum_bytes_(core.bytes() / slabs_),
-          signal_bytes_(core.is_real() ? core.points() * core.inner * core.item() / 2 : spectrum_bytes_) {
-        if (core.is_filter()) response_bytes_ = core.response[0] * core.item();
+    Repeated(const Core& core, const StageMaker& make) : core_(core) {
         Core slab = core;
         slab.outer = 1;
-        slab.siblings *= slabs_;
         const bool shared = shared_by_threads(core);
-        threads_ = shared ? 1 : core.threads_for(slabs_);
+        threads_ = shared ? 1 : core.threads_for(core.outer);
         if (!shared) slab.threads = 1;
         one_ = make(slab);
         needs.include(one_->needs, threads_);
@@ -32,25 +28,43 @@ public:
     void commit() override { one_->commit(); }
 
     void run(const Call& call) const override {
-        const size_t in = call.backward ? spectrum_bytes_ : signal_bytes_;
-        const size_t out = call.backward ? signal_bytes_ : spectrum_bytes_;
-        parallel(threads_, call.outer_or(slabs_), [&](size_t begin, size_t end, int slot) {
-            char* scratch = call.scratch + slot * one_->needs.scratch_for(call.backward);
-            for (size_t i = begin; i < end; ++i)
-                one_->run({static_cast<const char*>(call.src) + i * in,
-                           static_cast<char*>(call.dst) + i * out, call.backward, call.scale,
-                           static_cast<const char*>(call.response) + i * response_bytes_, scratch,
-                           i + 1 < end});
+        parallel(threads_, call.outer_or(core_.outer), [&](size_t begin, size_t end, int slot) {
+            Upcoming room;
+            for (size_t i = begin; i < end; ++i) {
+                Call slab = call_on_slabs(core_, call, i, 1, end, room);
+                slab.scratch += slot * one_->needs.scratch_for(call.backward);
+                slab.outer = 0;
+                one_->run(slab);
+            }
         });
     }
 
 private:
-    size_t slabs_, spectrum_bytes_, signal_bytes_, response_bytes_ = 0;
+    Core core_;
     int threads_;
     StagePtr one_;
 };
 
 }  // namespace
+
+Call call_on_slabs(const Core& core, const Call& call, size_t first, size_t count, size_t end, Upcoming& room) {
+    const size_t signal = core.signal_bytes(), spectrum = core.is_filter() ? signal : core.spectrum_bytes();
+    const size_t in = call.backward ? spectrum : signal, out = call.backward ? signal : spectrum;
+    const char* const src = static_cast<const char*>(call.src) + first * in;
+    char* const dst = static_cast<char*>(call.dst) + first * out;
+    const char* response = static_cast<const char*>(call.response);
+    if (core.is_filter()) response += first * core.response[0] * core.item();
+
+    const Upcoming* upcoming = nullptr;
+    const size_t later = std::min(count, end - first - count);
+    if (call.upcoming) {
+        upcoming = part_of(call.upcoming, first / count, ceil_div(call.outer_or(core.outer), count), room);
+    } else if (later && count * spectrum <= l2_bytes() / 4 && core.bytes() > l2_bytes() / 2) {
+        room = {1u + (src != dst), {{src + count * in, 1, later * in, 0}, {dst + count * out, 1, later * out, 0}}};
+        upcoming = &room;
+    }
+    return {src, dst, call.backward, call.scale, response, call.scratch, upcoming, count};
+}
 
 StagePtr make_repeated(const Core& core, const StageMaker& make) {
     return core.outer == 1 ? make(core) : std::make_unique<Repeated>(core, make);

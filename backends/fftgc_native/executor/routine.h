@@ -26,9 +26,16 @@ struct Move {
     bool backward = false, scaled = false;
 };
 
+// Memory that a slab reads or writes, as in Region.
+struct Touched {
+    Place place;
+    size_t runs, width, stride;
+};
+
 struct Pass {
     std::vector<size_t> counts;       // of slabs
     std::vector<Move> moves;          // of each slab
+    std::vector<Touched> touched;     // what the core of one slab prefetches for the next
     int workers;                      // threads that take a slab each, and have their own tile and scratch
     int threads;                      // that share a box
     size_t tile_bytes, worker_bytes;  // a worker's area starts with the tile, and the stage's scratch follows

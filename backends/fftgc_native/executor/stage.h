@@ -7,6 +7,9 @@
 #include <memory>
 #include <vector>
 
+#include "../processor.h"
+#include "upcoming.h"
+
 namespace fftgc {
 
 constexpr size_t KiB = 1024, MiB = 1024 * KiB;
@@ -34,14 +37,31 @@ constexpr size_t rough_part(size_t n, size_t largest) {
     return n;
 }
 
-// Waking a thread costs some microseconds, and its cache is cold: each must get enough data.
+// Starting and joining a thread costs some microseconds, so each must get this much data.
+constexpr size_t kThreadShare = 64 * KiB;
+
 constexpr int threads_worth_waking(int threads, size_t bytes) {
-    constexpr size_t kShare = 384 * KiB;
-    return int(std::max<size_t>(1, std::min(size_t(threads), bytes / kShare)));
+    return int(std::max<size_t>(1, std::min(size_t(threads), bytes / kThreadShare)));
+}
+
+// Part `index` of `count` about equal parts of what is upcoming, kept in `room`. Null gives null.
+inline const Upcoming* part_of(const Upcoming* whole, size_t index, size_t count, Upcoming& room) {
+    if (!whole) return nullptr;
+    room.count = 0;
+    for (size_t k = 0; k < whole->count; ++k) {
+        Region part = whole->regions[k];
+        size_t& extent = part.runs > 1 ? part.runs : part.width;
+        const size_t first = extent * index / count;
+        part.start += first * (part.runs > 1 ? part.stride : 1);
+        extent = extent * (index + 1) / count - first;
+        if (extent) room.regions[room.count++] = part;
+    }
+    return &room;
 }
 
 // "real" is r2c forward and c2r backward: the direction belongs to the call, so that both share a stage.
-enum class Op { complex, real, filter, real_filter };
+// Likewise "cosine" and "sine" are of type 2 forward and of type 3 backward.
+enum class Op { complex, real, filter, real_filter, cosine, sine };
 
 struct Core {
     Op op;
@@ -53,22 +73,26 @@ struct Core {
     bool in_place;
     int threads;
     bool ragged = false;  // a call may take fewer slabs than `outer`
-    size_t siblings = 1;  // cores like this one that run in a row, and push each other out of the caches
+    double edge = 1;
 
     bool is_real() const { return op == Op::real || op == Op::real_filter; }
     bool is_filter() const { return op == Op::filter || op == Op::real_filter; }
+    bool is_cosine() const { return op == Op::cosine || op == Op::sine; }
     size_t item() const { return is_double ? 16 : 8; }  // bytes in a complex number
     size_t points() const {                             // in one transform
         size_t n = 1;
         for (size_t length : lengths) n *= length;
         return n;
     }
-    size_t bins() const { return is_real() ? points() / 2 + 1 : points(); }
-    size_t bytes() const { return outer * bins() * inner * item(); }
+    size_t bins() const { return is_real() ? points() / lengths.back() * (lengths.back() / 2 + 1) : points(); }
+    // Of one slab.
+    size_t signal_bytes() const { return points() * inner * item() / (is_real() || is_cosine() ? 2 : 1); }
+    size_t spectrum_bytes() const { return is_real() ? bins() * inner * item() : signal_bytes(); }
+    size_t bytes() const { return outer * spectrum_bytes(); }
 
     // The same precision over `count` contiguous rows.
     Core rows(Op kind, size_t count, size_t n, bool overwrite, int team) const {
-        return {kind, count, {n}, 1, {}, is_double, overwrite, team, false, siblings};
+        return {kind, count, {n}, 1, {}, is_double, overwrite, team};
     }
 
     int threads_for(size_t tasks) const {
@@ -82,9 +106,9 @@ struct Call {
     bool backward;
     double scale;
     const void* response;
-    char* scratch;          // aligned to a cache line
-    bool followed = false;  // by a call on the memory right after `src` and `dst`: a hint for prefetching
-    size_t outer = 0;       // the slabs to take, if the core is ragged
+    char* scratch;                       // aligned to a cache line
+    const Upcoming* upcoming = nullptr;  // what the thread needs after this call, if the call is a small one
+    size_t outer = 0;                    // the slabs to take, if the core is ragged
 
     size_t outer_or(size_t all) const { return outer ? outer : all; }
 };
@@ -129,6 +153,10 @@ StagePtr make_stage(const Core& core, Args... args) {
     if (core.is_double) return std::make_unique<Kind<double>>(core, args...);
     return std::make_unique<Kind<float>>(core, args...);
 }
+
+// The part of a call that takes `count` slabs from `first` on. If they come from memory and are small enough,
+// it prefetches as many more, up to slab `end`. `room` must outlive it.
+Call call_on_slabs(const Core& core, const Call& call, size_t first, size_t count, size_t end, Upcoming& room);
 
 StagePtr make_tiled(const Core& core, const StageMaker& rows);     // through tiles of contiguous rows
 StagePtr make_repeated(const Core& core, const StageMaker& slab);  // one slab after another

@@ -8,7 +8,7 @@ namespace {
 // are too few columns to do so.
 bool as_rows(const Core& core, Isa isa) {
     if (core.inner == 1) return true;
-    const size_t tiles = tile_bytes(core.points(), core.is_real(), isa) * core.inner;
+    const size_t tiles = tile_bytes(core, isa) * core.inner;
     if (tiles > (2 * core.inner < width(core, isa) ? kInterleavedBytes : 512 * KiB)) return false;
     auto filled = [lanes = width(core, isa)](size_t lines) { return double(lines) / round_up(lines, lanes); };
     // As columns, small slabs would also be tasks too short for their overhead.
@@ -19,16 +19,17 @@ template <class T>
 class Direct final : public Stage {
 public:
     Direct(const Core& core, Isa isa, bool rows)
-        : sweeper_({core.op, core.points(), rows ? 1 : core.outer, rows ? core.outer : core.inner,
-                    rows ? core.inner : 1, !rows, core.bytes(), core.threads_for(core.outer * core.inner)},
+        : sweeper_({core.op, core.lengths, rows ? 1 : core.outer, rows ? core.outer : core.inner,
+                    rows ? core.inner : 1, !rows, core.bytes(), core.threads_for(core.outer * core.inner), 1,
+                    core.edge},
                    isa),
           as_rows_(rows) {
         auto layout = [&](size_t points, size_t reals) {
             const size_t slab = points * core.inner * reals;
             return rows ? Layout{0, slab, 0} : Layout{slab, 0, core.inner * reals};
         };
-        forward_.in = layout(core.points(), core.is_real() ? 1 : 2);
-        forward_.out = core.is_filter() ? forward_.in : layout(core.bins(), 2);
+        forward_.in = layout(core.points(), core.is_real() || core.is_cosine() ? 1 : 2);
+        forward_.out = core.is_filter() || core.is_cosine() ? forward_.in : layout(core.bins(), 2);
         forward_.slabs = rows ? 1 : core.outer;
         forward_.lanes = rows ? core.outer : core.inner;
         if (core.is_filter()) {
@@ -42,14 +43,8 @@ public:
     void commit() override { sweeper_.commit(); }
 
     void run(const Call& call) const override {
-        Operands<T> operands = forward_;
-        operands.src = static_cast<const T*>(call.src);
-        operands.dst = static_cast<T*>(call.dst);
-        operands.response = static_cast<const T*>(call.response);
-        operands.scale = T(call.scale);
-        operands.backward = call.backward;
+        Operands<T> operands = called(forward_, call);
         if (call.outer) (as_rows_ ? operands.lanes : operands.slabs) = call.outer;
-        if (call.backward) std::swap(operands.in, operands.out);
         sweeper_.run(operands, call.scratch);
     }
 

@@ -9,11 +9,9 @@ namespace fftgc::kernels {
 namespace {
 
 constexpr size_t kLongestStep = size_t(1) << 16;
+constexpr size_t kLargestTrial = 1024;  // larger factors are left together, as one radix
 
-// Costs are per element, in units of one level of butterflies.
-constexpr double kTransferCost = 2;
-
-double radix_cost(size_t radix) { return radix > kLargestUnrolledPrime && radix != 16 ? radix / 6.0 : 1; }
+constexpr double kTransferCost = 1.5;  // of a load and a store
 
 // Planning one length asks about the same few numbers again and again.
 template <class T, T (*Compute)(size_t, size_t)>
@@ -28,21 +26,32 @@ T remembered(size_t n, size_t detail) {
     return entry.value;
 }
 
-double sum_of_levels(size_t n, size_t) {
+double cost_without_convolution(size_t n) {
     double cost = 0;
-    for (size_t radix : radices(n)) cost += radix_cost(radix);
+    for (size_t radix : radices(n)) cost += method_without_convolution(radix).cost;
     return cost;
 }
 
-double levels_cost(size_t n) { return remembered<double, sum_of_levels>(n, 0); }
+Method cheapest_method(size_t radix, size_t) {
+    const size_t padded = convolution_length(radix, 1);
+    Method best{Method::chirp, padded, (2 * cost_without_convolution(padded) + 0.7) * padded / radix + 1.3};
+    auto consider = [&](Method method) { best = method.cost <= best.cost ? method : best; };
+    if (radix < kLargestTrial * kLargestTrial && rough_part(radix - 1, kLargestLoopedPrime) == 1)
+        consider({Method::rader, radix - 1, 2 * cost_without_convolution(radix - 1) + 1.6});
+    if (radix <= kLargestLoopedPrime) consider(method_without_convolution(radix));
+    return best;
+}
 
-double line_cost(size_t n) {
-    const size_t padded = tile_length(n);
-    return kTransferCost + (padded == n ? levels_cost(n) : (2 * levels_cost(padded) + 2) * padded / n);
+double sum_of_levels(size_t n, size_t) {
+    double cost = 0;
+    for (size_t radix : radices(n)) cost += method_for(radix).cost;
+    return cost;
 }
 
 size_t length_in_tile(size_t n, size_t) {
-    return rough_part(n, kLargestRadix) == 1 ? n : convolution_length(n, 1);
+    size_t spare = 0;
+    for (size_t radix : radices(n)) spare = std::max(spare, method_for(radix).length);
+    return n + spare;
 }
 
 size_t cheapest_convolution(size_t n, size_t multiple) {
@@ -53,25 +62,23 @@ size_t cheapest_convolution(size_t n, size_t multiple) {
         size_t length = odd;
         while (length < least) length *= 2;
         length *= multiple;
-        const double cost = length * (levels_cost(length) + kTransferCost);
+        const double cost = length * (cost_without_convolution(length) + 2);
         if (!best || cost < best_cost) best = length, best_cost = cost;
     }
     return best;
 }
 
-size_t cheapest_first_step(size_t n, size_t width) {
-    // A length with a large prime factor is split only if that beats one convolution over all of it.
-    const size_t padded = tile_length(n);
-    double best_cost = padded == n ? HUGE_VAL : (2 * levels_cost(padded) + 4 * kTransferCost) * padded / n;
-    size_t best = 0;
+Split cheapest_split(size_t n, size_t width) {
+    Split best{0, HUGE_VAL};
     for (size_t a = std::max<size_t>(2, width / 2); a * a <= n && a <= kLongestStep; ++a) {
         if (n % a) continue;
         const size_t b = n / a;
         if (tile_length(b) > std::max(kLongestStep, n / 2048)) continue;
         // Idle lanes are paid for, and the longer tile should stay in a near cache.
-        const double cost = line_cost(a) * round_up(b, width) / b + line_cost(b) * round_up(a, width) / a +
+        const double cost = (levels_cost(a) + kTransferCost) * round_up(b, width) / b +
+                            (levels_cost(b) + kTransferCost) * round_up(a, width) / a +
                             0.4 * std::log2(double(b) / a);
-        if (cost < best_cost) best = a, best_cost = cost;
+        if (cost < best.cost) best = {a, cost};
     }
     return best;
 }
@@ -90,8 +97,9 @@ std::vector<size_t> radices(size_t n) {
     size_t twos = __builtin_ctzl(n);
     n >>= twos;
     while (take(9)) continue;
-    for (size_t p = 3; p <= kLargestRadix && n > 1; p += 2)
+    for (size_t p = 3; p <= kLargestTrial && p * p <= n; p += 2)
         while (take(p)) continue;
+    if (n > 1) found.push_back(n);
 
     // Odd radices absorb factors of 2 where that saves a level.
     size_t spare = twos;
@@ -113,20 +121,37 @@ std::vector<size_t> radices(size_t n) {
     return found;
 }
 
+Method method_without_convolution(size_t radix) {
+    if (radix % 2 && radix > kLargestUnrolledPrime) return {Method::looped, 0, radix / 12.0 + 0.6};
+    return {Method::unrolled, 0, 1};
+}
+
+Method method_for(size_t radix) {
+    return radix < 37 ? method_without_convolution(radix) : remembered<Method, cheapest_method>(radix, 0);
+}
+
+double levels_cost(size_t n) { return remembered<double, sum_of_levels>(n, 0); }
+
 size_t tile_length(size_t n) { return remembered<size_t, length_in_tile>(n, 0); }
 
 size_t convolution_length(size_t n, size_t multiple) {
     return remembered<size_t, cheapest_convolution>(n, multiple);
 }
 
-size_t first_step(size_t n, size_t width) { return remembered<size_t, cheapest_first_step>(n, width); }
+Split best_split(size_t n, size_t width) { return remembered<Split, cheapest_split>(n, width); }
 
 size_t square_side(size_t n) {
-    if (tile_length(n) != n) return 0;
+    if (rough_part(n, kLargestLoopedPrime) != 1) return 0;
     size_t side = 1;
-    for (size_t p = 2, rest = n; p <= kLargestRadix; ++p)
+    for (size_t p = 2, rest = n; p <= kLargestLoopedPrime; ++p)
         for (; rest % (p * p) == 0; rest /= p * p) side *= p;
     return n / side <= kLongestStep ? side : 0;
+}
+
+bool is_prime(size_t n) {
+    for (size_t p = 2; p * p <= n; p += 1 + (p > 2))
+        if (n % p == 0) return false;
+    return n > 1;
 }
 
 }  // namespace fftgc::kernels

@@ -1,4 +1,6 @@
 // How a length is broken up, by a rough model of cost.
+//
+// Costs are for one element, in units of one level of unrolled butterflies.
 #pragma once
 
 #include <cstddef>
@@ -6,20 +8,38 @@
 
 namespace fftgc::kernels {
 
-// The radices of a line, outermost first. `n` has no prime factor above kLargestRadix.
+// The radices of a line, outermost first.
 std::vector<size_t> radices(size_t n);
 
-// The length that a tile transforms for a line of `n`: n itself, or Bluestein's padded one.
+// How the butterflies of a radix are computed; see simd/line.h.
+struct Method {
+    enum { unrolled, looped, rader, chirp } kind;
+    size_t length;  // of the convolution, if it is one
+    double cost;
+};
+
+Method method_for(size_t radix);
+Method method_without_convolution(size_t radix);  // for the levels of a convolution
+
+double levels_cost(size_t n);
+
+// The elements of a tile for a line of `n` points, with the room for its convolutions.
 size_t tile_length(size_t n);
 
 // A fast multiple of `multiple` that is long enough for Bluestein's algorithm on `n` points.
 size_t convolution_length(size_t n, size_t multiple);
 
-// The length of the first of two steps, or 0 if no split is any good. Both factors should fill vectors of
-// `width` lanes.
-size_t first_step(size_t n, size_t width);
+// A line as a matrix, for two sweeps. Both factors should fill vectors of `width` lanes.
+struct Split {
+    size_t first;  // the length of the first step, or 0 if there is no split
+    double cost;
+};
+
+Split best_split(size_t n, size_t width);
 
 // The largest first step that divides the second, or 0 if that leaves the second too long.
 size_t square_side(size_t n);
+
+bool is_prime(size_t n);
 
 }  // namespace fftgc::kernels

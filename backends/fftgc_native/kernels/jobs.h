@@ -1,38 +1,57 @@
 // What the stages hand to the SIMD code. Plain data only: the files under simd/ are compiled once for each
 // instruction set, and must share no inline function with the rest of the module.
 //
-// The SIMD code works on tiles. A tile holds `width` lines side by side: each of its elements is a vector of
-// real parts and a vector of imaginary parts, one lane a line. Lanes never mix.
+// The SIMD code works on tiles. An *element* of a tile is a vector of real parts and a vector of imaginary
+// parts. Each *lane* of the vectors belongs to another line, and lanes never mix. A tile may be several
+// elements wide: it then has that many for its first point, as many for the second, and so on.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
+#include "../executor/upcoming.h"
+
 namespace fftgc::kernels {
 
 constexpr size_t kLargestUnrolledPrime = 13;
-constexpr size_t kLargestRadix = 127;  // Bluestein's algorithm is faster for larger primes
-constexpr int kMostLevels = 32;
+constexpr size_t kLargestLoopedPrime = 127;  // a convolution is faster for larger ones
+constexpr size_t kLoopedBins = 4;            // that the loop for such a prime sums at once
 constexpr size_t kTransposeBlock = 64;
 
-// Butterflies over `radix` elements that lie `stride` apart.
+template <class T>
+struct Convolution;
+
+// Butterflies over `radix` points that lie `stride * run` apart.
 template <class T>
 struct Level {
-    size_t radix, stride;
-    const T* twiddles;  // radix - 1 complex numbers for each of the `stride` butterflies
-    const T* roots;     // of unity, for a radix that is not unrolled
+    size_t radix;
+    size_t stride;      // the points of this axis that are left for the later levels
+    size_t run;         // the points of the later axes
+    const T* twiddles;  // radix - 1 complex numbers for each index below `stride`
+    // A radix that is not unrolled has one of these.
+    const T* matrix;  // roots of unity, for kLoopedBins bins at a time
+    const Convolution<T>* convolution;
 };
 
-// A complex transform within a tile. Forward, it leaves bin k at place[k]; backward, it expects it there.
+// A complex transform within a tile, over one axis or several. Forward, it leaves bin k at place[k];
+// backward, it expects it there.
 template <class T>
 struct Line {
     size_t n;
-    size_t padded;  // the length that the levels transform; above n for Bluestein's algorithm
-    int count;
-    Level<T> levels[kMostLevels];
-    const uint32_t* place;
-    const T* chirp;   // Bluestein's n factors,
-    const T* kernel;  // and the spectrum to convolve with, in the levels' order
+    size_t last_axis;  // its length
+    size_t count;
+    const Level<T>* levels;
+    const uint32_t* place;  // and place[n] is n
+    size_t spare;           // elements that its convolutions need beside the tile
+};
+
+// The butterfly of a large radix p, as a cyclic convolution of a length that has only small factors.
+template <class T>
+struct Convolution {
+    Line<T> line;
+    const T* spectrum;       // to multiply by, in the order of the line's places
+    const uint32_t* powers;  // Rader's algorithm: those of a generator, modulo p. Or else
+    const T* chirp;          // Bluestein's: exp(-pi i k^2 / p).
 };
 
 // Where the lines of an array are, in real numbers. Either they are adjacent columns (`lane` is 0), or each
@@ -41,24 +60,36 @@ struct Layout {
     size_t slab, lane, point;
 };
 
+// The cosine and sine transforms are of type 2 forward, and of type 3 backward.
+enum class Kind { complex, real, cosine, sine };
+
+// The twiddles between the two steps of a long transform: a coarse factor for the point and for the slab or
+// the group of lanes, times a fine one for the point and the lane.
+template <class T>
+struct Turns {
+    const T* coarse;
+    size_t point, slab, group;  // its strides in real numbers
+    const T* fine;              // an element for each point, or null
+};
+
 // Everything about a sweep over an array that is known at the commit.
 template <class T>
 struct Sweep {
     Line<T> line;
     size_t n;  // of the transform: twice line.n for a real one of even length
-    bool is_real, is_filter;
-    size_t depth;         // tiles that one group of lanes fills
-    size_t panel;         // groups of lanes in a task
-    size_t pitch;         // elements from one tile to the next
-    size_t points_ahead;  // how far along a column is prefetched while it is moved
-    bool look_ahead;      // whether the next task is prefetched during this one
-    bool stream;          // whether a result that is not the input may bypass the caches
-    // For each real number of a row (or of a column), the vector of the tiles that it belongs in.
+    Kind kind;
+    bool is_filter;
+    size_t depth;     // lines that are interleaved in a row
+    size_t panel;     // groups of lanes in a task
+    bool is_far;      // the array does not fit the L2 cache
+    bool look_ahead;  // the next task is prefetched during this one
+    bool stream;      // a result that is not the input may bypass the caches
+    // For each real number of a row, the vector of the tile that it belongs in. For a column, likewise if the
+    // tile were one element wide.
     const uint32_t *signal_slots, *spectrum_slots;
-    const T* fold;  // -i exp(-2 pi i k / n), which separates the halves of a real transform
-    // The first step of a long transform multiplies each point by a factor for its slab and group of lanes,
-    // and, if there is a `fine` table, by one for its lane.
-    const T *coarse, *fine;
+    const T* fold;    // -i exp(-2 pi i k / n), which separates the halves of a real transform
+    const T* cosine;  // exp(-i pi k / 2n), which turns a real transform into a cosine transform
+    T edge;           // see Core
 };
 
 template <class T>
@@ -69,8 +100,8 @@ struct Operands {
     size_t slabs, lanes;  // each slab has that many lanes
     bool backward;
     T scale;
-    bool twiddle_first = false;   // before the transform, to undo a first step
-    const T* upcoming = nullptr;  // contiguous memory to prefetch, as much as the sweep itself covers
+    const Turns<T>*before = nullptr, *after = nullptr;  // only for complex columns
+    const Upcoming* upcoming = nullptr;
     const T* response = nullptr;
     size_t response_slab = 0, response_lane = 0, response_bin = 0, response_depth = 0;  // in real numbers
 };
@@ -80,28 +111,57 @@ template <class T>
 struct Fold {
     static constexpr size_t kBlock = 256;
     size_t half;
-    const T* coarse;  // -i exp(-pi i k / half) for k = 1, 1 + kBlock, ...
-    const T* fine;    // exp(-pi i k / half) for k < kBlock
+    const T* coarse;            // -i exp(-pi i k / half) for k = 1, 1 + kBlock, ...
+    const T *fine_re, *fine_im;  // exp(-pi i k / half) for k < kBlock, and a vector more
 };
 
-enum class Conjugate { neither, src, dst };
+// A filter folds forward, multiplies by the response and folds back.
+enum class Folding { forward, backward, filter };
+
+// A row whose complex points are taken as `line.n` elements, so that it fills the vectors by itself.
+template <class T>
+struct Row {
+    Line<T> line;
+    bool is_real, is_filter;
+    bool look_ahead;  // later rows are prefetched
+    // The twiddles of bin k, an element each. They are fine[k] if there is no coarse table, and otherwise the
+    // product of coarse[k / width] and fine[k % width].
+    const T *coarse, *fine;
+    Fold<T> fold;
+};
+
+// An array of a Map. Its rows are contiguous, or else repeat their first number.
+template <class T>
+struct Rows {
+    T* start;
+    ptrdiff_t stride;  // in real numbers
+    bool is_complex, repeats = false, conjugate = false;
+};
+
+// The usual kind of box; see executor/box.h.
+template <class T>
+struct Map {
+    size_t rows, length;
+    size_t count;       // of arrays
+    Rows<T> arrays[4];  // the destination, the source and the factors
+    T gain_re = 1, gain_im = 0;
+    bool square = false, add = false;
+    bool conjugate = false;  // the result
+};
 
 // The entry points for one instruction set and precision.
 template <class T>
 struct Simd {
     size_t width;
-    // Runs the tasks from `begin` to `end`.
-    void (*sweep)(const Sweep<T>&, const Operands<T>&, size_t begin, size_t end, void* tiles);
-    // Folds the pairs of bins (k, half - k) for the blocks of k from `begin` to `end`, bin 0 excepted.
-    void (*fold)(const Fold<T>&, const T* src, T* dst, bool backward, size_t begin, size_t end);
+    // These two run the tasks, or the rows, from `begin` to `end`.
+    void (*sweep)(const Sweep<T>&, const Operands<T>&, size_t begin, size_t end, void* scratch);
+    void (*rows)(const Row<T>&, const Operands<T>&, size_t begin, size_t end, void* scratch);
+    // Folds the pairs of bins (k, half - k) for the blocks of k from `begin` to `end`.
+    void (*fold)(const Fold<T>&, Folding, const T* src, T* dst, const T* response, size_t begin, size_t end);
     // Exchanges the blocks (i, j) and (j, i) of a complex matrix, transposed, for every j >= i. A block has
     // kTransposeBlock rows, which are `stride` real numbers apart.
     void (*transpose)(T* matrix, size_t side, size_t stride, size_t i);
-    // dst[k] = scale * src[k] * by[k]
-    void (*multiply)(const T* src, T* dst, size_t count, const T* by, Conjugate conjugate, T scale);
+    void (*map)(const Map<T>&);
 };
-
-extern const Simd<float> avx2_float, avx512_float;
-extern const Simd<double> avx2_double, avx512_double;
 
 }  // namespace fftgc::kernels

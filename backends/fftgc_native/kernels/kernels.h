@@ -4,21 +4,18 @@
 #include <string>
 
 #include "../executor/stage.h"
-#include "jobs.h"
+#include "isa.h"
 
 namespace fftgc::kernels {
 
-enum class Isa { none, avx2, avx512 };
-
-Isa best_isa();  // that this processor and its operating system support
-
-// The names of the kernels that can run a transform or filter over one length, the expected fastest first.
-std::vector<std::string> kernels_for(const Core& core, Isa isa);
+// The names of the kernels that can run a core, each with its cost as in Solver.trips of fftgc/contract.py.
+// Some kernel can run any Fourier transform or filter over one length.
+std::vector<std::pair<std::string, double>> kernels_for(const Core& core, Isa isa);
 
 StagePtr make_kernel(const Core& core, Isa isa, const std::string& name);  // null if that one cannot
 StagePtr make_kernel(const Core& core, Isa isa);                           // the expected fastest
 
-// The most tiles, in bytes, that one group of rows may fill when each row holds several lines.
+// The most bytes of a tile when each row holds several lines.
 constexpr size_t kInterleavedBytes = 4 * MiB;
 
 // Scratch beyond this size is avoided even at the price of one more sweep.
@@ -26,27 +23,33 @@ constexpr size_t kSpareBytes = 8 * MiB;
 
 // The kernels themselves.
 StagePtr make_direct(const Core& core, Isa isa);        // lines that fit a tile, in one sweep
+StagePtr make_whole_rows(const Core& core, Isa isa);    // rows that fit a tile by themselves
+StagePtr make_in_cache(const Core& core, Isa isa);      // several axes of slabs that fit a cache
 StagePtr make_two_step(const Core& core, Isa isa);      // one slab of long complex lines, in two sweeps
 StagePtr make_square_steps(const Core& core, Isa isa);  // one such row, in place and without scratch
 StagePtr make_long_filter(const Core& core, Isa isa);   // one long complex row, in three sweeps
-StagePtr make_bluestein(const Core& core, Isa isa);     // one complex row of a length that does not split
+StagePtr make_bluestein(const Core& core, Isa isa);     // one complex row of any length
+StagePtr make_rader(const Core& core, Isa isa);         // one complex row of a prime length
 StagePtr make_real_row(const Core& core, Isa isa);      // one long real row
 
-// The spectrum that Bluestein's algorithm multiplies by, divided by `padded`.
-template <class T>
-void write_chirp_spectrum(size_t n, size_t padded, Isa isa, T* out);
-size_t chirp_spectrum_bytes(size_t padded, size_t item);  // the most that this takes meanwhile
+size_t chirp_length(const Core& core, Isa isa);  // of make_bluestein's convolution
 
-constexpr size_t vector_bytes(Isa isa) { return isa == Isa::avx512 ? 64 : 32; }
-
-template <class T>
-const Simd<T>& simd(Isa isa) {
-    if constexpr (sizeof(T) == 4)
-        return isa == Isa::avx512 ? avx512_float : avx2_float;
-    else
-        return isa == Isa::avx512 ? avx512_double : avx2_double;
-}
+// The cores that make_in_cache runs on one slab, the last axis first.
+std::vector<Core> parts_of(const Core& core, Isa isa);
 
 inline size_t width(const Core& core, Isa isa) { return 2 * vector_bytes(isa) / core.item(); }
+
+// The operands of a forward call on all the slabs, changed for this call.
+template <class T>
+Operands<T> called(Operands<T> operands, const Call& call) {
+    operands.src = static_cast<const T*>(call.src);
+    operands.dst = static_cast<T*>(call.dst);
+    operands.response = static_cast<const T*>(call.response);
+    operands.scale = T(call.scale);
+    operands.backward = call.backward;
+    operands.upcoming = call.upcoming;
+    if (call.backward) std::swap(operands.in, operands.out);
+    return operands;
+}
 
 }  // namespace fftgc::kernels

@@ -1,22 +1,22 @@
-// One sweep of an array through tiles: its tables, and its division into tasks.
+// One sweep of an array through a tile: its tables, and its division into tasks.
 #pragma once
 
-#include "jobs.h"
-#include "kernels.h"
-#include "tables.h"
+#include "line_tables.h"
 
 namespace fftgc::kernels {
 
 // What a sweep transforms.
 struct Batch {
     Op op;
-    size_t n;
-    size_t slabs, lanes;  // the most that a run will have
-    size_t depth;         // lines interleaved in a row; 1 for columns
+    std::vector<size_t> lengths;  // only a complex transform has several
+    size_t slabs, lanes;          // the most that a run will have
+    size_t depth;                 // lines interleaved in a row; 1 for columns
     bool has_columns;
     size_t bytes;  // of the whole array, which says how far away it lives
     int threads;
     size_t deal = 1;  // the bins of a line are dealt out in turn to that many consecutive runs
+    double edge = 1;
+    bool to_rows = false;  // the columns are stored as rows
 };
 
 template <class T>
@@ -24,30 +24,28 @@ class Sweeper {
 public:
     Sweeper(const Batch& batch, Isa isa);
 
-    // `coarse` and `fine` are as in Sweep, and outlive this object.
-    void commit(const T* coarse = nullptr, const T* fine = nullptr);
+    void commit();
     void run(const Operands<T>& operands, char* scratch) const;
 
     Needs needs;
 
 private:
-    void commit_levels();
-    void commit_bluestein();
     void commit_slots();
     size_t tasks(size_t slabs, size_t lanes) const {
         return slabs * ceil_div(lanes, sweep_.panel * simd_.width);
     }
 
-    Isa isa_;
     const Simd<T>& simd_;
+    LineTables<T> tables_;
     Sweep<T> sweep_{};
     int threads_;
     size_t deal_;
-    Table<T> twiddles_, chirp_, kernel_, fold_;
-    Table<uint32_t> place_, signal_slots_, spectrum_slots_;
+    size_t slots_width_;  // of the tile, as far as the slots know it
+    Table<T> fold_, cosine_;
+    Table<uint32_t> signal_slots_, spectrum_slots_;
 };
 
-// The bytes of one tile for a line of `n` points.
-size_t tile_bytes(size_t n, bool is_real, Isa isa);
+// The bytes of a tile that is one element wide.
+size_t tile_bytes(const Core& core, Isa isa);
 
 }  // namespace fftgc::kernels

@@ -22,8 +22,9 @@ public:
 
     T* allocate() {
         if (bytes_ == 0) return nullptr;
-        data_.reset(static_cast<T*>(std::aligned_alloc(kCacheLine, bytes_)));
-        if (!data_) throw std::bad_alloc();
+        void* memory = nullptr;
+        if (posix_memalign(&memory, kCacheLine, bytes_) != 0) throw std::bad_alloc();
+        data_.reset(static_cast<T*>(memory));
         return data_.get();
     }
 
@@ -95,27 +96,5 @@ private:
     int shift_ = 0;
     std::vector<Root> coarse_, fine_;
 };
-
-// Bluestein's factors exp(-pi i k^2 / n), for k < n.
-template <class T>
-void write_chirp(size_t n, T* out) {
-    const Roots<T> roots(2 * n);
-    for (size_t k = 0, square = 0; k < n; ++k) {
-        roots.write(square, out + 2 * k);
-        square += 2 * k + 1;
-        if (square >= 2 * n) square -= 2 * n;
-    }
-}
-
-// The conjugate chirp, wrapped round a line of `padded` points: what Bluestein's algorithm convolves with.
-template <class T>
-void write_wrapped_chirp(size_t n, size_t padded, T* out) {
-    write_chirp(n, out);
-    std::fill(out + 2 * n, out + 2 * padded, T(0));
-    for (size_t k = 1; k < n; ++k) {
-        out[2 * (padded - k)] = out[2 * k];
-        out[2 * (padded - k) + 1] = out[2 * k + 1] = -out[2 * k + 1];
-    }
-}
 
 }  // namespace fftgc::kernels

@@ -1,8 +1,8 @@
 // A long complex line as a matrix of a x b points, in two sweeps whose tiles stay in cache.
 //
-// The first transforms the b columns of length a, multiplies by twiddles and writes the transposed matrix.
-// The second transforms the a columns of that, which leaves the bins in order. Out of place the matrix in
-// between lies in the result itself, and in place in scratch unless the matrix is made of squares.
+// The first transforms the b columns of length a and writes the transposed matrix. That is multiplied by
+// twiddles, and the second transforms its a columns, which leaves the bins in order. Out of place the matrix
+// in between lies in the result itself, and in place in scratch unless the matrix is made of squares.
 #include "../executor/pool.h"
 #include "factor.h"
 #include "sweeper.h"
@@ -18,43 +18,39 @@ size_t strip_width(const Core& core, Isa isa) {
     return std::min(core.inner, lanes * even_part(ceil_div(core.inner, lanes), fit));
 }
 
-// The row after this one, if it comes from far away and both fit the L2 cache. Prefetched in order, it
-// arrives much faster than when a sweep asks for it column by column.
-template <class T>
-const T* upcoming(const Core& core, const Call& call, const void* row) {
-    const bool fits = core.inner == 1 && core.bytes() <= 512 * KiB;
-    const bool far = core.bytes() * core.siblings > 1 * MiB;
-    return call.followed && fits && far ? static_cast<const T*>(row) + 2 * core.points() : nullptr;
+Batch batch(const Core& core, size_t n, size_t slabs, size_t lanes, bool to_rows = false) {
+    return {Op::complex, {n}, slabs, lanes, 1, true, core.bytes(), core.threads_for(slabs * lanes), 1, 1, to_rows};
 }
 
-Batch batch(const Core& core, size_t n, size_t slabs, size_t lanes) {
-    return {Op::complex, n, slabs, lanes, 1, true, core.bytes(), core.threads_for(slabs * lanes)};
-}
-
-// exp(-2 pi i k column / (a b)). Where `lanes` adjacent columns share a vector, it is the product of a
-// coarse factor for the first of them and a fine one for the lane, which keeps the tables small.
+// exp(-2 pi i k j / n), for point k of column j. Where `lanes` adjacent columns share a vector, it is the
+// product of a coarse factor for the first of them and a fine one for the lane, which keeps the tables small.
+// Otherwise each column is a slab.
 template <class T>
 class Twiddles {
 public:
-    Twiddles(size_t a, size_t b, size_t lanes, Needs& needs) : a_(a), b_(b), lanes_(lanes) {
-        coarse_.plan(2 * a * ceil_div(b, lanes), needs);
-        if (lanes > 1) fine_.plan(2 * a * lanes, needs);
+    Twiddles(size_t points, size_t columns, size_t lanes, Needs& needs)
+        : points_(points), columns_(columns), lanes_(lanes) {
+        coarse_.plan(2 * points * ceil_div(columns, lanes), needs);
+        if (lanes > 1) fine_.plan(2 * points * lanes, needs);
     }
 
-    void commit(Sweeper<T>& first_step) {
-        const Roots<T> roots(a_ * b_);
-        T* next = coarse_.allocate();
-        for (size_t column = 0; column < b_; column += lanes_)
-            for (size_t k = 0; k < a_; ++k, next += 2) roots.write(k * column, next);
-        if (T* fine = fine_.allocate())
-            for (size_t k = 0; k < a_; ++k)
-                for (size_t lane = 0; lane < lanes_; ++lane)
-                    roots.write(k * std::min(lane, b_ - 1), fine + 2 * lanes_ * k + lane, lanes_);
-        first_step.commit(coarse_.data(), fine_.data());
+    void commit() {
+        const Roots<T> roots(points_ * columns_);
+        T *const coarse = coarse_.allocate(), *const fine = fine_.allocate();
+        turns = {coarse, 2, 2 * points_, 0, nullptr};
+        if (fine) turns = {coarse, 2 * ceil_div(columns_, lanes_), 0, 2, fine};
+        for (size_t k = 0; k < points_; ++k) {
+            for (size_t j = 0, index = 0; j < columns_; j += lanes_, ++index)
+                roots.write(k * j, coarse + k * turns.point + index * (turns.slab + turns.group));
+            for (size_t lane = 0; fine && lane < lanes_; ++lane)
+                roots.write(k * std::min(lane, columns_ - 1), fine + 2 * lanes_ * k + lane, lanes_);
+        }
     }
+
+    Turns<T> turns{};
 
 private:
-    size_t a_, b_, lanes_;
+    size_t points_, columns_, lanes_;
     Table<T> coarse_, fine_;
 };
 
@@ -66,11 +62,11 @@ public:
           width_(width(core, isa)),
           inner_(core.inner),
           strip_(strip_width(core, isa)),
-          a_(first_step(core.points(), inner_ == 1 ? width_ : 1)),
+          a_(best_split(core.points(), inner_ == 1 ? width_ : 1).first),
           b_(core.points() / a_),
-          first_(inner_ == 1 ? batch(core, a_, 1, b_) : batch(core, a_, b_, strip_), isa),
+          first_(inner_ == 1 ? batch(core, a_, 1, b_, true) : batch(core, a_, b_, strip_), isa),
           second_(strip_ == inner_ ? batch(core, b_, 1, a_ * inner_) : batch(core, b_, a_, strip_), isa),
-          twiddles_(a_, b_, inner_ == 1 ? width_ : 1, needs) {
+          twiddles_(inner_ == 1 ? Twiddles<T>(b_, a_, width_, needs) : Twiddles<T>(a_, b_, 1, needs)) {
         needs.include(first_.needs, 0);
         needs.include(second_.needs, 0);
         matrix_bytes_ = core_.in_place ? whole_lines(a_ * b_ * strip_ * core.item()) : 0;
@@ -78,7 +74,8 @@ public:
     }
 
     void commit() override {
-        twiddles_.commit(first_);
+        twiddles_.commit();
+        first_.commit();
         second_.commit();
     }
 
@@ -101,7 +98,9 @@ private:
             first.slabs = 1;
             first.lanes = b_;
         }
-        first.upcoming = upcoming<T>(core_, call, src);
+        Upcoming room;
+        first.after = inner_ == 1 ? nullptr : &twiddles_.turns;
+        first.upcoming = part_of(call.upcoming, 0, 2, room);
         first_.run(first, tiles);
 
         Operands<T> second{matrix, dst,   {held, 0, a_ * held}, {point, 0, a_ * point},
@@ -110,7 +109,8 @@ private:
             second.slabs = 1;
             second.lanes = a_ * inner_;
         }
-        second.upcoming = upcoming<T>(core_, call, dst);
+        second.before = inner_ == 1 ? &twiddles_.turns : nullptr;
+        second.upcoming = part_of(call.upcoming, 1, 2, room);
         second_.run(second, tiles);
     }
 
@@ -127,12 +127,11 @@ template <class T>
 class LongFilter final : public Stage {
 public:
     LongFilter(const Core& core, Isa isa)
-        : core_(core),
-          a_(first_step(core.points(), width(core, isa))),
+        : a_(best_split(core.points(), width(core, isa)).first),
           b_(core.points() / a_),
           response_step_(2 * core.response[1]),
           columns_(batch(core, a_, 1, b_), isa),
-          rows_({Op::filter, b_, 1, a_, 1, false, core.bytes(), core.threads_for(a_)}, isa),
+          rows_({Op::filter, {b_}, 1, a_, 1, false, core.bytes(), core.threads_for(a_)}, isa),
           twiddles_(a_, b_, width(core, isa), needs) {
         needs.include(columns_.needs, 0);
         needs.include(rows_.needs, 0);
@@ -140,7 +139,8 @@ public:
     }
 
     void commit() override {
-        twiddles_.commit(columns_);
+        twiddles_.commit();
+        columns_.commit();
         rows_.commit();
     }
 
@@ -148,21 +148,23 @@ public:
         T* dst = static_cast<T*>(call.dst);
         const Layout columns{0, 0, 2 * b_}, rows{0, 2 * b_, 0};
         Operands<T> first{static_cast<const T*>(call.src), dst, columns, columns, 1, b_, false, 1};
+        Upcoming room;
+        first.after = &twiddles_.turns;
+        first.upcoming = part_of(call.upcoming, 0, 3, room);
         columns_.run(first, call.scratch);
         Operands<T> filter{dst, dst, rows, rows, 1, a_, false, T(call.scale)};
         filter.response = static_cast<const T*>(call.response);
         filter.response_lane = response_step_;  // bin k of row j is bin j + a k of the whole line
         filter.response_bin = a_ * response_step_;
-        filter.upcoming = upcoming<T>(core_, call, call.src);
+        filter.upcoming = part_of(call.upcoming, 1, 3, room);
         rows_.run(filter, call.scratch);
         Operands<T> last{dst, dst, columns, columns, 1, b_, true, 1};
-        last.twiddle_first = true;
-        last.upcoming = upcoming<T>(core_, call, dst);
+        last.before = &twiddles_.turns;
+        last.upcoming = part_of(call.upcoming, 2, 3, room);
         columns_.run(last, call.scratch);
     }
 
 private:
-    Core core_;
     size_t a_, b_, response_step_;
     Sweeper<T> columns_, rows_;
     Twiddles<T> twiddles_;
@@ -179,7 +181,7 @@ public:
           b_(core.points() / a_),
           threads_(core.threads_for(a_)),
           columns_(batch(core, a_, 1, b_), isa),
-          rows_({Op::complex, b_, 1, a_, 1, false, core.bytes(), threads_, b_ / a_}, isa),
+          rows_({Op::complex, {b_}, 1, a_, 1, false, core.bytes(), threads_, b_ / a_}, isa),
           twiddles_(a_, b_, simd_.width, needs) {
         needs.include(columns_.needs, 0);
         needs.include(rows_.needs, 0);
@@ -187,7 +189,8 @@ public:
     }
 
     void commit() override {
-        twiddles_.commit(columns_);
+        twiddles_.commit();
+        columns_.commit();
         rows_.commit();
     }
 
@@ -196,7 +199,7 @@ public:
         T* data = static_cast<T*>(call.dst);
         const Layout columns{0, 0, 2 * b_}, rows{0, 2 * b_, 0};
         Operands<T> first{data, data, columns, columns, 1, b_, call.backward, 1};
-        first.twiddle_first = call.backward;
+        (call.backward ? first.before : first.after) = &twiddles_.turns;
         call.backward ? transpose(data) : columns_.run(first, call.scratch);
         rows_.run({data, data, rows, rows, 1, a_, call.backward, T(call.scale)}, call.scratch);
         call.backward ? columns_.run(first, call.scratch) : transpose(data);

@@ -127,35 +127,43 @@ FFTGC_INLINE void butterfly(const Get& get, const Put& put) {
 
 // Any odd radix, by the same sums in loops. Several bins at once hide the latency of the additions.
 template <class Get, class Put>
-FFTGC_INLINE void looped_butterfly(size_t radix, const T* roots, const Get& get, const Put& put) {
-    constexpr size_t kBins = kVectorBytes / 16;
+FFTGC_INLINE void looped_butterfly(size_t radix, const T* matrix, const Get& get, const Put& put) {
+    constexpr size_t kBins = kLoopedBins * kVectorRegisters / 32;
     const size_t half = radix / 2;
     const C first = get(0);
-    C sums[kLargestRadix / 2], differences[kLargestRadix / 2], total = first;
+    C sums[kLargestLoopedPrime / 2], differences[kLargestLoopedPrime / 2], total = first;
     for (size_t j = 0; j < half; ++j) {
         const C a = get(j + 1), b = get(radix - 1 - j);
-        sums[j] = a + b;
-        differences[j] = a - b;
-        total = total + sums[j];
+        assign(sums[j], a + b);
+        assign(differences[j], a - b);
+        total = total + (a + b);
     }
     put(0, total);
-    for (size_t k = 1; k <= half; k += kBins) {
+    for (size_t k = 0; k < half; k += kBins) {
         C even[kBins], odd[kBins];
-        size_t angle[kBins];
-        unroll<kBins>([&](auto i) FFTGC_INLINED { even[i] = first, odd[i] = C{}, angle[i] = 0; });
-        for (size_t j = 0; j < half; ++j)
+        unroll<kBins>([&](auto i) FFTGC_INLINED { even[i] = first, odd[i] = C{}; });
+        const T* roots = matrix + 2 * (k / kLoopedBins * kLoopedBins * half + k % kLoopedBins);
+        for (size_t j = 0; j < half; ++j, roots += 2 * kLoopedBins)
             unroll<kBins>([&](auto i) FFTGC_INLINED {
-                angle[i] += k + i;
-                angle[i] = lesser(angle[i], angle[i] - radix);  // which wraps round unless it is due
-                even[i] = even[i] + sums[j] * roots[2 * angle[i]];
-                odd[i] = odd[i] - differences[j] * roots[2 * angle[i] + 1];
+                even[i] = even[i] + sums[j] * roots[2 * i];
+                odd[i] = odd[i] - differences[j] * roots[2 * i + 1];
             });
         unroll<kBins>([&](auto i) FFTGC_INLINED {
-            if (k + i > half) return;
-            put(k + i, minus_i(even[i], odd[i]));
-            put(radix - k - i, plus_i(even[i], odd[i]));
+            if (k + i >= half) return;
+            put(k + i + 1, minus_i(even[i], odd[i]));
+            put(radix - k - i - 1, plus_i(even[i], odd[i]));
         });
     }
+}
+
+// Calls run(R) with the radix as a constant expression, and says whether it has an unrolled butterfly.
+template <size_t... R, class Run>
+FFTGC_INLINE bool with_radix_among(size_t radix, const Run& run) {
+    return ((radix == R && (run(std::integral_constant<size_t, R>()), true)) || ...);
+}
+template <class Run>
+FFTGC_INLINE bool with_radix(size_t radix, const Run& run) {
+    return with_radix_among<16, 8, 4, 10, 5, 12, 9, 7, 6, 3, 2, 11, 13>(radix, run);
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Transforms within a tile, in place. Forward is decimation in frequency and backward is its mirror image,
-// so the spectrum stays in digit-reversed order and is sorted for free on its way to or from memory.
+// Complex transforms within a tile, in place. Forward is decimation in frequency and backward is its mirror
+// image, so the spectrum stays in digit-reversed order and is sorted for free on its way to or from memory.
 #pragma once
 
 #include "butterfly.h"
@@ -9,6 +9,30 @@ namespace fftgc::kernels {
 namespace {
 
 constexpr size_t kL1Elements = 32 * 1024 / sizeof(C);
+constexpr size_t kLooped = 0, kConvolved = 1;  // in the place of a radix that is unrolled
+
+// What the levels of a tile share.
+struct Tile {
+    C* x;
+    size_t width;  // elements for each point
+    C* spare;      // for convolutions
+    Lookahead& ahead;
+
+    FFTGC_INLINE C* at(size_t point) const { return x + point * width; }
+};
+
+FFTGC_INLINE bool is_unrolled(const Level<T>& level) { return !level.matrix && !level.convolution; }
+
+// The passes over a tile that a line's levels report to the lookahead.
+size_t passes_of(const Line<T>& line) {
+    size_t passes = 0;
+    for (size_t index = 0; index < line.count; ++index) {
+        const Level<T>& level = line.levels[index];
+        const Convolution<T>* convolution = level.convolution;
+        passes += convolution ? 2 * passes_of(convolution->line) * convolution->line.n / level.radix : 1;
+    }
+    return passes;
+}
 
 // Exchanging real and imaginary parts around a forward transform gives the backward one.
 template <bool Backward>
@@ -16,133 +40,119 @@ FFTGC_INLINE C oriented(C z) {
     return Backward ? C{z.im, z.re} : z;
 }
 
-// One level over `blocks` consecutive blocks. R is 0 for a radix that is not unrolled.
+template <bool Backward>
+void run_level(C* x, const Level<T>& level, size_t blocks, const Tile& tile);
+
+// Convolves the tile, which is one element wide. Bin 0 of the product gets `offset` added, and that of the
+// tile is left in `offset`.
+void convolve(const Convolution<T>& job, const Tile& tile, size_t first, size_t index, size_t blocks,
+              C& offset) {
+    const Line<T>& line = job.line;
+    if (index == line.count) {
+        const C sum = tile.x[0];
+        for (size_t k = first; k < first + blocks; ++k)
+            assign(tile.x[k], tile.x[k] * broadcast(job.spectrum + 2 * k));
+        if (first == 0) assign(tile.x[0], tile.x[0] + offset), assign(offset, sum);
+        return;
+    }
+    const Level<T>& level = line.levels[index];
+    const size_t span = level.radix * level.stride, together = span < kL1Elements ? kL1Elements / span : 1;
+    for (size_t count; blocks > 0; blocks -= count, first += count * span) {
+        count = lesser(together, blocks);
+        run_level<false>(tile.x + first, level, count, tile);
+        convolve(job, tile, first, index + 1, count * level.radix, offset);
+        run_level<true>(tile.x + first, level, count, tile);
+    }
+}
+
+// Rader: with g a generator modulo the prime p, bin g^-q is the first point plus a cyclic convolution of the
+// points g^j with the roots of unity. Bluestein: since 2jk = j^2 + k^2 - (k - j)^2, the transform is a
+// convolution with a chirp, between two multiplications by its conjugate.
+template <class Get, class Put>
+FFTGC_INLINE void convolved_butterfly(const Level<T>& level, const Tile& tile, const Get& get, const Put& put) {
+    const Convolution<T>& job = *level.convolution;
+    const size_t radix = level.radix, length = job.line.n;
+    C* const y = tile.spare;
+    const Tile inner{y, 1, nullptr, tile.ahead};
+    if (const uint32_t* powers = job.powers) {
+        const C first = get(0);
+        C offset = first;
+        for (size_t j = 0; j < length; ++j) assign(y[j], get(powers[j]));
+        convolve(job, inner, 0, 0, 1, offset);
+        put(0, first + offset);
+        for (size_t q = 0; q < length; ++q) put(powers[length - q], y[q]);
+        return;
+    }
+    const T* const chirp = job.chirp;
+    for (size_t j = 0; j < radix; ++j) assign(y[j], get(j) * broadcast(chirp + 2 * j));
+    for (size_t j = radix; j < length; ++j) assign(y[j], C{});
+    C nothing{};
+    convolve(job, inner, 0, 0, 1, nothing);
+    for (size_t k = 0; k < radix; ++k) put(k, y[k] * broadcast(chirp + 2 * k));
+}
+
+// One level over `blocks` consecutive blocks.
 template <size_t R, bool Backward, bool Twiddled>
-FFTGC_APART void run_butterflies(C* x, const Level<T>& level, size_t blocks, Lookahead& ahead) {
-    const size_t radix = R ? R : level.radix, stride = Twiddled ? level.stride : 1;
+FFTGC_APART void run_butterflies(C* x, const Level<T>& level, size_t blocks, const Tile& tile) {
+    const size_t radix = R > kConvolved ? R : level.radix, run = level.run * tile.width;
+    const size_t stride = Twiddled ? level.stride * run : run;
+    Lookahead& ahead = tile.ahead;
     for (; blocks > 0; --blocks, x += (radix - 1) * stride) {
         const T* twiddles = level.twiddles;
-        for (size_t j = 0; j < stride; ++j, advance(x, 1), twiddles += 2 * (radix - 1)) {
-            ahead.step(radix);
+        for (size_t j = 0, left = run; j < stride; ++j, advance(x, 1)) {
+            if (R != kConvolved) ahead.step(radix);
             auto get = [&](size_t i) FFTGC_INLINED {
-                C z = x[i * stride];
+                C z{x[i * stride].re, x[i * stride].im};
                 if (Twiddled && Backward && i > 0) z = rotate<true>(z, broadcast(twiddles + 2 * (i - 1)));
                 return oriented<Backward>(z);
             };
             auto put = [&](size_t i, C z) FFTGC_INLINED {
                 if (Twiddled && !Backward && i > 0) z = z * broadcast(twiddles + 2 * (i - 1));
-                z = oriented<Backward>(z);
-                x[i * stride].re = z.re;
-                x[i * stride].im = z.im;
+                assign(x[i * stride], oriented<Backward>(z));
             };
-            if constexpr (R == 0)
-                looped_butterfly(radix, level.roots, get, put);
+            if constexpr (R == kLooped)
+                looped_butterfly(radix, level.matrix, get, put);
+            else if constexpr (R == kConvolved)
+                convolved_butterfly(level, tile, get, put);
             else
                 butterfly<R>(get, put);
+            if (Twiddled && --left == 0) left = run, twiddles += 2 * (radix - 1);
         }
     }
 }
 
-template <bool Backward, size_t R, size_t... Others>
-FFTGC_INLINE void run_radix(C* x, const Level<T>& level, size_t blocks, Lookahead& ahead) {
-    if constexpr (R != 0)
-        if (level.radix != R) return run_radix<Backward, Others...>(x, level, blocks, ahead);
-    if (level.stride == 1) return run_butterflies<R, Backward, false>(x, level, blocks, ahead);
-    run_butterflies<R, Backward, true>(x, level, blocks, ahead);
+template <bool Backward>
+void run_level(C* x, const Level<T>& level, size_t blocks, const Tile& tile) {
+    auto run = [&](auto radix) FFTGC_INLINED {
+        if (level.stride == 1) return run_butterflies<radix, Backward, false>(x, level, blocks, tile);
+        run_butterflies<radix, Backward, true>(x, level, blocks, tile);
+    };
+    if (with_radix(level.radix, run)) return;
+    if (level.matrix) return run(std::integral_constant<size_t, kLooped>());
+    run(std::integral_constant<size_t, kConvolved>());
 }
 
-// Depth first until a block fits the L1 cache, so that each level of cache is crossed as seldom as can be.
+// The levels from `level` up to `end`, on `blocks` blocks of the first of them. It goes depth first until a
+// block fits the L1 cache, so that each level of cache is crossed as seldom as can be.
 template <bool Backward>
-void run_levels(C* x, const Line<T>& line, int index, size_t blocks, Lookahead& ahead) {
-    if (index == line.count) return;
-    const Level<T>& level = line.levels[index];
-    const size_t span = level.radix * level.stride;
+void run_levels(C* x, const Level<T>* level, const Level<T>* end, size_t blocks, const Tile& tile) {
+    if (level >= end) return;
+    if (level + 1 == end) return run_level<Backward>(x, *level, blocks, tile);
+    const size_t span = level->radix * level->stride * level->run * tile.width;
     const size_t together = blocks * span <= kL1Elements ? blocks
                             : span < kL1Elements         ? kL1Elements / span
                                                          : 1;
-    for (size_t first = 0; first < blocks; first += together, x += together * span) {
-        const size_t count = lesser(together, blocks - first);
-        if (Backward) run_levels<Backward>(x, line, index + 1, count * level.radix, ahead);
-        run_radix<Backward, 16, 8, 4, 10, 5, 12, 9, 7, 6, 3, 2, 11, 13, 0>(x, level, count, ahead);
-        if (!Backward) run_levels<Backward>(x, line, index + 1, count * level.radix, ahead);
+    for (size_t count; blocks > 0; blocks -= count, x += count * span) {
+        count = lesser(together, blocks);
+        if (Backward) run_levels<Backward>(x, level + 1, end, count * level->radix, tile);
+        run_level<Backward>(x, *level, count, tile);
+        if (!Backward) run_levels<Backward>(x, level + 1, end, count * level->radix, tile);
     }
 }
 
 template <bool Backward>
-void rotate_all(C* x, size_t count, const T* by) {
-    for (size_t k = 0; k < count; ++k) x[k] = rotate<Backward>(x[k], broadcast(by + 2 * k));
-}
-
-// The complex transform of `tiles` tiles that lie `pitch` apart.
-template <bool Backward>
-void transform(C* x, const Line<T>& line, size_t tiles, size_t pitch, Lookahead& ahead) {
-    if (pitch == line.n) return run_levels<Backward>(x, line, 0, tiles, ahead);
-    for (; tiles > 0; --tiles, x += pitch) {
-        if (!line.chirp) {
-            run_levels<Backward>(x, line, 0, 1, ahead);
-            continue;
-        }
-        rotate_all<Backward>(x, line.n, line.chirp);
-        for (size_t k = line.n; k < line.padded; ++k) x[k] = C{};
-        run_levels<false>(x, line, 0, 1, ahead);
-        rotate_all<Backward>(x, line.padded, line.kernel);
-        run_levels<true>(x, line, 0, 1, ahead);
-        rotate_all<Backward>(x, line.n, line.chirp);
-    }
-}
-
-// Bins k and half - k: from those of the even and odd points packed as one complex line to those of the real
-// line, or back.
-template <bool Backward>
-FFTGC_INLINE void fold_pair(C& low, C& high, C factor) {
-    const C sum = low + conj(high), turned = rotate<Backward>(low - conj(high), factor);
-    const T weight = Backward ? 1 : 0.5;
-    low = (sum + turned) * weight;
-    high = C{sum.re - turned.re, turned.im - sum.im} * weight;
-}
-
-// For an even length. The Nyquist bin lies after the line's own elements.
-template <bool Backward>
-void fold_tile(C* x, const Sweep<T>& sweep) {
-    const Line<T>& line = sweep.line;
-    C& nyquist = x[line.padded];
-    const V a = x[0].re, b = Backward ? nyquist.re : x[0].im;
-    x[0] = {a + b, Backward ? a - b : V{}};
-    nyquist = {a - b, V{}};
-    for (size_t k = 1; 2 * k <= line.n; ++k) {
-        C low = x[line.place[k]], high = x[line.place[line.n - k]];
-        fold_pair<Backward>(low, high, broadcast(sweep.fold + 2 * k));
-        x[line.place[k]] = low;
-        x[line.place[line.n - k]] = high;
-    }
-}
-
-// A real line of odd length is transformed as a complex one: pairing two lines would mix their NaNs.
-void forward_tiles(C* x, const Sweep<T>& sweep, size_t tiles, Lookahead& ahead) {
-    if (!sweep.is_real) return transform<false>(x, sweep.line, tiles, sweep.pitch, ahead);
-    const bool odd = sweep.n % 2;
-    for (; tiles > 0; --tiles, x += sweep.pitch) {
-        for (size_t k = 0; odd && k < sweep.n; ++k) x[k].im = V{};
-        transform<false>(x, sweep.line, 1, sweep.pitch, ahead);
-        if (odd)
-            x[0].im = V{};
-        else
-            fold_tile<false>(x, sweep);
-    }
-}
-
-void backward_tiles(C* x, const Sweep<T>& sweep, size_t tiles, Lookahead& ahead) {
-    if (!sweep.is_real) return transform<true>(x, sweep.line, tiles, sweep.pitch, ahead);
-    const uint32_t* place = sweep.line.place;
-    for (; tiles > 0; --tiles, x += sweep.pitch) {
-        if (sweep.n % 2) {
-            x[0].im = V{};
-            for (size_t k = 1; 2 * k < sweep.n; ++k) x[place[sweep.n - k]] = conj(x[place[k]]);
-        } else {
-            fold_tile<true>(x, sweep);
-        }
-        transform<true>(x, sweep.line, 1, sweep.pitch, ahead);
-    }
+FFTGC_INLINE void transform(const Line<T>& line, const Tile& tile) {
+    run_levels<Backward>(tile.x, line.levels, line.levels + line.count, 1, tile);
 }
 
 }  // namespace

@@ -1,37 +1,37 @@
-// Fetches the memory of the next task while the butterflies of this one keep the processor busy.
+// Fetches memory that is needed later, while the butterflies keep the processor busy.
 #pragma once
 
+#include "../jobs.h"
 #include "vector.h"
 
 namespace fftgc::kernels {
 namespace {
 
-// Runs of `width` bytes that lie `stride` apart.
-struct Region {
-    const char* start = nullptr;
-    size_t runs = 0, width = 0, stride = 0;
-};
+FFTGC_INLINE Region region_of(const T* start, size_t reals, size_t runs = 1, size_t stride = 0) {
+    const char* bytes = reinterpret_cast<const char*>(start);
+    if (stride == reals) return {bytes, 1, runs * reals * sizeof(T), 0};
+    return {bytes, runs, reals * sizeof(T), stride * sizeof(T)};
+}
 
-class Lookahead {
+FFTGC_INLINE size_t cache_lines(const Region& region) { return region.runs * ((region.width + 126) / 64); }
+
+// Goes through the cache lines of one region.
+class Prefetcher {
 public:
-    Lookahead() = default;
-    // `pace` is the cache lines to fetch for every 8 elements of work.
-    Lookahead(Region first, Region second, size_t pace)
-        : now_(first.runs ? first : second), then_(first.runs ? second : Region{}), pace_(pace) {
-        begin_run();
-    }
+    Prefetcher() = default;
+    FFTGC_INLINE explicit Prefetcher(const Region& region) : left_(region) { begin_run(); }
 
-    // Reports work done on that many elements. Spread out like this, the fetches never stall it.
-    FFTGC_INLINE void step(size_t elements) {
-        if (now_.runs == 0) return;
+    FFTGC_INLINE bool is_done() const { return left_.runs == 0; }
+
+    // It must not be done.
+    FFTGC_INLINE void fetch(size_t lines) {
         uintptr_t at = at_;
-        for (size_t lines = (elements * pace_ + 7) / 8; lines > 0; --lines) {
+        for (; lines > 0; --lines) {
             __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 2);
             at += 64;
             if (__builtin_expect(at < end_, true)) continue;
-            now_.start += now_.stride;
-            if (--now_.runs == 0) now_ = then_, then_ = {};
-            if (now_.runs == 0) return;
+            if (--left_.runs == 0) return;
+            left_.start += left_.stride;
             begin_run();
             at = at_;
         }
@@ -40,13 +40,41 @@ public:
 
 private:
     FFTGC_INLINE void begin_run() {
-        at_ = reinterpret_cast<uintptr_t>(now_.start) & ~uintptr_t(63);
-        end_ = reinterpret_cast<uintptr_t>(now_.start) + now_.width;
+        at_ = reinterpret_cast<uintptr_t>(left_.start) & ~uintptr_t(63);
+        end_ = reinterpret_cast<uintptr_t>(left_.start) + left_.width;
     }
 
-    Region now_, then_;
-    size_t pace_ = 0;
+    Region left_{};
     uintptr_t at_ = 0, end_ = 0;
+};
+
+class Lookahead {
+public:
+    // Spreads the fetches over `work`, which is the sum of the elements that `step` will be told of.
+    FFTGC_INLINE void start(const Upcoming& upcoming, size_t work) {
+        size_t lines = 0;
+        for (size_t k = 0; k < upcoming.count; ++k) lines += cache_lines(upcoming.regions[k]);
+        pace_ = lesser(kUnit * lines / work + 1, kMostPace);
+        next_ = upcoming.regions;
+        end_ = next_ + upcoming.count;
+        take_next();
+    }
+
+    // Reports work done on that many elements. Spread out like this, the fetches seldom stall it.
+    FFTGC_INLINE void step(size_t elements) {
+        if (now_.is_done()) return;
+        now_.fetch((elements * pace_ + kUnit - 1) / kUnit);
+        if (__builtin_expect(now_.is_done(), false)) take_next();
+    }
+
+private:
+    static constexpr size_t kUnit = 64, kMostPace = 16 * kUnit;
+
+    FFTGC_INLINE void take_next() { now_ = next_ < end_ ? Prefetcher(*next_++) : Prefetcher(); }
+
+    Prefetcher now_;
+    const Region *next_ = nullptr, *end_ = nullptr;
+    size_t pace_ = 0;  // cache lines for every kUnit elements
 };
 
 }  // namespace

@@ -1,181 +1,189 @@
-// A sweep over an array: each task loads lines into tiles, transforms them there and stores them.
+// A sweep over an array: each task loads lines into a tile, transforms them there and stores them.
 #pragma once
 
-#include "line.h"
-#include "transfer.h"
+#include "columns.h"
+#include "real.h"
+#include "response.h"
 
 namespace fftgc::kernels {
 namespace {
 
 constexpr size_t kNearBytes = 256;  // a stride that the hardware prefetches by itself
 
-// The lanes of one slab that go through the tiles together.
+// The lanes of one slab that go through the tile together.
 struct Task {
     size_t slab, first, lanes;
-    size_t offset(const Side& side) const { return slab * side.layout.slab + first * side.lane_reals(); }
 };
 
-// The bins of a tile's lanes are rows of the response.
-FFTGC_APART void multiply_by_rows(C* x, const uint32_t* slots, const T* by, size_t stride, size_t lanes,
-                                  size_t bins) {
-    for (size_t j = 0; j < 2 * bins; j += W) {
-        const size_t reals = lesser(W, 2 * bins - j);
-        V square[W];
-        load_square(by + j, stride, lanes, reals, square);
-        unroll<W / 2>([&](auto i) FFTGC_INLINED {
-            if (2 * i >= reals) return;
-            C& z = x[slots[j + 2 * i] / 2];
-            z = z * C{square[2 * i], square[2 * i + 1]};
-        });
+// The source or the destination of a sweep.
+struct Side {
+    T* array;
+    Layout layout;
+    size_t points;
+    bool is_real;
+    const uint32_t* slots;
+    const Turns<T>* turns;
+    T re_scale, im_scale;
+    bool prefetches;  // along its columns
+
+    Side(const Sweep<T>& sweep, const T* start, Layout where, bool is_spectrum, const Turns<T>* twiddles)
+        : array(const_cast<T*>(start)),
+          layout(where),
+          points(is_spectrum && sweep.kind == Kind::real ? sweep.n / 2 + 1 : sweep.n),
+          is_real(sweep.kind == Kind::real ? !is_spectrum : sweep.kind != Kind::complex),
+          slots(is_spectrum ? sweep.spectrum_slots : sweep.signal_slots),
+          turns(twiddles),
+          re_scale(1),
+          im_scale(1),
+          prefetches(sweep.is_far && where.point * sizeof(T) > kNearBytes) {}
+
+    size_t lane_reals() const { return layout.lane ? layout.lane : is_real ? 1 : 2; }
+    T* start(Task task) const { return array + task.slab * layout.slab + task.first * lane_reals(); }
+
+    TaskRows rows(Task task, size_t depth) const {
+        return {start(task), layout.lane, task.lanes, points * depth * (is_real ? 1 : 2), slots, depth};
     }
-}
 
-// For the tiles of one group of lanes.
-void apply_response(C* x, const Sweep<T>& sweep, const Operands<T>& data, const T* by, size_t lanes) {
-    const size_t bins = sweep.is_real ? sweep.n / 2 + 1 : sweep.n, depth = sweep.depth;
-    const size_t across = data.response_lane, along = data.response_bin;
-    const uint32_t* slots = sweep.spectrum_slots;
-    // Bins that are `hop` apart lie side by side, which matters in a tile that has outgrown the L1 cache.
-    const Line<T>& line = sweep.line;
-    const size_t hop =
-        across == 0 && bins > kL1Elements ? line.padded / line.levels[line.count - 1].radix : 1;
-    auto multiply = [&](const auto& factor) FFTGC_INLINED {
-        for (size_t tile = 0; tile < depth; ++tile)
-            for (size_t first = 0; first < hop; ++first)
-                for (size_t k = first; k < bins; k += hop) {
-                    C& z = x[slots[2 * (k * depth + tile)] / 2];
-                    z = z * factor(by + k * along + tile * data.response_depth);
-                }
-    };
-    if (across == 0) return multiply([](const T* p) FFTGC_INLINED { return broadcast(p); });
-    if (across == 2) return multiply([&](const T* p) FFTGC_INLINED { return load_complex(p, lanes); });
-    if (along == 2 * depth && (depth == 1 || data.response_depth == 2))
-        return multiply_by_rows(x, slots, by, across, lanes, bins * depth);
-    multiply([&](const T* p) FFTGC_INLINED {
-        C z{};
-        for (size_t lane = 0; lane < lanes; ++lane, p += across) z.re[lane] = p[0], z.im[lane] = p[1];
-        return z;
-    });
-}
-
-// The twiddles between the two steps of a long transform.
-template <bool Backward>
-void twiddle(C* x, const Sweep<T>& sweep, const T* coarse, bool scrambled) {
-    const C* fine = reinterpret_cast<const C*>(sweep.fine);
-    const uint32_t* place = sweep.line.place;
-    for (size_t k = 1, n = sweep.n; k < n; ++k) {
-        C& z = x[scrambled ? place[k] : k];
-        const C factor = broadcast(coarse + 2 * k);
-        z = rotate<Backward>(z, fine ? factor * fine[k] : factor);
+    FFTGC_INLINE Columns columns(Task task, Task next) const {
+        const T* coarse = turns ? turns->coarse + task.slab * turns->slab + task.first / W * turns->group : nullptr;
+        return {start(task), layout.point, task.lanes, re_scale, im_scale, prefetches ? start(next) : nullptr,
+                turns,       coarse};
     }
-}
 
-void transform_task(C* x, const Sweep<T>& sweep, const Operands<T>& data, Task task, Lookahead& ahead) {
-    const size_t groups = (task.lanes + W - 1) / W, elements = sweep.depth * sweep.pitch;
-    const size_t together = elements < kL1Elements ? kL1Elements / elements : 1;
-    for (size_t first = 0; first < groups; first += together, x += together * elements) {
-        const size_t count = lesser(together, groups - first), tiles = count * sweep.depth;
-        auto twiddle_groups = [&] {
-            for (size_t i = 0; i < count; ++i) {
-                const size_t row = sweep.fine ? task.first / W + first + i : task.slab;
-                (data.backward ? twiddle<true> : twiddle<false>)(x + i * elements, sweep,
-                                                                 sweep.coarse + 2 * sweep.n * row,
-                                                                 data.backward == data.twiddle_first);
-            }
+    Region region(Task task) const {
+        return region_of(start(task), task.lanes * lane_reals(), layout.lane ? 1 : points, layout.point);
+    }
+
+    // Whether it can be written in whole cache lines, as streaming stores need.
+    bool can_stream() const {
+        const bool aligned = reinterpret_cast<uintptr_t>(array) % 64 == 0;
+        if ((layout.slab | layout.lane | layout.point) * sizeof(T) % 64) return false;
+        if (layout.lane) return kVectorBytes == 64 && (aligned || layout.lane >= 64 * W);
+        return aligned && W * lane_reals() * sizeof(T) >= 64;
+    }
+};
+
+class Sweeping {
+public:
+    Sweeping(const Sweep<T>& sweep, const Operands<T>& data)
+        : sweep_(sweep),
+          data_(data),
+          from_columns_(sweep.kind == Kind::complex && !data.in.lane),
+          backward_(data.backward && !from_columns_),
+          in_(sweep, data.src, data.in, backward_, data.before),
+          out_(sweep, data.dst, data.out, !backward_ && !sweep.is_filter, data.after),
+          stream_(sweep.stream && data.src != data.dst && out_.can_stream()) {
+        in_.im_scale = data.backward && from_columns_ ? -1 : 1;
+        out_.re_scale = data.scale;
+        out_.im_scale = data.scale * in_.im_scale;
+        if (stream_) out_.prefetches = false;
+    }
+
+    void run(size_t begin, size_t end, C* scratch) {
+        const Line<T>& line = sweep_.line;
+        const size_t most = sweep_.panel * W, per_slab = (data_.lanes + most - 1) / most;
+        auto task_at = [&](size_t slab, size_t first) {
+            if (first >= data_.lanes) ++slab, first = 0;
+            return Task{slab, first, lesser(most, data_.lanes - first)};
         };
-        if (sweep.coarse && data.twiddle_first) twiddle_groups();
-        (data.backward ? backward_tiles : forward_tiles)(x, sweep, tiles, ahead);
-        if (sweep.coarse && !data.twiddle_first) twiddle_groups();
-        if (!sweep.is_filter) continue;
-        for (size_t i = 0; i < count; ++i) {
-            const size_t skipped = (first + i) * W, lane = task.first + skipped;
-            const T* by = data.response + task.slab * data.response_slab + lane * data.response_lane;
-            apply_response(x + i * elements, sweep, data, by, lesser(W, task.lanes - skipped));
+        Lookahead ahead;
+        Upcoming upcoming;
+        const bool looks_ahead = sweep_.look_ahead && !data_.upcoming;
+        const size_t work = looks_ahead || data_.upcoming ? steps_for_each_group() : 0;
+        if (data_.upcoming) ahead.start(*data_.upcoming, work * data_.slabs * ((data_.lanes + W - 1) / W));
+        if (looks_ahead) in_.prefetches = out_.prefetches = false;
+
+        Task task = begin ? task_at(begin / per_slab, begin % per_slab * most) : task_at(0, 0);
+        for (size_t index = begin; index < end; ++index) {
+            const Task next = index + 1 < end ? task_at(task.slab, task.first + most) : task;
+            const size_t groups = (task.lanes + W - 1) / W;
+            if (looks_ahead) {
+                upcoming = {1u + (!stream_ && data_.src != data_.dst), {in_.region(next), out_.region(next)}};
+                ahead.start(upcoming, work * groups);
+            }
+            const size_t width = data_.in.lane || data_.out.lane ? sweep_.panel * sweep_.depth : groups;
+            run_task(task, next, {scratch + line.spare, width, scratch, ahead});
+            task = next;
         }
-        backward_tiles(x, sweep, tiles, ahead);
+        if (stream_) finish_streams();
     }
-}
 
-Region run(const T* start, size_t reals) {
-    return {reinterpret_cast<const char*>(start), 1, reals * sizeof(T), 0};
-}
+private:
+    // What the lookahead is told of.
+    size_t steps_for_each_group() const {
+        const size_t passes = passes_of(sweep_.line) + (sweep_.line.n != sweep_.n);
+        const size_t moves = from_columns_ ? sweep_.is_filter || data_.out.lane : 2;
+        return sweep_.line.n * sweep_.depth * (passes * (1 + sweep_.is_filter) + (passes ? moves : 2));
+    }
 
-// The part of an array that a task touches.
-Region region(const T* array, const Side& side, Task task) {
-    const size_t reals = task.lanes * side.lane_reals(), stride = side.layout.point;
-    if (stride == reals) return run(array + task.offset(side), side.points * reals);
-    Region rows = run(array + task.offset(side), reals);
-    if (stride) rows.runs = side.points, rows.stride = stride * sizeof(T);
-    return rows;
-}
+    FFTGC_INLINE void run_task(Task task, Task next, const Tile& tile) const {
+        const Line<T>& line = sweep_.line;
+        if (from_columns_) {
+            const Columns in = in_.columns(task, next);
+            if (!data_.out.lane && !sweep_.is_filter && !stream_ && line.count &&
+                in.suits(line.levels[line.count - 1]))
+                return to_columns(in, out_.columns(task, next), tile);
+            if (tile.width * W >= task.lanes + W) {  // store_rows needs the whole width, and not all is used
+                for (size_t i = 0; i < line.n * tile.width; ++i) assign(tile.x[i], C{});
+                load_columns(in, line.n, nullptr, tile);
+                transform<false>(line, tile);
+            } else {
+                transform_columns(in, line, line.levels + line.count, tile);
+            }
+        } else {
+            load(task, next, tile);
+            backward_ ? backward(tile) : forward(tile);
+        }
+        if (sweep_.is_filter) {
+            const T* by = data_.response + task.slab * data_.response_slab + task.first * data_.response_lane;
+            apply_response(sweep_, data_, tile, by, task.lanes);
+            backward(tile);
+        }
+        store(task, next, tile);
+    }
 
-// Whether the result can be written in whole cache lines, as streaming stores need.
-bool can_stream(const T* dst, const Side& side) {
-    const Layout& layout = side.layout;
-    const bool aligned = reinterpret_cast<uintptr_t>(dst) % 64 == 0;
-    if ((layout.slab | layout.lane | layout.point) * sizeof(T) % 64) return false;
-    if (layout.lane) return kVectorBytes == 64 && (aligned || side.row_reals() >= 64 * W);
-    return aligned && W * side.lane_reals() * sizeof(T) >= 64;
-}
+    FFTGC_INLINE void to_columns(const Columns& in, const Columns& out, const Tile& tile) const {
+        const Line<T>& line = sweep_.line;
+        const Level<T>* last = line.levels + line.count - 1;
+        if (line.count == 1 && !in.turns && !out.turns) {
+            with_radix(line.n, [&](auto radix) FFTGC_INLINED { pass_through<radix>(in, out, tile.ahead); });
+            return;
+        }
+        transform_columns(in, line, last, tile);
+        with_radix(last->radix, [&](auto radix) FFTGC_INLINED { leave<radix>(out, line, tile); });
+    }
 
-Side describe(const Sweep<T>& sweep, Layout layout, bool is_spectrum) {
-    Side side{};
-    side.layout = layout;
-    side.points = is_spectrum && sweep.is_real ? sweep.n / 2 + 1 : sweep.n;
-    side.is_real = sweep.is_real && !is_spectrum;
-    side.slots = is_spectrum ? sweep.spectrum_slots : sweep.signal_slots;
-    side.depth = sweep.depth;
-    side.group = 2 * sweep.depth * sweep.pitch;
-    side.ahead = layout.point * sizeof(T) > kNearBytes ? sweep.points_ahead : 0;
-    return side;
-}
+    void forward(const Tile& tile) const {
+        sweep_.kind == Kind::complex ? transform<false>(sweep_.line, tile) : forward_real(sweep_, tile);
+    }
 
-// Each pass over a task's tiles prefetches an equal share of the cache lines that one array has for them.
-size_t prefetch_pace(const Sweep<T>& sweep, const Operands<T>& data) {
-    const size_t transposes = (data.in.lane != 0) + (data.out.lane != 0);
-    const size_t passes = transposes + sweep.line.count * (sweep.is_filter ? 2 : 1);
-    return 8 * sizeof(C) / 64 / (passes ? passes : 1) + 1;
-}
+    void backward(const Tile& tile) const {
+        sweep_.kind == Kind::complex ? transform<true>(sweep_.line, tile) : backward_real(sweep_, tile);
+    }
+
+    FFTGC_INLINE void load(Task task, Task next, const Tile& tile) const {
+        if (data_.in.lane) return load_rows(in_.rows(task, sweep_.depth), tile);
+        (in_.is_real ? load_real_columns : load_columns)(in_.columns(task, next), in_.points, in_.slots, tile);
+    }
+
+    FFTGC_INLINE void store(Task task, Task next, const Tile& tile) const {
+        if (data_.out.lane)
+            return store_rows(out_.rows(task, sweep_.depth), tile, out_.re_scale, out_.im_scale, stream_);
+        const auto move = out_.is_real ? (stream_ ? store_real_columns<true> : store_real_columns<false>)
+                                       : (stream_ ? store_columns<true> : store_columns<false>);
+        move(out_.columns(task, next), out_.points, out_.slots, tile);
+    }
+
+    const Sweep<T>& sweep_;
+    const Operands<T>& data_;
+    bool from_columns_;  // complex ones, as in columns.h
+    bool backward_;      // the levels run backward
+    Side in_, out_;
+    bool stream_;
+};
 
 void sweep_tasks(const Sweep<T>& sweep, const Operands<T>& data, size_t begin, size_t end, void* scratch) {
-    V* tiles = static_cast<V*>(scratch);
-    Side in = describe(sweep, data.in, data.backward);
-    Side out = describe(sweep, data.out, !data.backward && !sweep.is_filter);
-    const bool stream = sweep.stream && data.src != data.dst && can_stream(data.dst, out);
-    if (stream) out.ahead = 0;
-    const bool fetch_result = !stream && data.src != data.dst;
-    const size_t pace = prefetch_pace(sweep, data);
-    const size_t most = sweep.panel * W, per_slab = (data.lanes + most - 1) / most;
-    auto task_at = [&](size_t slab, size_t first) {
-        if (first >= data.lanes) ++slab, first = 0;
-        return Task{slab, first, lesser(most, data.lanes - first)};
-    };
-
-    Task task = task_at(begin / per_slab, begin % per_slab * most);
-    for (size_t index = begin; index < end; ++index) {
-        const Task next = task_at(task.slab, task.first + most);
-        Lookahead ahead;
-        if (data.upcoming)
-            ahead = {run(data.upcoming + 2 * task.first * sweep.n, 2 * task.lanes * sweep.n), {}, pace};
-        else if (sweep.look_ahead)
-            ahead = {fetch_result ? region(data.dst, out, task) : Region{},
-                     index + 1 < end ? region(data.src, in, next) : Region{}, (1 + fetch_result) * pace};
-
-        in.lanes = out.lanes = task.lanes;
-        const T* src = data.src + task.offset(in);
-        T* dst = data.dst + task.offset(out);
-        if (in.layout.lane)
-            load_rows(src, tiles, in, ahead);
-        else
-            load_columns(src, tiles, in);
-        transform_task(static_cast<C*>(scratch), sweep, data, task, ahead);
-        if (out.layout.lane)
-            store_rows(dst, tiles, out, data.scale, stream, ahead);
-        else
-            (stream ? store_columns<true> : store_columns<false>)(dst, tiles, out, data.scale);
-        task = next;
-    }
-    if (stream) _mm_sfence();
+    Sweeping(sweep, data).run(begin, end, static_cast<C*>(scratch));
 }
 
 }  // namespace

@@ -1,25 +1,15 @@
 // Vectors of the width and precision that this translation unit is compiled for.
 #pragma once
 
-#include <immintrin.h>
-
-#include <cstddef>
-#include <cstdint>
+#include <type_traits>
 #include <utility>
 
-#define FFTGC_INLINE inline __attribute__((always_inline))
-#define FFTGC_INLINED __attribute__((always_inline))  // for lambdas, whose vectors must stay in registers
-#define FFTGC_APART __attribute__((noinline))
+#include "../../processor.h"
 
 namespace fftgc::kernels {
 namespace {
 
 using T = FFTGC_REAL;
-#ifdef __AVX512F__
-constexpr size_t kVectorBytes = 64;
-#else
-constexpr size_t kVectorBytes = 32;
-#endif
 constexpr size_t W = kVectorBytes / sizeof(T);
 typedef T V __attribute__((vector_size(kVectorBytes), may_alias));
 typedef T Unaligned __attribute__((vector_size(kVectorBytes), may_alias, aligned(sizeof(T))));
@@ -81,42 +71,17 @@ struct Reverse {
 FFTGC_INLINE V broadcast(T x) { return x - V{}; }
 FFTGC_INLINE V load(const T* p) { return *reinterpret_cast<const Unaligned*>(p); }
 
-// A streaming store, which must be aligned, goes past the caches and does not read the line first.
+// A streaming store must be aligned.
 template <bool Stream = false>
 FFTGC_INLINE void store(T* p, V v) {
-#if defined(__SANITIZE_ADDRESS__)  // which sees only plain accesses
-#elif defined(__AVX512F__)
-    if (Stream) return _mm512_stream_ps(reinterpret_cast<float*>(p), __m512(v));
-#else
-    if (Stream) return _mm256_stream_ps(reinterpret_cast<float*>(p), __m256(v));
-#endif
+    if (Stream) return stream(p, Words(v));
     *reinterpret_cast<Unaligned*>(p) = v;
 }
 
-// The same for the first `count` lanes only. The others are zero and their memory is not touched.
-#if defined(__SANITIZE_ADDRESS__)
-FFTGC_INLINE V load(const T* p, size_t count) {
-    V v{};
-    __builtin_memcpy(&v, p, count * sizeof(T));
-    return v;
-}
-FFTGC_INLINE void store(T* p, V v, size_t count) { __builtin_memcpy(p, &v, count * sizeof(T)); }
-#elif defined(__AVX512F__)
-FFTGC_INLINE __mmask16 first_lanes(size_t count) { return __mmask16((1u << count * sizeof(T) / 4) - 1); }
-FFTGC_INLINE V load(const T* p, size_t count) { return V(_mm512_maskz_loadu_ps(first_lanes(count), p)); }
-FFTGC_INLINE void store(T* p, V v, size_t count) { _mm512_mask_storeu_ps(p, first_lanes(count), __m512(v)); }
-#else
-FFTGC_INLINE __m256i first_lanes(size_t count) {
-    const __m256i words = _mm256_set1_epi32(int(count * sizeof(T) / 4));
-    return _mm256_cmpgt_epi32(words, _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-}
-FFTGC_INLINE V load(const T* p, size_t count) {
-    return V(_mm256_maskload_ps(reinterpret_cast<const float*>(p), first_lanes(count)));
-}
-FFTGC_INLINE void store(T* p, V v, size_t count) {
-    _mm256_maskstore_ps(reinterpret_cast<float*>(p), first_lanes(count), __m256(v));
-}
-#endif
+// The same for the first `count` lanes only.
+FFTGC_INLINE Mask first_lanes(size_t count) { return Mask(count * sizeof(T) / 4); }
+FFTGC_INLINE V load(const T* p, size_t count) { return V(first_lanes(count).load(p)); }
+FFTGC_INLINE void store(T* p, V v, size_t count) { first_lanes(count).store(p, Words(v)); }
 
 // Transposes a square of W vectors: first within 128 bits, where shuffles are cheapest, then across.
 FFTGC_INLINE void transpose(V (&rows)[W]) {
@@ -178,6 +143,29 @@ FFTGC_INLINE void store_complex(T* p, C z, size_t count = W) {
     if (count == W) return store<Stream>(p + W, high);
     store(p + W, high, 2 * count - W);
 }
+
+// The same without a branch. Where masks are not free, there must be W numbers.
+class Lanes {
+public:
+    FFTGC_INLINE explicit Lanes(size_t count)
+        : low_(first_lanes(lesser(2 * count, W))), high_(first_lanes(2 * count - lesser(2 * count, W))) {}
+
+    FFTGC_INLINE C load(const T* p) const {
+        return kHasFreeMasks ? split(V(low_.load(p)), V(high_.load(p + W))) : load_complex(p);
+    }
+
+    FFTGC_INLINE void store(T* p, C z) const {
+        if (!kHasFreeMasks) return store_complex(p, z);
+        low_.store(p, Words(shuffle<Zip<W, 0>>(z.re, z.im)));
+        high_.store(p + W, Words(shuffle<Zip<W, 1>>(z.re, z.im)));
+    }
+
+private:
+    Mask low_, high_;
+};
+
+// A plain assignment of an element may be compiled to moves that are narrower than the vectors.
+FFTGC_INLINE void assign(C& to, C z) { to.re = z.re, to.im = z.im; }
 
 }  // namespace
 }  // namespace fftgc::kernels

@@ -1,0 +1,106 @@
+// Several axes of a few planes or cubes at a time, while those are in a cache. Meanwhile the next are fetched.
+#include "../executor/pool.h"
+#include "factor.h"
+#include "kernels.h"
+
+namespace fftgc::kernels {
+namespace {
+
+constexpr size_t kChunkBytes = 16 * KiB;  // of small slabs, which then stay in the L1 cache
+
+// The slabs that are taken together: enough to fill the lanes of the first part, which has `rows` in each.
+size_t chunk_size(const Core& core, size_t rows, size_t lanes) {
+    const size_t most = std::max<size_t>(1, l2_bytes() / 8 / core.spectrum_bytes());
+    size_t chunk = std::max<size_t>(1, kChunkBytes / core.spectrum_bytes());
+    while (chunk < most && 16 * chunk * rows < 15 * round_up(chunk * rows, lanes)) ++chunk;
+    return std::min(chunk, ceil_div(core.outer, core.threads_for(core.outer)));
+}
+
+class InCache final : public Stage {
+public:
+    InCache(const Core& core, Isa isa) : core_(core) {
+        std::vector<Core> cores = parts_of(core, isa);
+        chunk_ = chunk_size(core, cores[0].outer, width(core, isa));
+        threads_ = core.threads_for(ceil_div(core.outer, chunk_));
+        for (Core& part : cores) {
+            const size_t outer = part.outer;
+            part.outer *= chunk_;
+            parts_.push_back({make_kernel(part, isa), outer});
+            const Needs& one = parts_.back().stage->needs;
+            needs.include(one, 0);
+            each_ = std::max(each_, one.scratch_for(true));
+        }
+        needs.scratch = threads_ * each_;
+        // The inverse of a real transform must leave its input alone.
+        if (core.is_real()) needs.backward_scratch = threads_ * whole_lines(chunk_ * core.spectrum_bytes());
+    }
+
+    void commit() override {
+        for (Part& part : parts_) part.stage->commit();
+    }
+
+    void run(const Call& call) const override {
+        const size_t slabs = call.outer_or(core_.outer);
+        parallel(threads_, ceil_div(slabs, chunk_), [&](size_t begin, size_t end, int slot) {
+            Upcoming room;
+            end = std::min(slabs, end * chunk_);
+            for (size_t first = begin * chunk_; first < end; first += chunk_) {
+                Call chunk = call_on_slabs(core_, call, first, std::min(chunk_, end - first), end, room);
+                if (slot) chunk.scratch += slot * (needs.scratch_for(call.backward) / threads_);
+                run_chunk(chunk);
+            }
+        });
+    }
+
+private:
+    struct Part {
+        StagePtr stage;
+        size_t outer;  // for each slab
+    };
+
+    void run_chunk(const Call& call) const {
+        const bool reversed = core_.is_real() && call.backward;
+        void* const between = reversed ? call.scratch + each_ : call.dst;
+        Upcoming room;
+        for (size_t step = 0, count = parts_.size(); step < count; ++step) {
+            const Part& part = parts_[reversed ? count - 1 - step : step];
+            const bool is_last = step + 1 == count;
+            part.stage->run({step ? between : call.src, is_last ? call.dst : between, call.backward,
+                             is_last ? call.scale : 1.0, nullptr, call.scratch,
+                             part_of(call.upcoming, step, count, room), call.outer * part.outer});
+        }
+    }
+
+    Core core_;
+    size_t chunk_, each_ = 0;  // the latter is a thread's scratch for the parts
+    int threads_;
+    std::vector<Part> parts_;  // the last axis first
+};
+
+}  // namespace
+
+// Short complex axes share a tile as long as that fits the L1 cache, or the lanes would otherwise be idle.
+std::vector<Core> parts_of(const Core& core, Isa isa) {
+    const size_t lanes = width(core, isa), fits = 40 * KiB / (2 * vector_bytes(isa));
+    std::vector<Core> parts;
+    size_t outer = core.points(), inner = core.inner;
+    for (size_t axis = core.lengths.size(); axis-- > 0;) {
+        const size_t n = core.lengths[axis];
+        Core* const last = parts.empty() ? nullptr : &parts.back();
+        outer /= n;
+        const bool is_narrow = 4 * inner < 3 * round_up(inner, lanes);
+        if (last && last->op == Op::complex && last->points() * n <= fits * (is_narrow ? 4 : 1)) {
+            last->lengths.insert(last->lengths.begin(), n);
+            last->outer = outer;
+        } else {
+            const Op op = last && core.is_real() ? Op::complex : core.op;
+            parts.push_back({op, outer, {n}, inner, {}, core.is_double, op != Op::real, 1, true, core.edge});
+        }
+        inner *= core.is_real() && !last ? n / 2 + 1 : n;
+    }
+    return parts;
+}
+
+StagePtr make_in_cache(const Core& core, Isa isa) { return std::make_unique<InCache>(core, isa); }
+
+}  // namespace fftgc::kernels

@@ -1,0 +1,134 @@
+// Real, cosine and sine transforms within a tile. No two lines are paired, as that would mix their NaNs.
+//
+// The even and odd points of an even length are the real and imaginary parts of a complex line, and the
+// Nyquist bin lies after that line's own points. An odd length is a complex line with no imaginary parts.
+// fftgc/transform/cosine.py derives the cosine transforms from the real one; the slots do their permutations.
+#pragma once
+
+#include "line.h"
+
+namespace fftgc::kernels {
+namespace {
+
+// Bins k and half - k: from those of the even and odd points packed as one complex line to those of the real
+// line, or back.
+template <bool Backward>
+FFTGC_INLINE void fold_pair(C& low, C& high, C factor) {
+    const C sum = low + conj(high), turned = rotate<Backward>(low - conj(high), factor);
+    const T weight = Backward ? 1 : 0.5;
+    low = (sum + turned) * weight;
+    high = C{sum.re - turned.re, turned.im - sum.im} * weight;
+}
+
+// Between bin k of the real transform and the values k and n - k of the cosine transform.
+template <bool Backward>
+FFTGC_INLINE C cosine_pair(C z, const T* factor) {
+    return Backward ? conj(z * broadcast(factor)) : conj(z * broadcast(factor) * T(2));
+}
+
+template <bool Backward, bool Cosine>
+FFTGC_APART void fold_tile(const Sweep<T>& sweep, const Tile& tile) {
+    constexpr T kRootOf2 = 2 * kCos<1, 8>;
+    const size_t half = sweep.line.n, width = tile.width;
+    const uint32_t* const place = sweep.line.place;
+    const T *const fold = sweep.fold, *const cosine = sweep.cosine;
+    const T first = !Cosine ? 1 : Backward ? sweep.edge : 2 / sweep.edge, last = Cosine ? kRootOf2 : 1;
+    for (size_t i = 0; i < width; ++i) {
+        C &zero = tile.x[i], &nyquist = tile.at(half)[i];
+        const V a = Backward ? zero.re * first : zero.re, b = Backward ? nyquist.re * last : zero.im;
+        assign(zero, Backward ? C{a + b, a - b} : C{(a + b) * first, V{}});
+        assign(nyquist, {(a - b) * last, V{}});
+    }
+    for (size_t k = 1; 2 * k <= half; ++k) {
+        C *const lows = tile.at(place[k]), *const highs = tile.at(place[half - k]);
+        const C factor = broadcast(fold + 2 * k);
+        tile.ahead.step(2 * width);
+        for (size_t i = 0; i < width; ++i) {
+            C low{lows[i].re, lows[i].im}, high{highs[i].re, highs[i].im};
+            if (!Backward) fold_pair<false>(low, high, factor);
+            if (Cosine) low = cosine_pair<Backward>(low, cosine + 2 * k);
+            if (Cosine) high = cosine_pair<Backward>(high, cosine + 2 * (half - k));
+            if (Backward) fold_pair<true>(low, high, factor);
+            assign(lows[i], low);
+            assign(highs[i], high);
+        }
+    }
+}
+
+// The first level of an odd line leaves `radix` blocks, of which the upper half mirror the others. So only
+// the lower ones are transformed. Calls visit(k, in_lower_block) for each bin of the half spectrum but 0.
+template <class Visit>
+FFTGC_INLINE void for_each_odd_bin(const Line<T>& line, const Visit& visit) {
+    const size_t radix = line.levels[0].radix;
+    for (size_t k = 1, block = 1; 2 * k < line.n; ++k, block = block + 1 == radix ? 0 : block + 1)
+        visit(k, block);
+}
+
+template <bool Cosine>
+FFTGC_APART void forward_odd(const Sweep<T>& sweep, const Tile& tile) {
+    const Line<T>& line = sweep.line;
+    const size_t width = tile.width;
+    for (size_t i = 0; i < line.n * width; ++i) tile.x[i].im = V{};
+    if (line.count) {
+        const size_t half = line.levels[0].radix / 2;
+        run_level<false>(tile.x, line.levels[0], 1, tile);
+        run_levels<false>(tile.x, line.levels + 1, line.levels + line.count, half + 1, tile);
+        for_each_odd_bin(line, [&](size_t k, size_t block) FFTGC_INLINED {
+            if (!Cosine && block <= half) return;
+            C *const bins = tile.at(line.place[k]), *const mirrors = tile.at(line.place[line.n - k]);
+            for (size_t i = 0; i < width; ++i) {
+                const C z = block <= half ? C{bins[i].re, bins[i].im} : conj(mirrors[i]);
+                assign(bins[i], Cosine ? cosine_pair<false>(z, sweep.cosine + 2 * k) : z);
+            }
+        });
+    }
+    for (size_t i = 0; i < width; ++i) assign(tile.x[i], {tile.x[i].re * T(Cosine ? 2 / sweep.edge : 1), V{}});
+}
+
+// A bin and its mirror image have the same real part in the result. So one counts twice, and the other not.
+template <bool Cosine>
+FFTGC_APART void backward_odd(const Sweep<T>& sweep, const Tile& tile) {
+    const Line<T>& line = sweep.line;
+    const size_t width = tile.width;
+    for (size_t i = 0; i < width; ++i) assign(tile.x[i], {tile.x[i].re * T(Cosine ? sweep.edge : 1), V{}});
+    if (!line.count) return;
+    const size_t half = line.levels[0].radix / 2;
+    for_each_odd_bin(line, [&](size_t k, size_t block) FFTGC_INLINED {
+        C *const bins = tile.at(line.place[k]), *const mirrors = tile.at(line.place[line.n - k]);
+        for (size_t i = 0; i < width; ++i) {
+            const C z = (Cosine ? cosine_pair<true>(bins[i], sweep.cosine + 2 * k) : bins[i]) * T(2);
+            assign(bins[i], block <= half ? z : C{});
+            assign(mirrors[i], block <= half ? C{} : conj(z));
+        }
+    });
+    run_levels<true>(tile.x, line.levels + 1, line.levels + line.count, half + 1, tile);
+    run_level<true>(tile.x, line.levels[0], 1, tile);
+}
+
+// The sine transform turns the sign of the odd samples, which the slots have put in the second half.
+void negate_odd_samples(const Sweep<T>& sweep, const Tile& tile) {
+    const bool packed = sweep.n % 2 == 0;
+    for (size_t m = (sweep.n + 1) / 2; m < sweep.n; ++m)
+        for (C *z = tile.at(packed ? m / 2 : m), *end = z + tile.width; z < end; ++z)
+            packed && m % 2 ? z->im = -z->im : z->re = -z->re;
+}
+
+void forward_real(const Sweep<T>& sweep, const Tile& tile) {
+    if (sweep.kind == Kind::sine) negate_odd_samples(sweep, tile);
+    if (sweep.n % 2) return (sweep.cosine ? forward_odd<true> : forward_odd<false>)(sweep, tile);
+    transform<false>(sweep.line, tile);
+    (sweep.cosine ? fold_tile<false, true> : fold_tile<false, false>)(sweep, tile);
+}
+
+void backward_real(const Sweep<T>& sweep, const Tile& tile) {
+    if (sweep.n % 2) {
+        (sweep.cosine ? backward_odd<true> : backward_odd<false>)(sweep, tile);
+    } else {
+        (sweep.cosine ? fold_tile<true, true> : fold_tile<true, false>)(sweep, tile);
+        transform<true>(sweep.line, tile);
+    }
+    if (sweep.kind == Kind::sine) negate_odd_samples(sweep, tile);
+}
+
+}  // namespace
+}  // namespace fftgc::kernels

@@ -1,0 +1,172 @@
+// All that depends on the kind of processor. The rest is written with the vector types of GCC and Clang.
+//
+// The SIMD code is compiled once for each instruction set. So the functions here have internal linkage, or
+// the linker might give one instruction set's copy to a processor that lacks it.
+#pragma once
+
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#else
+#include <cfenv>
+#endif
+
+#define FFTGC_INLINE inline __attribute__((always_inline))
+#define FFTGC_INLINED __attribute__((always_inline))  // for lambdas, whose vectors must stay in registers
+#define FFTGC_APART __attribute__((noinline))
+
+// Gives each instruction set of this build to a macro, the narrowest first. CMakeLists.txt has their flags.
+#ifdef __x86_64__
+#define FFTGC_EACH_ISA(apply) apply(simd128) apply(avx2) apply(avx512)
+#else
+#define FFTGC_EACH_ISA(apply) apply(simd128)
+#endif
+
+namespace fftgc {
+
+// simd128 is whatever the compiler has for vectors of 16 bytes: NEON on Arm, and SSE2 on x86.
+enum class Isa { none, simd128, avx2, avx512 };
+
+namespace {
+
+constexpr size_t vector_bytes(Isa isa) { return size_t(8) << int(isa); }
+
+// That this processor and its operating system support.
+inline Isa best_isa() {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq")) return Isa::avx512;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return Isa::avx2;
+#endif
+    return Isa::simd128;
+}
+
+// The bytes of L2 cache that one core can count on.
+inline size_t l2_bytes() {
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    static const long reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    if (reported >= 256 << 10) return reported < 2 << 20 ? reported : 2 << 20;  // a larger one is shared
+#endif
+    return 1 << 20;
+}
+
+// One turn of a loop that waits for another thread.
+FFTGC_INLINE void relax() {
+#if defined(__x86_64__)
+    _mm_pause();
+#elif defined(__aarch64__)
+    asm volatile("isb");  // most cores take "yield" as no instruction at all
+#endif
+}
+
+// How a thread rounds, and whether it flushes subnormal numbers to zero.
+#if defined(__x86_64__)
+constexpr uint64_t kStandardMode = 0x1F80;
+inline uint64_t arithmetic_mode() { return _mm_getcsr() & ~0x3Fu; }
+inline void set_arithmetic_mode(uint64_t mode) { _mm_setcsr(unsigned(mode)); }
+#elif defined(__aarch64__)
+constexpr uint64_t kStandardMode = 0;
+inline uint64_t arithmetic_mode() {
+    uint64_t mode;
+    asm volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+inline void set_arithmetic_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
+#else
+constexpr uint64_t kStandardMode = FE_TONEAREST;
+inline uint64_t arithmetic_mode() { return std::fegetround(); }
+inline void set_arithmetic_mode(uint64_t mode) { std::fesetround(int(mode)); }
+#endif
+
+// The rest is about the instruction set that this translation unit is compiled for.
+#if defined(__AVX512F__) && defined(__AVX512DQ__)
+constexpr size_t kVectorBytes = 64, kVectorRegisters = 32;
+#elif defined(__AVX2__)
+constexpr size_t kVectorBytes = 32, kVectorRegisters = 16;
+#elif defined(__x86_64__)
+constexpr size_t kVectorBytes = 16, kVectorRegisters = 16;
+#else
+constexpr size_t kVectorBytes = 16, kVectorRegisters = 32;
+#endif
+constexpr bool kHasFreeMasks = kVectorBytes == 64;  // part of a vector is moved as fast as all of it
+
+typedef float Words __attribute__((vector_size(kVectorBytes), may_alias));
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define FFTGC_PLAIN_ACCESSES
+#endif
+#endif
+#if defined(__SANITIZE_ADDRESS__) || !defined(__x86_64__)  // the sanitizer sees no other kind
+#define FFTGC_PLAIN_ACCESSES
+#endif
+
+// The first `count` words of a vector. The others are loaded as zeros, and their memory is not touched.
+class Mask {
+public:
+#if defined(FFTGC_PLAIN_ACCESSES) || !defined(__AVX2__)
+    FFTGC_INLINE explicit Mask(size_t count) : count_(count) {}
+    FFTGC_INLINE Words load(const void* from) const {
+        Words words{};
+        copy(reinterpret_cast<char*>(&words), static_cast<const char*>(from));
+        return words;
+    }
+    FFTGC_INLINE void store(void* to, Words words) const {
+        copy(static_cast<char*>(to), reinterpret_cast<const char*>(&words));
+    }
+
+private:
+    FFTGC_INLINE void copy(char* to, const char* from) const {
+        if (kVectorBytes > 16) return void(__builtin_memcpy(to, from, 4 * count_));
+        if (count_ & 4) __builtin_memcpy(to, from, 16);  // constant sizes need no call
+        if (count_ & 2) __builtin_memcpy(to, from, 8);
+        if (count_ & 1) __builtin_memcpy(to + 4 * (count_ & 2), from + 4 * (count_ & 2), 4);
+    }
+    size_t count_;
+#elif defined(__AVX512F__) && defined(__AVX512DQ__)
+    FFTGC_INLINE explicit Mask(size_t count) : bits_(__mmask16((1u << count) - 1)) {}
+    FFTGC_INLINE Words load(const void* from) const { return _mm512_maskz_loadu_ps(bits_, from); }
+    FFTGC_INLINE void store(void* to, Words words) const { _mm512_mask_storeu_ps(to, bits_, words); }
+
+private:
+    __mmask16 bits_;
+#else
+    FFTGC_INLINE explicit Mask(size_t count)
+        : bits_(_mm256_cmpgt_epi32(_mm256_set1_epi32(int(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))) {}
+    FFTGC_INLINE Words load(const void* from) const {
+        return _mm256_maskload_ps(static_cast<const float*>(from), bits_);
+    }
+    FFTGC_INLINE void store(void* to, Words words) const {
+        _mm256_maskstore_ps(static_cast<float*>(to), bits_, words);
+    }
+
+private:
+    __m256i bits_;
+#endif
+};
+
+// Stores to an aligned address past the caches, and so without first reading what is there.
+FFTGC_INLINE void stream(void* to, Words words) {
+#if defined(FFTGC_PLAIN_ACCESSES)
+    *static_cast<Words*>(to) = words;
+#elif defined(__AVX512F__) && defined(__AVX512DQ__)
+    _mm512_stream_ps(static_cast<float*>(to), words);
+#elif defined(__AVX2__)
+    _mm256_stream_ps(static_cast<float*>(to), words);
+#else
+    _mm_stream_ps(static_cast<float*>(to), words);
+#endif
+}
+
+// Makes those stores visible to other threads.
+FFTGC_INLINE void finish_streams() {
+#ifdef __x86_64__
+    _mm_sfence();
+#endif
+}
+
+}  // namespace
+}  // namespace fftgc
