@@ -27,7 +27,7 @@ class MklBackend(ExecutorBackend):
                 "fftgc was built without oneMKL's solvers, which are for x86-64 Linux; there, reinstall it"
             )
         self._version = self._failure = ""  # the first once oneMKL is loaded, the second if it did not load
-        self.rules = mkl_rules(self.executor, self.isa)
+        self.rules = mkl_rules(self.executor, self.isa, intel=self.executor.mkl.is_intel())
         self._vendor_solvers = {solver.name for solver in self.rules.solvers if not solver.is_kernel}
         if self.isa is None:
             self._version = library.load(self.executor.mkl)

@@ -3,13 +3,14 @@
 from typing import Any
 
 from fftgc.contract import Core, Rules, Solver
-from fftgc.toolkit.onemkl_lengths import has_inexact_matrix, has_large_factor, may_be_inexact
+from fftgc.toolkit.onemkl_lengths import has_inexact_matrix, has_large_factor
 from fftgc_native.rules import VECTOR_BYTES, host_rules, kernels
 
 # On longer columns oneMKL takes several times the array as scratch.
 _LONGEST_VENDOR_COLUMN = 4096
 # On smaller planes, one call over several lengths is slower than a batched core for each.
 _SMALLEST_VENDOR_PLANE = 1 << 17
+_MOST_VENDOR_BYTES = 100 << 10  # of a core that it gets beside the kernels, by estimate
 
 
 def _is_fourier(core: Core) -> bool:
@@ -59,13 +60,26 @@ class Chirp(Solver):
         return 2.0 if len(core.lengths) == 1 and _is_fourier(core) and has_inexact_matrix(core) else None
 
 
-def mkl_rules(executor: Any, isa: str | None) -> Rules:
+def mkl_rules(executor: Any, isa: str | None, intel: bool) -> Rules:
     """``isa`` is the kernels' instruction set, or None to turn them off."""
     solvers = [Direct(isa is not None), Transposed(), Chirp()]
     if isa is not None:
-        solvers += kernels(executor, isa, lambda core: 2.0 if _vendor_is_faster(core, isa) else 1.0)
+        solvers += kernels(executor, isa, lambda core: 2.0 if _vendor_is_faster(core, isa, intel) else 1.0)
     return host_rules(solvers)
 
 
-def _vendor_is_faster(core: Core, isa: str) -> bool:
-    return False
+def _vendor_is_faster(core: Core, isa: str, intel: bool) -> bool:
+    """oneMKL has unrolled code for short rows of smooth lengths, the best of it only for Intel's processors.
+
+    That wins while the data is in the nearest caches. No length on which oneMKL has a fault is among these.
+    """
+    if core.op not in ("c2c", "r2c", "c2r") or core.inner > 1 or len(core.lengths) > 1:
+        return False
+    n, lanes = core.lengths[0], 2 * VECTOR_BYTES[isa] // core.itemsize
+    if core.size * core.itemsize > _MOST_VENDOR_BYTES or n <= 8 or has_large_factor(n):
+        return False
+    points = n if core.op == "c2c" else n // 2
+    if intel and n & (n - 1) == 0 and points >= (16 if core.op == "c2c" else 64):
+        return True
+    lanes_idle = 2 * core.outer <= lanes and (points < lanes * lanes or points % lanes != 0)
+    return lanes_idle and points <= (1024 if intel else 256)

@@ -5,7 +5,7 @@ from fftgc.contract import Core, Execute
 
 L2_BYTES: int  # that one core can count on
 THREAD_SHARE: int  # the fewest bytes that are worth a thread
-mkl: Any  # load, version and free_buffers; missing in a build without oneMKL's solvers
+mkl: Any  # load, version, is_intel and free_buffers; missing in a build without oneMKL's solvers
 
 def instruction_sets() -> list[str]:
     """Those of the kernels that this processor can run, the best last."""

@@ -44,6 +44,14 @@ inline Isa best_isa() {
     return Isa::simd128;
 }
 
+inline bool is_intel() {
+#ifdef __x86_64__
+    return __builtin_cpu_is("intel");
+#else
+    return false;
+#endif
+}
+
 // The bytes of L2 cache that one core can count on.
 inline size_t l2_bytes() {
 #ifdef _SC_LEVEL2_CACHE_SIZE

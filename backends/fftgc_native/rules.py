@@ -48,7 +48,7 @@ def host_rules(solvers: list[Solver]) -> Rules:
     return Rules(
         tuple(solvers),
         rank=4,
-        tile_bytes=int(__import__("os").environ.get("K_TILE", 128)) << 10,
+        tile_bytes=128 << 10,
         launch_bytes=2 << 10,
         tile_trips=0.4,
         two_way=True,

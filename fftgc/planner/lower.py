@@ -63,6 +63,12 @@ class Lines(Step):
         outer, inner = (math.prod([x.shape[axis] for axis in axes]) for axes in (before, after))
         return Core(self.op, outer, tuple(lengths), inner, x.double, self.backward, edge=self.edge, **options)
 
+    def loose_axes(self, shape: Shape, order: Shape, response: Shape) -> Shape:
+        """The slowest axes, which a filter must take one index at a time for one stride to walk the others."""
+        before = order[: order.index(self.axes[0])]
+        count = next(k for k in range(len(before) + 1) if _one_stride(shape, response, before[k:]) is not None)
+        return tuple([axis for axis in before[:count] if shape[axis] > 1])
+
 
 def _one_stride(shape: Shape, strides: Shape, axes: Shape) -> int | None:
     """The stride that walks these axes as one, if there is such a stride."""
@@ -243,7 +249,12 @@ class Lowering:
             single = Lines("r2c", (axis,), length=x.shape[axis]) if real else Lines("c2c", (axis,))
             fused = single.but(op="rfilter" if real else "filter", response=times.factors)
             given = x if real else spectrum
-            trips = self.trips(fused, given, order, response=in_elements(layout))
+            slab = given
+            if self.rules.tile_trips < 1:  # then slabs cost nothing more, as long as they are not tiny
+                for loose in fused.loose_axes(given.shape, order, in_elements(layout)):
+                    slab = slab.resized(loose, 1)
+                slab = slab if slab.nbytes >= self.rules.tile_bytes // 4 else given
+            trips = self.trips(fused, slab, order, response=in_elements(layout))
             if self._pays(trips, 2 * self.trips(single, given, order) + 1):
                 if real:
                     return [fused]

@@ -196,8 +196,12 @@ class _Plan:
         )
         for side in sides:
             nbytes = math.prod(side.view.shape) * side.view.dtype.itemsize
+            if side.tile and rules.tile_trips < 1:  # in a cache, zeros cost as much to write as data does
+                nbytes = max(nbytes, math.prod(side.tile.shape) * side.tile.dtype.itemsize)
             cached = side.tile is not None and nbytes <= 16 * rules.tile_bytes
-            self.cost += slabs * (rules.launch_bytes + nbytes * (rules.tile_trips if cached else 1))
+            prefetched = nbytes <= 4 * rules.tile_bytes
+            trips = 1 if not cached else rules.tile_trips if prefetched else (1 + rules.tile_trips) / 2
+            self.cost += slabs * (rules.launch_bytes + nbytes * trips)
         if step.core is None:
             return step
         trips, solver = self._solver(step.core, group)

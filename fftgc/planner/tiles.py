@@ -55,11 +55,12 @@ class Tiling:
         if self.lines is None:
             yield Pass(self.load, None, self.store, threads=self.problem.threads)
             return
-        whole = self._pass({}, {}, {})
+        shape, cuts = self.before.signal.shape, self._needed_cuts()
+        whole = self._pass(cuts, {axis: shape[axis] for axis in cuts}, {})
         has_maps = whole.store.tile or (whole.load and whole.load.tile)
         # Slabs are for bounding the scratch, and for keeping the data in a cache from a map to the core.
-        cuts = self._cuts() if whole.tile_bytes or (has_maps and self.rules.tile_trips < 1) else {}
-        shape = self.before.signal.shape
+        if whole.tile_bytes or (has_maps and self.rules.tile_trips < 1):
+            cuts = self._cuts(cuts)
         # Only the last axis to be cut can leave a remainder, which gets a pass of its own.
         yield self._pass(cuts, {axis: shape[axis] // n for axis, n in cuts.items()}, {}) if cuts else whole
         for axis, n in cuts.items():
@@ -67,16 +68,27 @@ class Tiling:
                 counts = {other: shape[other] for other in cuts if other != axis}
                 yield self._pass({**cuts, axis: rest}, counts, {axis: shape[axis] - rest})
 
-    def _cuts(self) -> dict[int, int]:
+    def _gathered_axes(self) -> set[int]:
+        return {each.axis for each in self.load.maps + self.store.maps if isinstance(each, Gather)}
+
+    def _needed_cuts(self) -> dict[int, int]:
+        """Those without which a core cannot describe a filter's response."""
+        assert self.lines is not None
+        if not self.lines.response:
+            return {}
+        strides = in_elements(operand_view(self.problem, self.lines.response, ()))
+        loose = self.lines.loose_axes(self.before.signal.shape, self.before.order, strides)
+        if any(axis in self._gathered_axes() or not self.store.view.strides[axis] for axis in loose):
+            raise Unsolvable
+        return dict.fromkeys(loose, 1)
+
+    def _cuts(self, needed: dict[int, int]) -> dict[int, int]:
         """The length of a slab along each axis that is cut, from the slowest in memory."""
         assert self.lines is not None
         (shape, dtype), order = self.before.signal, self.before.order
         nbytes, room = max(self.before.signal.nbytes, self.after.signal.nbytes), self.rules.tile_bytes
-        whole = {
-            *self.lines.axes,
-            *(each.axis for each in self.load.maps + self.store.maps if isinstance(each, Gather)),
-        }
-        cuts: dict[int, int] = {}
+        whole, cuts = {*self.lines.axes, *self._gathered_axes(), *needed}, dict(needed)
+        nbytes //= math.prod([shape[axis] for axis in needed])
         for place, axis in enumerate(order):
             if nbytes <= room * (1 if cuts else 2):
                 break

@@ -28,6 +28,7 @@ void define_vendor(nb::module_& executor) {
     nb::module_ module = executor.def_submodule("mkl");
     module.def("load", [](const std::string& path) { without_gil(true, [&] { dfti::load(path); }); });
     module.def("version", &dfti::version);
+    module.def("is_intel", &is_intel);
     module.def("free_buffers", &free_vendor_buffers);
 }
 

@@ -60,10 +60,12 @@ std::optional<kernels::Map<T>> as_map(const Box& box, const Box::Addresses& at, 
         const bool is_complex = format.kind == 'c', repeats = k > 0 && strides.back() == 0;
         uintptr_t bits = reinterpret_cast<uintptr_t>(at[k]);
         for (ptrdiff_t stride : strides) bits |= stride;
-        if ((!is_complex && format.kind != 'f') || size_t(format.size) != sizeof(T) << is_complex) return {};
-        if (format.swapped || divide || bits % sizeof(T) || (strides.back() != format.size && !repeats)) return {};
-        const ptrdiff_t stride = rank > box.summed + 1 ? strides[rank - 2] / ptrdiff_t(sizeof(T)) : 0;
-        map.arrays[k] = {nullptr, stride, is_complex, repeats, conjugate};
+        const bool is_mask = format.kind == 'b';
+        const bool is_usual = (is_complex || format.kind == 'f') && size_t(format.size) == sizeof(T) << is_complex &&
+                              !format.swapped && bits % sizeof(T) == 0;
+        if (!(is_usual || is_mask) || divide || (strides.back() != format.size && !repeats)) return {};
+        const ptrdiff_t stride = rank > box.summed + 1 ? strides[rank - 2] : 0;
+        map.arrays[k] = {nullptr, stride, is_complex, repeats, conjugate, is_mask};
     }
     return map;
 }
@@ -214,7 +216,7 @@ void run_as_map(const Box& box, const Box::Addresses& start, const kernels::Map<
         for (size_t task = begin; task < end; ++task) {
             Box::Addresses at = odometer.at;
             for (size_t k = 0; k < map.count; ++k)
-                at[k] += ptrdiff_t(row * sizeof(T)) * map.arrays[k].stride + ptrdiff_t(column) * box.arrays[k].strides.back();
+                at[k] += ptrdiff_t(row) * map.arrays[k].stride + ptrdiff_t(column) * box.arrays[k].strides.back();
             run_map(map, at, std::min(height, rows - row), std::min(width, length - column), isa);
             if ((column += width) < length) continue;
             column = 0;

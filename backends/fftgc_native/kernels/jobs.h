@@ -134,8 +134,9 @@ struct Row {
 template <class T>
 struct Rows {
     T* start;
-    ptrdiff_t stride;  // in real numbers
+    ptrdiff_t stride;  // in bytes
     bool is_complex, repeats = false, conjugate = false;
+    bool is_mask = false;  // it has booleans in the place of real numbers
 };
 
 // The usual kind of box; see executor/box.h.

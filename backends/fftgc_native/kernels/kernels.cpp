@@ -81,8 +81,9 @@ Kernels for_long_columns(const Core& core, Isa isa) {
 bool suits_one_sweep(const Core& core, Isa isa, size_t tile) {
     const size_t lanes = width(core, isa);
     if (core.inner == 1) {
-        // Complex rows that come from memory gain from the one sweep longest.
-        const size_t largest = !core.is_real() && core.bytes() >= 8 * MiB ? 1 * MiB : 512 * KiB;
+        // The other kernels are slower on odd real rows and on large prime factors.
+        const size_t n = core.points();
+        const size_t largest = (core.is_real() && n % 2) || tile_length(n) != n ? 1100 * KiB : 512 * KiB;
         return 2 * core.outer + (core.points() <= 1024) > lanes && tile <= largest;
     }
     if (2 * core.inner >= lanes) return tile <= kLargestColumnTile;
@@ -98,9 +99,10 @@ size_t elements_of_whole_row(const Core& core, Isa isa) {
 
 bool suits_whole_rows(const Core& core, Isa isa, size_t elements, bool could_sweep) {
     const size_t bytes = tile_length(elements) * 2 * vector_bytes(isa), lanes = width(core, isa);
-    if (bytes > l2_bytes() / 2) return false;
+    if (bytes > l2_bytes()) return false;
     if (size_t(threads_worth_waking(core.threads, core.bytes())) > 3 * core.outer) return false;
-    return !could_sweep || bytes * lanes > 64 * KiB || 8 * elements >= 7 * round_up(elements, lanes);
+    // A sweep is as fast while its tile fits the L1 cache, and has no half-empty last square.
+    return !could_sweep || (bytes * lanes > 24 * KiB && 5 * elements >= 3 * round_up(elements, lanes));
 }
 
 Kernels for_one_length(const Core& core, Isa isa) {

@@ -5,8 +5,6 @@
 namespace fftgc::kernels {
 namespace {
 
-size_t knob(const char* name, size_t otherwise) { const char* v = getenv(name); return v ? atol(v) : otherwise; }
-
 // The array size from which data mostly comes from memory.
 constexpr size_t kInMemory = 8 * MiB;
 
@@ -22,16 +20,22 @@ std::vector<size_t> complex_lengths(Op op, std::vector<size_t> lengths) {
     return lengths;
 }
 
+// Up to this size of a tile, the whole of the next task is prefetched. Columns whose stride is a power of two
+// can use only a part of the cache, so with more they would push each other out.
+size_t largest_looking_ahead() { return l2_bytes() / 16; }
+
 // Groups of lanes in a task. Short rows need several to outweigh a task's overhead. Columns that come from
 // memory need several so that each visit to a row of the array moves a run of cache lines.
 size_t panel_size(const Batch& batch, bool is_far, size_t group_bytes, size_t group_run) {
-    const size_t small = knob("K_SMALL", 8) * KiB / group_bytes;
+    const size_t small = 8 * KiB / group_bytes;
     if (!batch.has_columns || !is_far) return small;
-    // Runs of less than 256 bytes cost more than a panel in the L3 cache does.
     auto groups = [&](size_t run, size_t room) { return std::min(run / group_run, room / group_bytes); };
-    const size_t near = std::max(small, groups(knob("K_RUN", 1024), knob("K_ROOM", 540) * KiB));
+    const size_t short_runs = 1 * KiB / group_run;
+    if (short_runs * group_bytes <= largest_looking_ahead()) return std::max(small, short_runs);
+    const size_t near = groups(2 * KiB, std::max(270 * KiB, l2_bytes() / 4 + 28 * KiB));
     if (batch.bytes < kInMemory) return near;
-    return std::max({near, groups(512, knob("K_ROOM2", 1080) * KiB), groups(256, 2160 * KiB)});
+    // Runs of less than 256 bytes cost more than a panel in the L3 cache does.
+    return std::max({near, groups(512, 1080 * KiB), groups(256, 2160 * KiB)});
 }
 
 }  // namespace
@@ -62,9 +66,8 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     slots_width_ = batch.has_columns && !batch.to_rows ? 1 : sweep_.panel * batch.depth;
     threads_ = int(std::min<size_t>(batch.threads, tasks(batch.slabs, batch.lanes)));
     needs.scratch = threads_ * whole_lines(sweep_.panel * group_bytes + line.spare * element);
-    // In a small L2 cache, the next task's columns would only push out the tile.
-    sweep_.look_ahead = sweep_.is_far && (!batch.has_columns || sweep_.panel * group_bytes <= knob("K_LOOK", 512) * KiB);
-    sweep_.stream = batch.bytes >= knob("K_STREAM", 16) * MiB;
+    sweep_.look_ahead = sweep_.is_far && (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead());
+    sweep_.stream = batch.bytes >= 2 * kInMemory;
 
     if (line.n != n) fold_.plan(2 * (line.n / 2 + 1), needs);
     if (kind == Kind::cosine || kind == Kind::sine) cosine_.plan(2 * (n / 2 + 1), needs);

@@ -21,6 +21,7 @@ def load(name, switch):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FFTGC_KERNELS", switch)
         backend = {"mkl": MklBackend, "native": NativeBackend}[name]()
+    backend.describe()  # which loads oneMKL
     if switch != "0" and backend.isa != switch:
         pytest.skip(f"the processor has no {switch}")
     return backend

@@ -16,7 +16,8 @@ from fftgc_native.backend import NativeBackend
 from support import assert_close, double, error, random, require
 
 MIB = 1 << 20
-WITH_KERNELS = [(name, isa) for name in ("mkl", "native") for isa in ("avx2", "avx512")]
+ISAS = ("simd128", "avx2", "avx512")
+WITH_KERNELS = [("mkl", "avx2"), ("mkl", "avx512"), *(("native", isa) for isa in ISAS)]
 
 
 @pytest.fixture(scope="module", params=[("mkl", "0"), *WITH_KERNELS], ids="-".join)
@@ -24,7 +25,7 @@ def backend(request):
     return load(*request.param)
 
 
-@pytest.fixture(scope="module", params=["avx2", "avx512"])
+@pytest.fixture(scope="module", params=ISAS)
 def kernels(request):
     return load("native", request.param)
 

@@ -24,7 +24,7 @@ def vendor_only():
 
 @pytest.fixture
 def mkl():
-    require("mkl")
+    require("mkl").describe()  # which loads it
     runtime = ctypes.CDLL(str(onemkl.loaded_runtime()))
     runtime.MKL_Mem_Stat.restype = runtime.MKL_Peak_Mem_Usage.restype = ctypes.c_int64
     enable, disable = 1, 0

@@ -18,7 +18,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc"
 
 @pytest.fixture
 def runtime():
-    require("mkl")
+    require("mkl").describe()  # which loads it
     return onemkl.loaded_runtime()
 
 

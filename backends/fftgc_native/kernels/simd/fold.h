@@ -26,8 +26,8 @@ FFTGC_APART void fold_blocks(const Fold<T> fold, const T* src, T* dst, const T* 
     };
     // These take the `count` pairs from k on, which are W or one.
     auto read = [&](const T* row, size_t k, size_t count) FFTGC_INLINED {
-        const C high = load_complex(row + 2 * (fold.half - k - (count - 1)), count);
-        return Pair{load_complex(row + 2 * k, count), count == W ? reversed(high) : high};
+        const T* const high = row + 2 * (fold.half - k - (count - 1));
+        return Pair{load_complex(row + 2 * k, count), count == W ? load_reversed(high) : load_complex(high, 1)};
     };
     auto folded = [&](size_t k, size_t count) FFTGC_INLINED {
         const size_t fine = (k - 1) % fold.kBlock;
@@ -44,7 +44,8 @@ FFTGC_APART void fold_blocks(const Fold<T> fold, const T* src, T* dst, const T* 
     };
     auto write = [&](size_t k, size_t count, Pair pair) FFTGC_INLINED {
         store_complex(dst + 2 * k, pair.low, count);
-        store_complex(dst + 2 * (fold.half - k - (count - 1)), count == W ? reversed(pair.high) : pair.high, count);
+        T* const high = dst + 2 * (fold.half - k - (count - 1));
+        count == W ? store_reversed(high, pair.high) : store_complex(high, pair.high, 1);
     };
 
     if (begin == 0) fold_ends<Way>(fold.half, src, dst, response);

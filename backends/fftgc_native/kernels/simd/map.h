@@ -10,6 +10,28 @@ namespace {
 FFTGC_INLINE V load_some(const T* p, size_t count) { return count == W ? load(p) : load(p, count); }
 FFTGC_INLINE void store_some(T* p, V v, size_t count) { count == W ? store(p, v) : store(p, v, count); }
 
+struct WordOfByte {
+    static constexpr size_t at(size_t i) { return i / sizeof(T); }
+};
+
+constexpr Integer byte_of_word(size_t index) {
+    return Integer(uint64_t(0xFF) << 8 * (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? sizeof(T) - 1 - index : index));
+}
+
+FFTGC_INLINE V read_reals(const Rows<T>& array, const T* row, size_t i, size_t count) {
+    if (!array.is_mask) return array.repeats ? broadcast(*row) : load_some(row + i, count);
+    const unsigned char* const bytes = reinterpret_cast<const unsigned char*>(row);
+    if (array.repeats) return broadcast(T(*bytes != 0));
+    // Each lane gets the word that has its byte, and then tests that byte alone.
+    unsigned char last[kVectorBytes] = {};
+    const bool is_whole = count == W && W >= 4;
+    for (size_t lane = 0; !is_whole && lane < count; ++lane) last[lane] = bytes[i + lane];
+    const V words = V(is_whole ? Mask(W / 4).load(bytes + i) : Mask((W + 3) / 4).load(last));
+    Indices bits;
+    unroll<W>([&](auto lane) FFTGC_INLINED { bits[size_t(lane)] = byte_of_word(lane % sizeof(T)); });
+    return V(((Indices(shuffle<WordOfByte>(words, words)) & bits) != 0) & Indices(broadcast(T(1))));
+}
+
 // Calls body(at, i, count) for each vector of each row, where at[k] is the row of array k.
 template <size_t Arrays, class Body>
 FFTGC_INLINE void for_each_vector(const Map<T>& map, size_t length, const Body& body) {
@@ -19,7 +41,7 @@ FFTGC_INLINE void for_each_vector(const Map<T>& map, size_t length, const Body& 
         size_t i = 0;
         for (; i + W <= length; i += W) body(at, i, W);
         if (i < length) body(at, i, length - i);
-        unroll<Arrays>([&](auto k) FFTGC_INLINED { at[k] += map.arrays[k].stride; });
+        unroll<Arrays>([&](auto k) FFTGC_INLINED { at[k] = (T*)((char*)at[k] + map.arrays[k].stride); });
     }
 }
 
@@ -30,7 +52,7 @@ FFTGC_APART void map_reals(const Map<T> map, size_t length) {
         V v{};
         unroll<Arrays - 1>([&](auto term) FFTGC_INLINED {
             constexpr size_t k = term + 1;
-            const V next = map.arrays[k].repeats ? broadcast(*at[k]) : load_some(at[k] + i, count);
+            const V next = read_reals(map.arrays[k], at[k], i, count);
             v = k == 1 ? next : v * next;
         });
         if (Arrays > 1) v *= map.gain_re;
@@ -41,7 +63,7 @@ FFTGC_APART void map_reals(const Map<T> map, size_t length) {
 }
 
 FFTGC_INLINE C read(const Rows<T>& array, const T* row, size_t i, size_t count) {
-    if (!array.is_complex) return {array.repeats ? broadcast(*row) : load_some(row + i, count), V{}};
+    if (!array.is_complex) return {read_reals(array, row, i, count), V{}};
     const C z = array.repeats ? broadcast(row) : load_complex(row + 2 * i, count);
     return array.conjugate ? conj(z) : z;
 }

@@ -64,8 +64,14 @@ template <size_t Run, size_t Odd>
 struct Exchange {
     static constexpr size_t at(size_t i) { return (i & ~Run) + Odd * Run + (i & Run ? W : 0); }
 };
-struct Reverse {
-    static constexpr size_t at(size_t i) { return W - 1 - i; }
+// The lanes of another pattern's result, or those of its two sources, from the last to the first.
+template <class Pattern>
+struct ReversedAfter {
+    static constexpr size_t at(size_t i) { return Pattern::at(W - 1 - i); }
+};
+template <class Pattern>
+struct ReversedBefore {
+    static constexpr size_t at(size_t i) { return Pattern::at(i) ^ (W - 1); }
 };
 
 FFTGC_INLINE V broadcast(T x) { return x - V{}; }
@@ -116,7 +122,6 @@ FFTGC_INLINE C operator-(C a, C b) { return {a.re - b.re, a.im - b.im}; }
 FFTGC_INLINE C operator*(C a, T b) { return {a.re * b, a.im * b}; }
 FFTGC_INLINE C operator*(C a, C b) { return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re}; }
 FFTGC_INLINE C conj(C a) { return {a.re, -a.im}; }
-FFTGC_INLINE C reversed(C a) { return {shuffle<Reverse>(a.re, a.re), shuffle<Reverse>(a.im, a.im)}; }
 FFTGC_INLINE C broadcast(const T* z) { return {broadcast(z[0]), broadcast(z[1])}; }
 
 // a * b forward, and a * conj(b) backward.
@@ -144,7 +149,18 @@ FFTGC_INLINE void store_complex(T* p, C z, size_t count = W) {
     store(p + W, high, 2 * count - W);
 }
 
-// The same without a branch. Where masks are not free, there must be W numbers.
+// W of them, with the last in the first lane.
+FFTGC_INLINE C load_reversed(const T* p) {
+    const V a = load(p), b = load(p + W);
+    return {shuffle<ReversedAfter<EveryOther<0>>>(a, b), shuffle<ReversedAfter<EveryOther<1>>>(a, b)};
+}
+
+FFTGC_INLINE void store_reversed(T* p, C z) {
+    store(p, shuffle<ReversedBefore<Zip<W, 0>>>(z.re, z.im));
+    store(p + W, shuffle<ReversedBefore<Zip<W, 1>>>(z.re, z.im));
+}
+
+// Some complex numbers, moved without a branch. Where masks are not free, there must be W numbers.
 class Lanes {
 public:
     FFTGC_INLINE explicit Lanes(size_t count)
