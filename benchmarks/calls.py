@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import scipy.fft
-import scipy.signal
 
 import fftgc
 from fftgc.cli.devices import noise, relative_error, tolerance
@@ -21,7 +20,7 @@ ROUNDS = 15
 MOST_COMPOSING_SECONDS = 30e-6
 
 
-def _median_seconds(*calls: Call) -> list[float]:
+def median_seconds(*calls: Call) -> list[float]:
     """The calls take turns, so that a change in the machine's speed affects them alike."""
     timers = [timeit.Timer(call) for call in calls]
     counts = [max(1, round(0.01 / timer.timeit(1))) for timer in timers if timer.timeit(1)]
@@ -33,20 +32,6 @@ def _transform(x: np.ndarray, out: np.ndarray | None = None) -> tuple[Call, Call
     plan = fftgc.plan_fft(x, threads=1)
     peer = scipy.fft.fft if x.ndim == 1 else scipy.fft.fftn
     return lambda: plan(x, out), lambda: peer(x)
-
-
-def _richardson_lucy(image: np.ndarray, blur: np.ndarray) -> np.ndarray:
-    """Ten steps of the deconvolution, in the calls that scikit-image makes."""
-    estimate = np.full(image.shape, 0.5)
-    for _ in range(10):
-        blurred = scipy.signal.convolve(estimate, blur, "same") + 1e-12
-        estimate *= scipy.signal.convolve(image / blurred, np.flip(blur), "same")
-    return estimate
-
-
-def _with_fftgc(call: Call) -> Any:
-    with scipy.fft.set_backend(fftgc.scipy_fft):
-        return call()
 
 
 def _cases() -> Iterator[tuple[str, Call, Call]]:
@@ -67,12 +52,6 @@ def _cases() -> Iterator[tuple[str, Call, Call]]:
         lambda: smooth * x,
         lambda: scipy.fft.ifft(response * scipy.fft.fft(x)),
     )
-    image, blur = 2 + noise((512, 512), float), np.full((9, 9), 1 / 81)
-
-    def deconvolve() -> np.ndarray:
-        return _richardson_lucy(image, blur)
-
-    yield "Richardson-Lucy on 512 x 512, as SciPy's backend", lambda: _with_fftgc(deconvolve), deconvolve
 
 
 def _composing_seconds() -> float:
@@ -85,7 +64,7 @@ def _composing_seconds() -> float:
         for each, mask in pairs:
             fftgc.plan_multiply(each, mask) @ centred @ fftgc.plan_multiply(image, each)
 
-    return _median_seconds(compose)[0] / len(pairs)
+    return median_seconds(compose)[0] / len(pairs)
 
 
 def main() -> int:
@@ -96,7 +75,7 @@ def main() -> int:
         if relative_error(ours(), theirs()) > tolerance(float):
             print(f"| {name} | wrong |")
             return 1
-        mine, scipys = _median_seconds(ours, theirs)
+        mine, scipys = median_seconds(ours, theirs)
         print(f"| {name} | {scipys / mine:.2f} |")
         met &= mine <= scipys
     seconds = _composing_seconds()

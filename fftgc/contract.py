@@ -42,7 +42,7 @@ class Core(NamedTuple):
     ``rfilter``   ``r2c`` over one length, times the response, and ``c2r``
     ``hermitian`` copies the half spectrum of the real ``lengths``; in the planes of bin 0 and of the Nyquist
                   bin, ``X[k]`` becomes ``(X[k] + conj(X[-k])) / 2``
-    ``dct``       SciPy's cosine transform of real data, of type 2 or backward of type 3; see ``Rules.cosines``
+    ``dct``       SciPy's cosine transform of real data: type 2, or backward type 3; see ``Rules.cosines``
     ``dst``       likewise its sine transform
     ============  ==========================================================================================
     """
@@ -59,7 +59,9 @@ class Core(NamedTuple):
     response: Shape = ()  # of a filter: its strides in elements, for (outer, bin, inner)
     solver: str = ""
     ragged: bool = False  # a call may take fewer than ``outer``; see ``Piece``
-    edge: float = 1.0  # of "dct" and "dst": it divides the value without a mirror image, or backward multiplies
+    edge: float = (
+        1.0  # of "dct" and "dst": it divides the value without a mirror image, or backward multiplies
+    )
     fusion: "Fusion | None" = None  # then that is what it computes, and the fields above only sum it up
     whole: "Whole | None" = None  # likewise
 
@@ -306,7 +308,9 @@ class Rules:
     # extreme, a real core and its inverse share nothing, so that a one-shot should not commit both.
     two_way: bool = False
     separate_reals: bool = False
-    cosines: bool = False  # some solver takes "dct" and "dst"; otherwise they become maps around "r2c" or "c2r"
+    cosines: bool = (
+        False  # some solver takes "dct" and "dst"; otherwise they become maps around "r2c" or "c2r"
+    )
     # Gets a schedule ready to run, for a backend that loads its vendor's library late. If that fails, it
     # returns the rules by which to plan instead.
     fallback: "Callable[[Schedule], Rules | None] | None" = None

@@ -143,7 +143,8 @@ private:
     __mmask16 bits_;
 #else
     FFTGC_INLINE explicit Mask(size_t count)
-        : bits_(_mm256_cmpgt_epi32(_mm256_set1_epi32(int(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))) {}
+        : bits_(
+              _mm256_cmpgt_epi32(_mm256_set1_epi32(int(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))) {}
     FFTGC_INLINE Words load(const void* from) const {
         return _mm256_maskload_ps(static_cast<const float*>(from), bits_);
     }

@@ -53,6 +53,16 @@ def extra_microseconds(variant: str, over: str, form: str | None = None) -> Figu
     return figure
 
 
+def share_of_allowance(variant: str, over: str, factor: float, seconds: float) -> Figure:
+    """fftgc's time over what it is allowed: ``factor`` times a column's, and ``seconds`` more."""
+
+    def figure(results: Results, case: Case, effort: str) -> float | None:
+        ours, theirs = results[case].seconds(column(variant, effort)), results[case].seconds(over)
+        return ours / (factor * theirs + seconds) if ours and theirs else None
+
+    return figure
+
+
 def first_call_seconds(results: Results, case: Case, effort: str) -> float | None:
     """Of the plan, with the planning. It includes the compiles only if the cache folder was empty."""
     entry = next((each for each in results[case].entries if each.column == column(PLAN, effort)), None)

@@ -115,9 +115,17 @@ def _drawn_on_host(seed: int, count: int, threads: int) -> tuple[list[Case], lis
     )
     suffix = f", {threads} thread{'s' * (threads > 1)}"
     large = [each for each in plain if each.size >= 40000]
+    small = [each for each in plain if each.size < 40000]
     mean, worst = {1: (1.7, 0.95), 2: (1.4, 0.9)}.get(threads, (1.25, 0.85))
     return plain, [
         *_mean_and_worst(f"plain, from 40000 elements{suffix}", large, PLAN, mean, worst),
+        Goal(
+            f"plain, under 40000 elements{suffix}: within 0.4 us of 1.2 times pyFFTW's",
+            small,
+            goals.share_of_allowance(PLAN, "pyFFTW", 1.2, 0.4e-6),
+            most=1,
+            style="{:.2f} of that",
+        ),
         Goal(f"jobs{suffix}: mean speed-up >= 2.5", whole, speedup(), 2.5, mean=True),
         Goal(
             f"DCTs{suffix}: mean speed-up over ducc0 >= 1.5", cosines, speedup(PLAN, "ducc0"), 1.5, mean=True

@@ -64,9 +64,11 @@ class Lines(Step):
         return Core(self.op, outer, tuple(lengths), inner, x.double, self.backward, edge=self.edge, **options)
 
     def loose_axes(self, shape: Shape, order: Shape, response: Shape) -> Shape:
-        """The slowest axes, which a filter must take one index at a time for one stride to walk the others."""
+        """The slowest axes, which a filter takes one index at a time so that one stride walks the rest."""
         before = order[: order.index(self.axes[0])]
-        count = next(k for k in range(len(before) + 1) if _one_stride(shape, response, before[k:]) is not None)
+        count = next(
+            k for k in range(len(before) + 1) if _one_stride(shape, response, before[k:]) is not None
+        )
         return tuple([axis for axis in before[:count] if shape[axis] > 1])
 
 
@@ -121,7 +123,9 @@ def axis_by_axis(chain: Transform, order: Shape) -> Transform:
             after.append(waiting.pop(0))
         halved = step.dims[-1] if isinstance(step, RealFourier) else None
         axes = sorted(
-            step.dims, key=lambda axis: (axis == halved, order.index(axis)), reverse=not _along(step, 0).backward
+            step.dims,
+            key=lambda axis: (axis == halved, order.index(axis)),
+            reverse=not _along(step, 0).backward,
         )
         for axis in axes:
             done += [*(each for each in before if each.axis == axis), step.over((axis,))]
@@ -139,7 +143,11 @@ class Lowering:
     def _primitives(self) -> Transform:
         """A cosine transform stays whole along the axes for which a solver has a good core."""
         transform, order = self.problem.transform, self.problem.order()
-        if not (self.rules.cosines and self.strategy.fuse and any(type(each) is Cosine for each in transform.steps)):
+        if not (
+            self.rules.cosines
+            and self.strategy.fuse
+            and any(type(each) is Cosine for each in transform.steps)
+        ):
             return transform.primitives
         steps: list[Step] = []
         for step, x in transform.expanded(_may_be_cosine_core):
@@ -152,7 +160,7 @@ class Lowering:
                 for axis in step.dims
                 if x.shape[axis] > 1 and self._pays(self.trips(_along(step, axis), x, order), _COSINE_AS_MAPS)
             ]
-            steps += step.over(tuple([axis for axis in step.dims if axis not in kept])).expand(x)
+            steps += step.but(dims=tuple([axis for axis in step.dims if axis not in kept])).expand(x)
             steps += [step.over(tuple(kept))] if kept else []
         return Transform(transform.input, tuple(steps))
 

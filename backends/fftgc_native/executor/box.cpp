@@ -1,6 +1,6 @@
-// The usual box has contiguous rows in one precision, and goes to the SIMD code as a Map. Any other is cut into
-// short runs along its last axis. Each run is loaded into a buffer in the L1 cache, worked on there by loops
-// over contiguous numbers, and stored.
+// The usual box has contiguous rows in one precision, and goes to the SIMD code as a Map. Any other is cut
+// into short runs along its last axis. Each run is loaded into a buffer in the L1 cache, worked on there by
+// loops over contiguous numbers, and stored.
 #include "box.h"
 
 #include <optional>
@@ -50,7 +50,8 @@ private:
     size_t first_, end_, index_[kMostAxes];
 };
 
-// The box as a Map over its last two axes, without its addresses and its size; nothing if it is not of that kind.
+// The box as a Map over its last two axes, without its addresses and its size; nothing if it is not of that
+// kind.
 template <class T>
 std::optional<kernels::Map<T>> as_map(const Box& box, const Box::Addresses& at, std::complex<double> gain) {
     kernels::Map<T> map{0, 0, box.arrays.size(), {}, T(gain.real()), T(gain.imag()), box.square, box.add};
@@ -61,8 +62,9 @@ std::optional<kernels::Map<T>> as_map(const Box& box, const Box::Addresses& at, 
         uintptr_t bits = reinterpret_cast<uintptr_t>(at[k]);
         for (ptrdiff_t stride : strides) bits |= stride;
         const bool is_mask = format.kind == 'b';
-        const bool is_usual = (is_complex || format.kind == 'f') && size_t(format.size) == sizeof(T) << is_complex &&
-                              !format.swapped && bits % sizeof(T) == 0;
+        const bool is_usual = (is_complex || format.kind == 'f') &&
+                              size_t(format.size) == sizeof(T) << is_complex && !format.swapped &&
+                              bits % sizeof(T) == 0;
         if (!(is_usual || is_mask) || divide || (strides.back() != format.size && !repeats)) return {};
         const ptrdiff_t stride = rank > box.summed + 1 ? strides[rank - 2] : 0;
         map.arrays[k] = {nullptr, stride, is_complex, repeats, conjugate, is_mask};
@@ -200,7 +202,8 @@ bool transposes(const Box& box) {
 
 // A task is some rows, or a part of a long one.
 template <class T>
-void run_as_map(const Box& box, const Box::Addresses& start, const kernels::Map<T>& whole, int threads, Isa isa) {
+void run_as_map(const Box& box, const Box::Addresses& start, const kernels::Map<T>& whole, int threads,
+                Isa isa) {
     constexpr size_t kTask = 4096;
     const size_t rank = box.shape.size(), planes_rank = rank - std::min<size_t>(rank, 2);
     const size_t length = box.shape[rank - 1], rows = rank > 1 ? box.shape[rank - 2] : 1;
@@ -216,7 +219,8 @@ void run_as_map(const Box& box, const Box::Addresses& start, const kernels::Map<
         for (size_t task = begin; task < end; ++task) {
             Box::Addresses at = odometer.at;
             for (size_t k = 0; k < map.count; ++k)
-                at[k] += ptrdiff_t(row) * map.arrays[k].stride + ptrdiff_t(column) * box.arrays[k].strides.back();
+                at[k] +=
+                    ptrdiff_t(row) * map.arrays[k].stride + ptrdiff_t(column) * box.arrays[k].strides.back();
             run_map(map, at, std::min(height, rows - row), std::min(width, length - column), isa);
             if ((column += width) < length) continue;
             column = 0;

@@ -106,7 +106,8 @@ Box read_box(nb::handle box) {
 }
 
 Place read_place(nb::handle place) {
-    return {nb::cast<int>(place[0]), nb::cast<ptrdiff_t>(place[1]), nb::cast<std::vector<ptrdiff_t>>(place[2])};
+    return {nb::cast<int>(place[0]), nb::cast<ptrdiff_t>(place[1]),
+            nb::cast<std::vector<ptrdiff_t>>(place[2])};
 }
 
 // `move` is (places, box) or (places, stage, outer, backward, scaled).

@@ -111,7 +111,8 @@ public:
     void dismiss(Seat& seat) {
         uintptr_t offered = reinterpret_cast<uintptr_t>(&seat);
         const uintptr_t taken = offered | kTaken;
-        if (mailbox_.load(memory_order_acquire) == offered && mailbox_.compare_exchange_strong(offered, 0)) return;
+        if (mailbox_.load(memory_order_acquire) == offered && mailbox_.compare_exchange_strong(offered, 0))
+            return;
         auto has_left = [&] { return mailbox_.load() != taken; };
         while (!has_left()) wait_for(has_left);
     }

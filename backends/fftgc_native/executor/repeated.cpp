@@ -47,7 +47,8 @@ private:
 
 }  // namespace
 
-Call call_on_slabs(const Core& core, const Call& call, size_t first, size_t count, size_t end, Upcoming& room) {
+Call call_on_slabs(const Core& core, const Call& call, size_t first, size_t count, size_t end,
+                   Upcoming& room) {
     const size_t signal = core.signal_bytes(), spectrum = core.is_filter() ? signal : core.spectrum_bytes();
     const size_t in = call.backward ? spectrum : signal, out = call.backward ? signal : spectrum;
     const char* const src = static_cast<const char*>(call.src) + first * in;
@@ -60,7 +61,8 @@ Call call_on_slabs(const Core& core, const Call& call, size_t first, size_t coun
     if (call.upcoming) {
         upcoming = part_of(call.upcoming, first / count, ceil_div(call.outer_or(core.outer), count), room);
     } else if (later && count * spectrum <= l2_bytes() / 4 && core.bytes() > l2_bytes() / 2) {
-        room = {1u + (src != dst), {{src + count * in, 1, later * in, 0}, {dst + count * out, 1, later * out, 0}}};
+        room = {1u + (src != dst),
+                {{src + count * in, 1, later * in, 0}, {dst + count * out, 1, later * out, 0}}};
         upcoming = &room;
     }
     return {src, dst, call.backward, call.scale, response, call.scratch, upcoming, count};

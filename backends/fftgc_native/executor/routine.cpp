@@ -31,7 +31,8 @@ void run_slab(const Program& program, const Pass& pass, size_t slab, const Argum
             program.stage(move.stage)
                 .run({at[1], at[0], move.backward, scale, at[2], tile + pass.tile_bytes, upcoming, outer});
         } else if (arguments.rows < piece_rows) {
-            move.box->first_rows(arguments.rows, piece_rows).run(at, arguments.scale, pass.threads, program.isa());
+            move.box->first_rows(arguments.rows, piece_rows)
+                .run(at, arguments.scale, pass.threads, program.isa());
         } else {
             move.box->run(at, arguments.scale, pass.threads, program.isa());
         }
@@ -49,8 +50,10 @@ void run_passes(const Routine& routine, const Program& program, const Arguments&
                 next.count = 0;
                 for (const auto& [place, runs, width, stride] : pass.touched)
                     if (slab + 1 < end)
-                        next.regions[next.count++] = {address(place, pass, slab + 1, arguments, tile), runs, width, stride};
-                run_slab(program, pass, slab, arguments, tile, routine.piece.rows, next.count ? &next : nullptr);
+                        next.regions[next.count++] = {address(place, pass, slab + 1, arguments, tile), runs,
+                                                      width, stride};
+                run_slab(program, pass, slab, arguments, tile, routine.piece.rows,
+                         next.count ? &next : nullptr);
             }
         });
     }
@@ -62,7 +65,8 @@ void Routine::run(const Program& program, Arguments arguments) const {
     std::unique_ptr<char[]> heap;
     if (own_bytes) {
         if (own_bytes > kStackBytes) heap.reset(new char[own_bytes + kCacheLine]);
-        const auto area = reinterpret_cast<uintptr_t>(heap ? heap.get() : __builtin_alloca(own_bytes + kCacheLine));
+        const auto area =
+            reinterpret_cast<uintptr_t>(heap ? heap.get() : __builtin_alloca(own_bytes + kCacheLine));
         arguments.work = reinterpret_cast<char*>(whole_lines(area));
     }
     if (!piece.rows) return run_passes(*this, program, arguments);

@@ -84,7 +84,9 @@ struct Core {
         for (size_t length : lengths) n *= length;
         return n;
     }
-    size_t bins() const { return is_real() ? points() / lengths.back() * (lengths.back() / 2 + 1) : points(); }
+    size_t bins() const {
+        return is_real() ? points() / lengths.back() * (lengths.back() / 2 + 1) : points();
+    }
     // Of one slab.
     size_t signal_bytes() const { return points() * inner * item() / (is_real() || is_cosine() ? 2 : 1); }
     size_t spectrum_bytes() const { return is_real() ? bins() * inner * item() : signal_bytes(); }
@@ -156,7 +158,8 @@ StagePtr make_stage(const Core& core, Args... args) {
 
 // The part of a call that takes `count` slabs from `first` on. If they come from memory and are small enough,
 // it prefetches as many more, up to slab `end`. `room` must outlive it.
-Call call_on_slabs(const Core& core, const Call& call, size_t first, size_t count, size_t end, Upcoming& room);
+Call call_on_slabs(const Core& core, const Call& call, size_t first, size_t count, size_t end,
+                   Upcoming& room);
 
 StagePtr make_tiled(const Core& core, const StageMaker& rows);     // through tiles of contiguous rows
 StagePtr make_repeated(const Core& core, const StageMaker& slab);  // one slab after another

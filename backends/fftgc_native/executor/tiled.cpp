@@ -26,7 +26,8 @@ void for_each_point(const void* array, size_t item, size_t n, size_t inner, size
         for (; k + kStrip <= n; k += kStrip) {
             for (size_t j = k + 2 * kStrip; inner > width && j < std::min(n, k + 3 * kStrip); ++j)
                 for (size_t byte = 0; byte < width * item + kCacheLine - item; byte += kCacheLine)
-                    __builtin_prefetch(static_cast<const char*>(array) + (corner + j * inner) * item + byte, 0, 2);
+                    __builtin_prefetch(static_cast<const char*>(array) + (corner + j * inner) * item + byte,
+                                       0, 2);
             for (size_t c = 0; c < width; ++c)
                 for (size_t j = k; j < k + kStrip; ++j) move(corner + j * inner + c, (line + c) * n + j);
         }
@@ -101,7 +102,8 @@ private:
 
     void gather(const T* src, T* tile, Side side, size_t first, size_t count) const {
         if (side.reals == 1)
-            for_each_point(src, sizeof(T), side.n, core_.inner, first, count, [=](size_t a, size_t t) { tile[t] = src[a]; });
+            for_each_point(src, sizeof(T), side.n, core_.inner, first, count,
+                           [=](size_t a, size_t t) { tile[t] = src[a]; });
         else
             for_each_point(src, 2 * sizeof(T), side.n, core_.inner, first, count, [=](size_t a, size_t t) {
                 std::memcpy(tile + 2 * t, src + 2 * a, 2 * sizeof(T));
@@ -113,7 +115,8 @@ private:
     void scatter(T* tile, T* dst, Side side, size_t first, size_t count, T scale) const {
         if (scale != 1) scale_reals(tile, tile, count * side.n * side.reals, scale);
         if (side.reals == 1)
-            for_each_point(dst, sizeof(T), side.n, core_.inner, first, count, [=](size_t a, size_t t) { dst[a] = tile[t]; });
+            for_each_point(dst, sizeof(T), side.n, core_.inner, first, count,
+                           [=](size_t a, size_t t) { dst[a] = tile[t]; });
         else
             for_each_point(dst, 2 * sizeof(T), side.n, core_.inner, first, count, [=](size_t a, size_t t) {
                 std::memcpy(dst + 2 * a, tile + 2 * t, 2 * sizeof(T));

@@ -92,8 +92,8 @@ void write_rader_spectrum(size_t p, const uint32_t* powers, Isa isa, T* out) {
         const Roots<std::remove_pointer_t<decltype(line)>> roots(p);
         for (size_t q = 0; q < length; ++q) roots.write(powers[length - q], line + 2 * q);
     };
-    // The bins are Gauss sums. Bin 0 is -1, the others have the magnitude sqrt(p), and bin -k is the conjugate
-    // of bin k times (-1)^k. Making them so removes most of the rounding error.
+    // The bins are Gauss sums. Bin 0 is -1, the others have the magnitude sqrt(p), and bin -k is the
+    // conjugate of bin k times (-1)^k. Making them so removes most of the rounding error.
     write_spectrum(length, isa, out, write_roots, [&](auto* bins) {
         using Wide = std::conditional_t<sizeof(T) == 4, double, long double>;
         bins[0] = -1.0 / length, bins[1] = 0;

@@ -22,8 +22,8 @@ void write_chirp_spectrum(size_t n, size_t padded, Isa isa, T* out);
 template <class T>
 void write_rader_spectrum(size_t p, const uint32_t* powers, Isa isa, T* out);
 
-// On short lengths a spectrum's own rounding would be a third of the whole squared error. So up to this length,
-// one in single precision is computed in double.
+// On short lengths a spectrum's own rounding would be a third of the whole squared error. So up to this
+// length, one in single precision is computed in double.
 constexpr size_t kPreciseSpectrum = 8192;
 
 // The most that writing one takes meanwhile.

@@ -25,7 +25,8 @@ protected:
     }
 
     void convolve(const Call& call) const {
-        filter_->run({call.scratch, call.scratch, false, 1.0, spectrum_.data(), call.scratch + row_bytes_, call.upcoming});
+        filter_->run({call.scratch, call.scratch, false, 1.0, spectrum_.data(), call.scratch + row_bytes_,
+                      call.upcoming});
     }
 
     // Covers `count` points with calls of body(first, stop).
@@ -102,7 +103,8 @@ public:
     void run(const Call& call) const override {
         const T* const src = static_cast<const T*>(call.src);
         T *const row = reinterpret_cast<T*>(call.scratch), *const dst = static_cast<T*>(call.dst);
-        const T sign = call.backward ? -1 : 1, scale = T(call.scale), first_re = src[0], first_im = sign * src[1];
+        const T sign = call.backward ? -1 : 1, scale = T(call.scale), first_re = src[0],
+                first_im = sign * src[1];
         const auto [sum_re, sum_im] = sum(src, this->n_);
         this->in_chunks(this->length_, [=, powers = powers_.data()](size_t j, size_t stop) {
             for (; j < stop; ++j) {

@@ -1,4 +1,5 @@
-// Several axes of a few planes or cubes at a time, while those are in a cache. Meanwhile the next are fetched.
+// Several axes of a few planes or cubes at a time, while those are in a cache. Meanwhile the next are
+// fetched.
 #include "../executor/pool.h"
 #include "factor.h"
 #include "kernels.h"

@@ -17,12 +17,12 @@ template <class T>
 const Simd<T>& simd(Isa isa = Isa::none) {
     static const Isa best = best_isa();
     if (isa == Isa::none) isa = best;
-#define FFTGC_FIND(name)                 \
-    if (isa == Isa::name) {              \
-        if constexpr (sizeof(T) == 4)    \
-            return name##_float;         \
-        else                             \
-            return name##_double;        \
+#define FFTGC_FIND(name)              \
+    if (isa == Isa::name) {           \
+        if constexpr (sizeof(T) == 4) \
+            return name##_float;      \
+        else                          \
+            return name##_double;     \
     }
     FFTGC_EACH_ISA(FFTGC_FIND)
 #undef FFTGC_FIND

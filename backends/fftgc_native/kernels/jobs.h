@@ -111,7 +111,7 @@ template <class T>
 struct Fold {
     static constexpr size_t kBlock = 256;
     size_t half;
-    const T* coarse;            // -i exp(-pi i k / half) for k = 1, 1 + kBlock, ...
+    const T* coarse;             // -i exp(-pi i k / half) for k = 1, 1 + kBlock, ...
     const T *fine_re, *fine_im;  // exp(-pi i k / half) for k < kBlock, and a vector more
 };
 

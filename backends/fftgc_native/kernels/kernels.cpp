@@ -45,7 +45,8 @@ using Kernels = std::vector<Kernel>;
 Kernels for_long_complex_rows(const Core& core, Isa isa) {
     const size_t n = core.points(), lanes = width(core, isa);
     const Split split = best_split(n, lanes);
-    if (core.in_place && n * core.item() > kSpareBytes && square_side(n) && split.first) return {kSquares, kTwoSweeps};
+    if (core.in_place && n * core.item() > kSpareBytes && square_side(n) && split.first)
+        return {kSquares, kTwoSweeps};
     if (split.first && tile_length(n) == n) return {kTwoSweeps};
     const size_t padded = chirp_length(core, isa);
     const double chirp = (2 * levels_cost(padded) + 5.5) * padded / n;
@@ -65,7 +66,8 @@ Kernels for_long_rows(const Core& core, Isa isa) {
     if (core.op == Op::real) return {n % 2 ? kOddRow : kEvenRow};
     if (core.op == Op::real_filter) return {n % 2 || !has_dense_response(core) ? kTransposed : kEvenRow};
     if (core.op == Op::complex) return for_long_complex_rows(core, isa);
-    const bool splits = for_long_complex_rows(core, isa)[0].make != kChirp.make && best_split(n, width(core, isa)).first;
+    const bool splits =
+        for_long_complex_rows(core, isa)[0].make != kChirp.make && best_split(n, width(core, isa)).first;
     return {splits ? kThreeSweeps : kTransposed};
 }
 
@@ -110,7 +112,8 @@ Kernels for_one_length(const Core& core, Isa isa) {
     const bool sweeps = suits_one_sweep(core, isa, tile);
     if (core.is_cosine()) return tile <= kLargestColumnTile ? Kernels{kOneSweep} : Kernels{};
     Kernels found{kOneSweep};
-    if (core.points() >= kShortestSplit) found = core.inner == 1 ? for_long_rows(core, isa) : for_long_columns(core, isa);
+    if (core.points() >= kShortestSplit)
+        found = core.inner == 1 ? for_long_rows(core, isa) : for_long_columns(core, isa);
     if (found[0].make != make_direct && tile <= kLargestColumnTile)
         found.insert(sweeps ? found.begin() : found.end(), kOneSweep);
     if (const size_t elements = elements_of_whole_row(core, isa))
@@ -122,10 +125,14 @@ Kernels for_several_lengths(const Core& core, Isa isa) {
     Kernels found;
     if (core.is_filter()) return found;
     const std::vector<Core> parts = parts_of(core, isa);
-    auto has_kernel = [&](Core part) { return part.lengths.size() > 1 || !for_one_length(part, isa).empty(); };
+    auto has_kernel = [&](Core part) {
+        return part.lengths.size() > 1 || !for_one_length(part, isa).empty();
+    };
     const bool is_cached = core.spectrum_bytes() <= l2_bytes() * 5 / 8;
-    if (parts.size() > 1 && is_cached && std::all_of(parts.begin(), parts.end(), has_kernel)) found.push_back(kInCache);
-    if (core.op == Op::complex && tile_bytes(core, isa) <= std::max(l2_bytes() / 8, 160 * KiB)) found.push_back(kOneSweep);
+    if (parts.size() > 1 && is_cached && std::all_of(parts.begin(), parts.end(), has_kernel))
+        found.push_back(kInCache);
+    if (core.op == Op::complex && tile_bytes(core, isa) <= std::max(l2_bytes() / 8, 160 * KiB))
+        found.push_back(kOneSweep);
     return found;
 }
 
@@ -136,7 +143,8 @@ Kernels ranked(const Core& core, Isa isa) {
 // Whether a core that the planner could take apart keeps the lanes and the threads busy as it is.
 bool is_worth_keeping(const Core& core, Isa isa, const Kernel& best) {
     const size_t lines = std::max(core.outer, core.inner);
-    if (core.lengths.size() == 1) return !core.is_cosine() || 4 * lines > width(core, isa) || core.points() < 256;
+    if (core.lengths.size() == 1)
+        return !core.is_cosine() || 4 * lines > width(core, isa) || core.points() < 256;
     if (best.make == make_direct) return 2 * lines > width(core, isa) || core.points() <= 64;
     return 4 * core.outer >= 3 * round_up(core.outer, threads_worth_waking(core.threads, core.bytes()));
 }
@@ -149,7 +157,8 @@ std::vector<std::pair<std::string, double>> kernels_for(const Core& core, Isa is
     const size_t rank = core.lengths.size();
     for (const Kernel& kernel : ranked(core, isa)) {
         const bool is_best = offers.empty() && is_worth_keeping(core, isa, kernel);
-        offers.emplace_back(kernel.name, is_best ? 1 + kFurtherAxis * (rank - 1) : kRunnerUp * rank + 0.01 * offers.size());
+        offers.emplace_back(
+            kernel.name, is_best ? 1 + kFurtherAxis * (rank - 1) : kRunnerUp * rank + 0.01 * offers.size());
     }
     return offers;
 }

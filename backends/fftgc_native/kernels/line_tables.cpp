@@ -16,7 +16,8 @@ struct LineTables<T>::ConvolutionTables {
         spectrum.plan(2 * method.length, needs);
         method.kind == Method::rader ? powers.plan(radix, needs) : chirp.plan(2 * radix, needs);
         needs.tables += 2 * sizeof(ConvolutionTables);
-        needs.passing = std::max(needs.passing, 2 * method.length * sizeof(T) + spectrum_bytes<T>(method.length));
+        needs.passing =
+            std::max(needs.passing, 2 * method.length * sizeof(T) + spectrum_bytes<T>(method.length));
     }
 
     void commit(Isa isa) {
@@ -31,7 +32,8 @@ struct LineTables<T>::ConvolutionTables {
             write_chirp_spectrum(radix, length, isa, in_order.data());
         }
         T* const placed = spectrum.allocate();
-        for (size_t k = 0; k < length; ++k) std::copy_n(&in_order[2 * k], 2, placed + 2 * inner.line.place[k]);
+        for (size_t k = 0; k < length; ++k)
+            std::copy_n(&in_order[2 * k], 2, placed + 2 * inner.line.place[k]);
         job = {inner.line, placed, powers.data(), chirp.data()};
     }
 
@@ -56,8 +58,8 @@ LineTables<T>::LineTables(const std::vector<size_t>& lengths, Isa isa, Needs& ne
             const Method method = may_convolve ? method_for(radix) : method_without_convolution(radix);
             levels_.push_back({radix, stride /= radix, run, nullptr, nullptr, nullptr});
             methods_.push_back(method);
-            convolutions_.push_back(method.length ? std::make_shared<ConvolutionTables>(radix, method, isa, needs)
-                                                  : nullptr);
+            convolutions_.push_back(
+                method.length ? std::make_shared<ConvolutionTables>(radix, method, isa, needs) : nullptr);
             line.spare = std::max(line.spare, method.length);
             twiddles += (stride > 1 || !method.length) * (radix - 1) * stride;
             if (method.kind == Method::looped) twiddles += matrix_entries(radix);

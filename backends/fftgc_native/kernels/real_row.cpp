@@ -42,8 +42,10 @@ public:
         void* const packed = in_result_ ? call.dst : call.scratch;
         char* const scratch = call.scratch + (in_result_ ? 0 : packed_bytes_);
         if (is_filter_) complex_->run({call.src, packed, false, 1.0, nullptr, scratch});
-        fold(is_filter_ ? Folding::filter : Folding::backward, is_filter_ ? packed : call.src, packed, call.response);
-        (in_result_ ? in_result_ : complex_)->run({packed, call.dst, true, call.scale, nullptr, scratch, call.upcoming});
+        fold(is_filter_ ? Folding::filter : Folding::backward, is_filter_ ? packed : call.src, packed,
+             call.response);
+        (in_result_ ? in_result_ : complex_)
+            ->run({packed, call.dst, true, call.scale, nullptr, scratch, call.upcoming});
     }
 
 private:
@@ -91,7 +93,8 @@ public:
         } else {
             for (size_t j = 0; j < n_; ++j) row[2 * j] = src[j], row[2 * j + 1] = 0;
         }
-        complex_->run({row, row, call.backward, call.scale, nullptr, call.scratch + row_bytes_, call.upcoming});
+        complex_->run(
+            {row, row, call.backward, call.scale, nullptr, call.scratch + row_bytes_, call.upcoming});
         if (call.backward) {
             for (size_t j = 0; j < n_; ++j) dst[j] = row[2 * j];
         } else {

@@ -62,11 +62,13 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     const size_t group_bytes = batch.depth * (line.n + (n != line.n)) * element;  // with the Nyquist bin
     const size_t share = batch.threads > 1 ? batch.slabs * groups / (2 * batch.threads) : groups;
     const size_t group_run = kind == Kind::complex ? element : element / 2;
-    sweep_.panel = even_part(groups, std::min(share, panel_size(batch, sweep_.is_far, group_bytes, group_run)));
+    sweep_.panel =
+        even_part(groups, std::min(share, panel_size(batch, sweep_.is_far, group_bytes, group_run)));
     slots_width_ = batch.has_columns && !batch.to_rows ? 1 : sweep_.panel * batch.depth;
     threads_ = int(std::min<size_t>(batch.threads, tasks(batch.slabs, batch.lanes)));
     needs.scratch = threads_ * whole_lines(sweep_.panel * group_bytes + line.spare * element);
-    sweep_.look_ahead = sweep_.is_far && (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead());
+    sweep_.look_ahead =
+        sweep_.is_far && (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead());
     sweep_.stream = batch.bytes >= 2 * kInMemory;
 
     if (line.n != n) fold_.plan(2 * (line.n / 2 + 1), needs);
@@ -120,7 +122,8 @@ void Sweeper<T>::commit_slots() {
 template <class T>
 void Sweeper<T>::run(const Operands<T>& operands, char* scratch) const {
     parallel(threads_, tasks(operands.slabs, operands.lanes), [&](size_t begin, size_t end, int slot) {
-        simd_.sweep(sweep_, operands, begin, end, slot ? scratch + slot * (needs.scratch / threads_) : scratch);
+        simd_.sweep(sweep_, operands, begin, end,
+                    slot ? scratch + slot * (needs.scratch / threads_) : scratch);
     });
 }
 

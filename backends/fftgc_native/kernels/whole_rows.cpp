@@ -28,7 +28,8 @@ public:
         row_.look_ahead = core.bytes() > l2_bytes() / 2 && bytes <= l2_bytes() / 4;
 
         // A complex row may lie between the tile's two uses, or before its one.
-        needs.scratch = threads_ * whole_lines(tables_.line.spare * width * core.item() + (1 + core.is_filter()) * bytes);
+        needs.scratch =
+            threads_ * whole_lines(tables_.line.spare * width * core.item() + (1 + core.is_filter()) * bytes);
         if (core.op == Op::real) needs.backward_scratch = threads_ * whole_lines(bytes);
         forward_.in.lane = core.signal_bytes() / sizeof(T);
         forward_.out.lane = core.is_filter() ? forward_.in.lane : core.spectrum_bytes() / sizeof(T);

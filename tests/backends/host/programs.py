@@ -12,6 +12,7 @@ from fftgc_mkl.backend import MklBackend
 from fftgc_native.backend import NativeBackend
 from support import assert_close, require
 
+ISAS = ("simd128", "avx2", "avx512")
 GUARD = 0xFF  # a NaN in both precisions, so that reading past an array spoils the result too
 
 

@@ -1,13 +1,14 @@
 """The host's programs, driven directly: every solver, on every instruction set."""
 
 import ctypes
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import pytest
-from programs import Guarded, apply, check, committed, load, seeded_case, uncommitted, uses_kernels
+from programs import ISAS, Guarded, apply, check, committed, load, seeded_case, uncommitted, uses_kernels
 
 import fftgc
 from cases import Case
@@ -16,7 +17,6 @@ from fftgc_native.backend import NativeBackend
 from support import assert_close, double, error, random, require
 
 MIB = 1 << 20
-ISAS = ("simd128", "avx2", "avx512")
 WITH_KERNELS = [("mkl", "avx2"), ("mkl", "avx512"), *(("native", isa) for isa in ISAS)]
 
 
@@ -158,6 +158,23 @@ def test_threads_share_a_program_and_the_pool(backend):
         for call in calls:
             backend.trim()
             call.result()
+
+
+def test_callers_with_more_threads_than_processors_all_finish(kernels):
+    """The pauses let the helpers fall asleep, so that jobs meet every mix of sleeping, idle and busy ones."""
+    case = Case((1024, 160), (1,), threads=16)
+    program = committed(kernels, case.schedules(kernels.rules))
+    x, wanted, _ = case.calls[0]
+    first = apply(program, x, np.empty_like(x))
+    assert_close(first, wanted)
+
+    def call_often(caller):
+        for turn in range(100):
+            time.sleep(0.001 * (turn % (caller + 2) == 0))
+            assert np.array_equal(apply(program, x, np.zeros_like(x)), first)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(call_often, range(3)))
 
 
 class MallocInfo(ctypes.Structure):

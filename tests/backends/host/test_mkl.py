@@ -14,7 +14,7 @@ from fftgc.toolkit import onemkl
 from fftgc_mkl import library
 from fftgc_mkl.backend import MklBackend
 from fftgc_mkl.rules import Direct, mkl_rules
-from support import require
+from support import require, run_python
 
 
 @pytest.fixture(scope="module")
@@ -70,15 +70,35 @@ def test_a_vendor_refusal_is_a_backend_error(vendor_only):
         committed(vendor_only, [schedule._replace(passes=(too_many_lengths,))])
 
 
-def test_intel_processors_keep_contiguous_passes_on_onemkl():
+@pytest.mark.parametrize("intel", [False, True])
+def test_onemkl_gets_only_small_cores_on_which_it_is_faster(intel):
     backend = load("mkl", "avx2")
+    rules = mkl_rules(backend.executor, "avx2", intel)
 
-    def solvers(dims, intel):
-        rules = mkl_rules(backend.executor, "avx512", intel)
-        return [core.solver for core in Case((1024, 1024), dims).schedules(rules)[0].cores()]
+    def is_vendors(shape, dims):
+        return Direct.name in [core.solver for core in Case(shape, dims).schedules(rules)[0].cores()]
 
-    assert solvers((1,), intel=False) == solvers((0,), intel=True) == ["fftgc kernel, one sweep"]
-    assert solvers((1,), intel=True) == solvers((0, 1), intel=True) == [Direct.name]
+    assert is_vendors((100,), (0,)) and is_vendors((32, 128), (1,)) == intel
+    assert not any(is_vendors((1024, 1024), dims) for dims in [(0,), (1,), (0, 1)])
+    assert not any(is_vendors((n,), (0,)) for n in [103 * 4, 847847, 1 << 20])
+
+
+def test_onemkl_is_loaded_only_for_a_pass_that_uses_it():
+    require("mkl")
+    code = """
+        import numpy as np, fftgc
+        from fftgc.toolkit.onemkl import loaded_runtime
+
+        x = np.ones((300, 1000), np.complex64)
+        plan = fftgc.plan_fft(x)
+        assert plan.backend == "mkl" and "vendor" not in plan.explain()
+        assert np.allclose(plan.inv * (plan * x), x) and fftgc.rfft(x.real)[0, 0] == x.size
+        fftgc.memory.reclaim()
+        assert loaded_runtime() is None
+        short = fftgc.plan_fft(x[0, :60])
+        assert "vendor" in short.explain() and loaded_runtime() and (short * x[0, :60])[0] == 60
+    """
+    run_python(code, env={"FFTGC_KERNELS": "1"})
 
 
 def test_what_is_missing_is_named(monkeypatch):

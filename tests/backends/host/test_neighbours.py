@@ -57,9 +57,11 @@ FALLS_BACK = """
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # oneMKL reports its fatal errors by itself
     for path in sys.argv[1:]:
         ctypes.CDLL(path)
-    import numpy as np, fftgc
-    plan = fftgc.plan_fft(np.ones(1 << 18, complex))
-    assert (plan.backend, plan(np.ones(1 << 18))[0]) == ("native", 1 << 18)
+    import logging, numpy as np, fftgc
+    logging.basicConfig(stream=sys.stdout)
+    for n, effort in (60, "estimate"), (64, "measure"), (1 << 18, "estimate"):  # the first is oneMKL's
+        plan = fftgc.plan_fft(np.ones(n, complex), effort=effort)
+        assert "vendor" not in plan.explain() and plan(np.ones(n))[0] == n
     try:
         fftgc.fft(np.ones(8), backend="mkl")
     except fftgc.BackendUnavailableError as error:

@@ -15,6 +15,7 @@ START = """
 
     target = Target(sys.argv[1])
     mkl = find_backend("mkl")
+    mkl.describe()  # which loads oneMKL
     mkl.rules = mkl_rules(mkl.executor, mkl.isa, intel=True)
 """
 everywhere = pytest.mark.parametrize(

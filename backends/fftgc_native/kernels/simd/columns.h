@@ -34,7 +34,9 @@ struct Columns {
         return {z.re * re_scale, z.im * im_scale};
     }
 
-    bool suits(const Level<T>& level) const { return is_unrolled(level) && (kHasFreeMasks || lanes % W == 0); }
+    bool suits(const Level<T>& level) const {
+        return is_unrolled(level) && (kHasFreeMasks || lanes % W == 0);
+    }
 };
 
 // The hardware does not prefetch across the distance between the points of a column. So while the butterflies
@@ -53,8 +55,8 @@ public:
     FFTGC_INLINE void begin(size_t index) {
         if (!pace_) return;
         index += distance_;
-        const T* start =
-            index < end_ ? columns_.array + index * columns_.step : columns_.next + (index - end_) * columns_.step;
+        const T* start = index < end_ ? columns_.array + index * columns_.step
+                                      : columns_.next + (index - end_) * columns_.step;
         points_.start = reinterpret_cast<const char*>(start);
         now_ = Prefetcher(points_);
     }
@@ -87,8 +89,9 @@ FFTGC_APART void enter(const Columns in, const Level<T>& level, const Tile& tile
             prefetcher.step();
             const Lanes lanes(lesser(W, in.lanes - group * W));
             butterfly<R>(
-                [&](size_t i)
-                    FFTGC_INLINED { return in.loaded(lanes.load(from + i * from_stride), j + i * hop, group); },
+                [&](size_t i) FFTGC_INLINED {
+                    return in.loaded(lanes.load(from + i * from_stride), j + i * hop, group);
+                },
                 [&](size_t i, C z) FFTGC_INLINED {
                     assign(to[i * to_stride], i ? z * broadcast(twiddles + 2 * (i - 1)) : z);
                 });
@@ -115,7 +118,8 @@ FFTGC_APART void leave(const Columns out, const Line<T>& line, const Tile& tile)
                 ahead.step(R);
                 prefetcher.step();
                 const Lanes lanes(lesser(W, out.lanes - group * W));
-                butterfly<R>([&](size_t i) FFTGC_INLINED { return C{from[i * width].re, from[i * width].im}; },
+                butterfly<R>([&](size_t i)
+                                 FFTGC_INLINED { return C{from[i * width].re, from[i * width].im}; },
                              [&](size_t i, C z) FFTGC_INLINED {
                                  lanes.store(to + i * to_stride, out.to_store(z, k + i * hop, group));
                              });
@@ -169,17 +173,20 @@ FFTGC_INLINE void for_each_point(const Columns& columns, size_t points, Lookahea
 
 // These only move the data. Without slots, the points go into the tile in order.
 FFTGC_APART void load_columns(const Columns in, size_t points, const uint32_t* slots, const Tile tile) {
-    for_each_point<2>(in, points, tile.ahead, [&](size_t k, T* from, size_t group, size_t lanes) FFTGC_INLINED {
-        assign(tile.at(slots ? slots[2 * k] / 2 : k)[group], in.loaded(load_complex(from, lanes), k, group));
-    });
+    for_each_point<2>(in, points, tile.ahead,
+                      [&](size_t k, T* from, size_t group, size_t lanes) FFTGC_INLINED {
+                          assign(tile.at(slots ? slots[2 * k] / 2 : k)[group],
+                                 in.loaded(load_complex(from, lanes), k, group));
+                      });
 }
 
 template <bool Stream>
 FFTGC_APART void store_columns(const Columns out, size_t points, const uint32_t* slots, const Tile tile) {
-    for_each_point<2>(out, points, tile.ahead, [&](size_t k, T* to, size_t group, size_t lanes) FFTGC_INLINED {
-        const C& z = tile.at(slots[2 * k] / 2)[group];
-        store_complex<Stream>(to, out.to_store({z.re, z.im}, k, group), lanes);
-    });
+    for_each_point<2>(out, points, tile.ahead,
+                      [&](size_t k, T* to, size_t group, size_t lanes) FFTGC_INLINED {
+                          const C& z = tile.at(slots[2 * k] / 2)[group];
+                          store_complex<Stream>(to, out.to_store({z.re, z.im}, k, group), lanes);
+                      });
 }
 
 FFTGC_INLINE V& part_at(const Tile& tile, size_t slot, size_t group) {
@@ -187,17 +194,20 @@ FFTGC_INLINE V& part_at(const Tile& tile, size_t slot, size_t group) {
 }
 
 FFTGC_APART void load_real_columns(const Columns in, size_t points, const uint32_t* slots, const Tile tile) {
-    for_each_point<1>(in, points, tile.ahead, [&](size_t k, T* from, size_t group, size_t lanes) FFTGC_INLINED {
-        part_at(tile, slots[k], group) = lanes == W ? load(from) : load(from, lanes);
-    });
+    for_each_point<1>(in, points, tile.ahead,
+                      [&](size_t k, T* from, size_t group, size_t lanes) FFTGC_INLINED {
+                          part_at(tile, slots[k], group) = lanes == W ? load(from) : load(from, lanes);
+                      });
 }
 
 template <bool Stream>
-FFTGC_APART void store_real_columns(const Columns out, size_t points, const uint32_t* slots, const Tile tile) {
-    for_each_point<1>(out, points, tile.ahead, [&](size_t k, T* to, size_t group, size_t lanes) FFTGC_INLINED {
-        const V v = part_at(tile, slots[k], group) * out.re_scale;
-        lanes == W ? store<Stream>(to, v) : store(to, v, lanes);
-    });
+FFTGC_APART void store_real_columns(const Columns out, size_t points, const uint32_t* slots,
+                                    const Tile tile) {
+    for_each_point<1>(out, points, tile.ahead,
+                      [&](size_t k, T* to, size_t group, size_t lanes) FFTGC_INLINED {
+                          const V v = part_at(tile, slots[k], group) * out.re_scale;
+                          lanes == W ? store<Stream>(to, v) : store(to, v, lanes);
+                      });
 }
 
 // Reads the columns and runs the levels before `end`.

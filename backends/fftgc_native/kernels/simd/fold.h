@@ -27,7 +27,8 @@ FFTGC_APART void fold_blocks(const Fold<T> fold, const T* src, T* dst, const T* 
     // These take the `count` pairs from k on, which are W or one.
     auto read = [&](const T* row, size_t k, size_t count) FFTGC_INLINED {
         const T* const high = row + 2 * (fold.half - k - (count - 1));
-        return Pair{load_complex(row + 2 * k, count), count == W ? load_reversed(high) : load_complex(high, 1)};
+        return Pair{load_complex(row + 2 * k, count),
+                    count == W ? load_reversed(high) : load_complex(high, 1)};
     };
     auto folded = [&](size_t k, size_t count) FFTGC_INLINED {
         const size_t fine = (k - 1) % fold.kBlock;

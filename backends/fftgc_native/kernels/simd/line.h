@@ -69,7 +69,8 @@ void convolve(const Convolution<T>& job, const Tile& tile, size_t first, size_t 
 // points g^j with the roots of unity. Bluestein: since 2jk = j^2 + k^2 - (k - j)^2, the transform is a
 // convolution with a chirp, between two multiplications by its conjugate.
 template <class Get, class Put>
-FFTGC_INLINE void convolved_butterfly(const Level<T>& level, const Tile& tile, const Get& get, const Put& put) {
+FFTGC_INLINE void convolved_butterfly(const Level<T>& level, const Tile& tile, const Get& get,
+                                      const Put& put) {
     const Convolution<T>& job = *level.convolution;
     const size_t radix = level.radix, length = job.line.n;
     C* const y = tile.spare;

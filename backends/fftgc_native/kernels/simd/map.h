@@ -15,7 +15,8 @@ struct WordOfByte {
 };
 
 constexpr Integer byte_of_word(size_t index) {
-    return Integer(uint64_t(0xFF) << 8 * (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? sizeof(T) - 1 - index : index));
+    return Integer(
+        uint64_t(0xFF) << 8 * (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? sizeof(T) - 1 - index : index));
 }
 
 FFTGC_INLINE V read_reals(const Rows<T>& array, const T* row, size_t i, size_t count) {
@@ -72,7 +73,8 @@ template <size_t Arrays>
 FFTGC_APART void map_complex(const Map<T> map) {
     for_each_vector<Arrays>(map, map.length, [&](T* const* at, size_t i, size_t count) FFTGC_INLINED {
         C z = read(map.arrays[1], at[1], i, count);
-        bool is_complex = map.arrays[1].is_complex;  // so far. An infinite factor must leave a zero part zero.
+        bool is_complex =
+            map.arrays[1].is_complex;  // so far. An infinite factor must leave a zero part zero.
         unroll<Arrays - 2>([&](auto term) FFTGC_INLINED {
             constexpr size_t k = term + 2;
             const C by = read(map.arrays[k], at[k], i, count);
@@ -83,7 +85,8 @@ FFTGC_APART void map_complex(const Map<T> map) {
         if (map.square) z = {z.re * z.re + z.im * z.im, V{}};
         if (map.conjugate) z = conj(z);
         if (map.add) z = z + read(map.arrays[0], at[0], i, count);
-        map.arrays[0].is_complex ? store_complex(at[0] + 2 * i, z, count) : store_some(at[0] + i, z.re, count);
+        map.arrays[0].is_complex ? store_complex(at[0] + 2 * i, z, count)
+                                 : store_some(at[0] + i, z.re, count);
     });
 }
 
@@ -95,7 +98,9 @@ void map_rows(const Map<T>& map) {
     const bool only_scales = map.count == 2 && dst.is_complex && src.is_complex && !src.repeats &&
                              src.conjugate == map.conjugate && !map.square;
     if (map.gain_im == 0 && (all_real || only_scales))
-        return (map.count == 2 ? map_reals<2> : map.count == 3 ? map_reals<3> : map_reals<4>)(map, map.length << only_scales);
+        return (map.count == 2   ? map_reals<2>
+                : map.count == 3 ? map_reals<3>
+                                 : map_reals<4>)(map, map.length << only_scales);
     (map.count == 2 ? map_complex<2> : map.count == 3 ? map_complex<3> : map_complex<4>)(map);
 }
 

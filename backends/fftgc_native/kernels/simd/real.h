@@ -82,7 +82,8 @@ FFTGC_APART void forward_odd(const Sweep<T>& sweep, const Tile& tile) {
             }
         });
     }
-    for (size_t i = 0; i < width; ++i) assign(tile.x[i], {tile.x[i].re * T(Cosine ? 2 / sweep.edge : 1), V{}});
+    for (size_t i = 0; i < width; ++i)
+        assign(tile.x[i], {tile.x[i].re * T(Cosine ? 2 / sweep.edge : 1), V{}});
 }
 
 // A bin and its mirror image have the same real part in the result. So one counts twice, and the other not.
@@ -110,7 +111,7 @@ void negate_odd_samples(const Sweep<T>& sweep, const Tile& tile) {
     const bool packed = sweep.n % 2 == 0;
     for (size_t m = (sweep.n + 1) / 2; m < sweep.n; ++m)
         for (C *z = tile.at(packed ? m / 2 : m), *end = z + tile.width; z < end; ++z)
-            packed && m % 2 ? z->im = -z->im : z->re = -z->re;
+            packed&& m % 2 ? z->im = -z->im : z->re = -z->re;
 }
 
 void forward_real(const Sweep<T>& sweep, const Tile& tile) {

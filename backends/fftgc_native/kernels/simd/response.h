@@ -41,7 +41,8 @@ FFTGC_APART void apply_response(const Sweep<T>& sweep, const Operands<T>& data, 
                 C* z = tile.at(line.place[k]);
                 for (size_t lane = 0; lane < lanes; lane += W)
                     for (size_t i = 0; i < depth; ++i, ++z)
-                        assign(*z, *z * factor(by + k * along + lane * across + i * deep, lesser(W, lanes - lane)));
+                        assign(*z, *z * factor(by + k * along + lane * across + i * deep,
+                                               lesser(W, lanes - lane)));
             }
     };
     if (across == 0) return multiply([](const T* p, size_t) FFTGC_INLINED { return broadcast(p); });

@@ -1,7 +1,7 @@
 // One row at a time, in a tile no larger than the row.
 //
-// The row is a matrix of m x W points, so its W columns are the lanes of a tile. After their transforms, bin k
-// of column l is multiplied by exp(-2 pi i k l / (m W)). A transform across the lanes then gives the bins
+// The row is a matrix of m x W points, so its W columns are the lanes of a tile. After their transforms, bin
+// k of column l is multiplied by exp(-2 pi i k l / (m W)). A transform across the lanes then gives the bins
 // k, k + m, k + 2m and so on. That is done for W values of k at once, in a transposed square.
 #pragma once
 
@@ -15,9 +15,11 @@ constexpr size_t kRowBytesAhead = 8192;  // short rows are prefetched from this 
 
 // The last square may overlap the one before. With `by`, the bins are multiplied by that.
 template <bool HasCoarse>
-FFTGC_APART void across_lanes(const Row<T>& row, const Tile tile, T* dst, T re_scale, T im_scale, const T* by) {
+FFTGC_APART void across_lanes(const Row<T>& row, const Tile tile, T* dst, T re_scale, T im_scale,
+                              const T* by) {
     const size_t m = row.line.n;
-    const C *coarse = reinterpret_cast<const C*>(row.coarse), *const fine = reinterpret_cast<const C*>(row.fine);
+    const C *coarse = reinterpret_cast<const C*>(row.coarse), *const fine =
+                                                                  reinterpret_cast<const C*>(row.fine);
     for (size_t next = 0; next < m; next += W, coarse += HasCoarse) {
         const size_t first = lesser(next, m - W);
         const uint32_t* place = row.line.place + first;
@@ -33,7 +35,8 @@ FFTGC_APART void across_lanes(const Row<T>& row, const Tile tile, T* dst, T re_s
         T* const to = dst + 2 * first;
         butterfly<W>([&](size_t lane) FFTGC_INLINED { return C{re[lane], im[lane]}; },
                      [&](size_t k, C z) FFTGC_INLINED {
-                         if (__builtin_expect(by != nullptr, false)) z = z * load_complex(by + 2 * (first + k * m));
+                         if (__builtin_expect(by != nullptr, false))
+                             z = z * load_complex(by + 2 * (first + k * m));
                          store_complex(to + 2 * k * m, {z.re * re_scale, z.im * im_scale});
                      });
     }
@@ -42,7 +45,8 @@ FFTGC_APART void across_lanes(const Row<T>& row, const Tile tile, T* dst, T re_s
 void transform_row(const Row<T>& row, const Tile& tile, const T* src, T* dst, bool backward, T scale,
                    const T* by = nullptr) {
     const T sign = backward ? -1 : 1;
-    transform_columns({const_cast<T*>(src), 2 * W, W, 1, sign}, row.line, row.line.levels + row.line.count, tile);
+    transform_columns({const_cast<T*>(src), 2 * W, W, 1, sign}, row.line, row.line.levels + row.line.count,
+                      tile);
     (row.coarse ? across_lanes<true> : across_lanes<false>)(row, tile, dst, scale, sign * scale, by);
 }
 
@@ -54,7 +58,8 @@ void run_row(const Row<T>& row, const Operands<T>& data, const Tile& tile, size_
     const size_t blocks = row.fold.half;  // more than there are
     if (row.is_filter) {
         transform_row(row, tile, src, between, false, 1, row.is_real ? nullptr : response);
-        if (row.is_real) fold_blocks<Folding::filter>(row.fold, between, between, response, 0, blocks, tile.ahead);
+        if (row.is_real)
+            fold_blocks<Folding::filter>(row.fold, between, between, response, 0, blocks, tile.ahead);
         transform_row(row, tile, between, dst, true, data.scale);
     } else if (row.is_real && data.backward) {
         fold_blocks<Folding::backward>(row.fold, src, between, nullptr, 0, blocks, tile.ahead);
@@ -71,7 +76,8 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
     Upcoming upcoming;
     const Tile tile{static_cast<C*>(scratch) + line.spare, 1, static_cast<C*>(scratch), ahead};
     const bool looks_ahead = row.look_ahead && !data.upcoming;
-    const size_t passes = looks_ahead || data.upcoming ? (passes_of(line) + 2) * (1 + row.is_filter) + row.is_real : 0;
+    const size_t passes =
+        looks_ahead || data.upcoming ? (passes_of(line) + 2) * (1 + row.is_filter) + row.is_real : 0;
     if (data.upcoming) ahead.start(*data.upcoming, passes * line.n * (end - begin));
     const size_t together = looks_ahead ? kRowBytesAhead / (line.n * sizeof(C)) + 1 : end - begin;
     for (size_t first = begin; first < end; first += together) {
@@ -81,8 +87,8 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
                         {region_of(data.src + stop * data.in.lane, later * data.in.lane),
                          region_of(data.dst + stop * data.out.lane, later * data.out.lane)}};
             if (data.response_lane)
-                upcoming.regions[upcoming.count++] =
-                    region_of(data.response + stop * data.response_lane, data.in.lane, later, data.response_lane);
+                upcoming.regions[upcoming.count++] = region_of(data.response + stop * data.response_lane,
+                                                               data.in.lane, later, data.response_lane);
             ahead.start(upcoming, passes * line.n * together);
         }
         for (size_t index = first; index < stop; ++index)

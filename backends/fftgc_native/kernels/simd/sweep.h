@@ -45,7 +45,8 @@ struct Side {
     }
 
     FFTGC_INLINE Columns columns(Task task, Task next) const {
-        const T* coarse = turns ? turns->coarse + task.slab * turns->slab + task.first / W * turns->group : nullptr;
+        const T* coarse =
+            turns ? turns->coarse + task.slab * turns->slab + task.first / W * turns->group : nullptr;
         return {start(task), layout.point, task.lanes, re_scale, im_scale, prefetches ? start(next) : nullptr,
                 turns,       coarse};
     }
@@ -163,7 +164,8 @@ private:
 
     FFTGC_INLINE void load(Task task, Task next, const Tile& tile) const {
         if (data_.in.lane) return load_rows(in_.rows(task, sweep_.depth), tile);
-        (in_.is_real ? load_real_columns : load_columns)(in_.columns(task, next), in_.points, in_.slots, tile);
+        (in_.is_real ? load_real_columns : load_columns)(in_.columns(task, next), in_.points, in_.slots,
+                                                         tile);
     }
 
     FFTGC_INLINE void store(Task task, Task next, const Tile& tile) const {

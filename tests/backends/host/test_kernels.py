@@ -1,0 +1,134 @@
+"""Kernels for several axes, large primes and cosine transforms, and the maps, on every instruction set."""
+
+import itertools
+import math
+
+import pytest
+from programs import ISAS, Guarded, apply, check, committed, load
+
+from cases import Case
+from fftgc.layout import Layout
+from fftgc.planner.problem import Problem, Strategy
+from fftgc.planner.schedule import schedule
+from fftgc.transform.chain import Transform
+from fftgc.transform.cosine import Cosine
+from fftgc.transform.products import Multiply
+from fftgc.transform.step import Signal
+from support import assert_close, double, random, require
+
+precisions = pytest.mark.parametrize("is_double", [False, True], ids=["single", "double"])
+
+
+@pytest.fixture(scope="module", params=ISAS)
+def kernels(request):
+    return load("native", request.param)
+
+
+def check_kernel(backend, name, case):
+    solver = f"fftgc kernel, {name}"
+    schedules = case.schedules(backend.rules, Strategy(solver))
+    assert all(solver in [core.solver for core in each.cores()] for each in schedules)
+    program = committed(backend, schedules)
+    check(case, program, 0.5)
+    check(case, program, offset=case.spectrum.dtype.itemsize // 2)
+    return schedules
+
+
+@precisions
+@pytest.mark.parametrize("n", [512, 544, 992, 4096, 32 * 53, 32 * 131, 48000])
+def test_rows_that_fill_the_vectors_by_themselves(kernels, is_double, n):
+    for halved, varies in itertools.product([None, 1], [None, (False, True), (True, True)]):
+        inplace = halved is None and varies != (False, True)
+        check_kernel(kernels, "row by row", Case((3, n), (1,), halved, is_double, inplace, varies, threads=2))
+
+
+@precisions
+@pytest.mark.parametrize(
+    "shape", [(37, 40, 50, 1), (3, 8, 9, 64, 1), (2, 53, 83, 1), (5, 36, 48, 3), (300, 2, 1024, 1)]
+)
+def test_all_axes_in_cache(kernels, is_double, shape):
+    dims = tuple(range(1, len(shape) - 1))
+    for halved, inplace in (None, False), (None, True), (dims[-1], False):
+        schedules = check_kernel(
+            kernels, "all axes in cache", Case(shape, dims, halved, is_double, inplace, threads=3)
+        )
+        assert [len(each.passes) for each in schedules] == [1, 1]
+
+
+@precisions
+@pytest.mark.parametrize(
+    "shape", [(70, 4, 6, 1), (33, 8, 8, 8, 1), (2, 5, 17, 37), (1, 53, 3, 70), (40, 2, 3, 2)]
+)
+def test_several_axes_in_one_tile(kernels, is_double, shape):
+    schedules = check_kernel(
+        kernels, "one sweep", Case(shape, tuple(range(1, len(shape) - 1)), None, is_double)
+    )
+    assert [len(each.passes) for each in schedules] == [1, 1]
+
+
+@precisions
+@pytest.mark.parametrize("n", [257, 337, 503, 2 * 7 * 83, 61 * 67, 9 * 359, 131 * 137])
+def test_a_large_prime_as_one_level(kernels, is_double, n):
+    for shape, halved in itertools.product([(3, n, 1), (1, n, 17)], [None, 1]):
+        check_kernel(kernels, "one sweep", Case(shape, (1,), halved, is_double))
+
+
+@precisions
+@pytest.mark.parametrize("n", [1009, 12289, 65537])
+def test_a_long_prime_row(kernels, is_double, n):
+    for name, inplace in itertools.product(["Rader", "chirp"], [False, True]):
+        check_kernel(kernels, name, Case((2, n), (1,), None, is_double, inplace, threads=4))
+
+
+def test_a_response_for_each_channel_of_a_batch_is_fused(kernels):
+    for halved in None, 2:
+        case = Case((3, 9, 2048), (2,), halved, varies=(False, True, True))
+        [only] = schedules = case.schedules(kernels.rules)
+        assert [core.op for core in only.cores()] == ["filter" if halved is None else "rfilter"]
+        check(case, committed(kernels, schedules))
+
+
+@precisions
+@pytest.mark.parametrize("name", ["dct", "dst"])
+@pytest.mark.parametrize(("type", "skew"), [(2, 1), (3, 1), (2, 0), (3, 0)])
+def test_cosine_and_sine_cores(kernels, is_double, name, type, skew):
+    reference = getattr(require("scipy.fft").fft, f"{name}n")
+    lines = [
+        shape for n in [*range(2, 20), 45, 64, 106, 131] for shape in [(19, n, 1), (2, n, 19), (17, n, 3)]
+    ]
+    for shape in [*lines, (7, 30, 21, 1), (2, 16, 9, 40, 1)]:
+        dims, signal = tuple(range(1, len(shape) - 1)), Signal.of(shape, False, is_double)
+        only = schedule(
+            Problem.dense(Transform(signal, (Cosine(dims, type, name == "dst", skew),))), kernels.rules
+        )
+        assert [core.op for core in only.cores()] == [name]
+        x, y = random(*signal), Guarded(*signal)
+        apply(committed(kernels, [only]), x, y.array)
+        assert_close(y.array, reference(double(x), type, axes=dims, orthogonalize=not skew))
+        assert y.intact()
+
+
+@precisions
+@pytest.mark.parametrize("kinds", ["fb", "ff", "fbf", "cb", "cf", "cc", "cbc", "ccf"])
+def test_products_with_masks_and_real_and_complex_factors(kernels, is_double, kinds):
+    """The first kind is the signal's."""
+    dtypes = {"b": "?", "f": "d" if is_double else "f", "c": "D" if is_double else "F"}
+    for shape, conjugate in itertools.product([(3, 5, 1), (2, 3, 37), (1, 2, 40000)], [False, True]):
+        for extent in shape, (1, 1, shape[2]), (*shape[:2], 1):
+            x = random(shape, dtypes[kinds[0]])
+            operands = [Guarded(extent, dtypes[kind]).array for kind in kinds[1:]]
+            for seed, operand in enumerate(operands, 1):
+                values = random(extent, float if operand.dtype == bool else operand.dtype, seed)
+                operand[...] = values > 0 if operand.dtype == bool else values
+            layouts = tuple(Layout.dense(extent, operand.dtype) for operand in operands)
+            transform = Transform(
+                Signal(shape, x.dtype), tuple(Multiply(extent, conjugate) for _ in operands)
+            )
+            program = committed(
+                kernels, [schedule(Problem.dense(transform, operands=layouts, threads=2), kernels.rules)]
+            )
+            y = Guarded(shape, x.dtype)
+            apply(program, x, y.array, 0, operands, 0.5)
+            factors = [double(each).conj() if conjugate else each for each in operands]
+            assert_close(y.array, math.prod(factors, start=double(x) / 2))
+            assert y.intact()
