@@ -317,6 +317,10 @@ class Rules:
     fuser: Fuser | None = None
     at_once: Solver | None = None  # for ``Whole`` cores. Under one trip, it is faster than the other solvers.
 
+    @property
+    def caches_tiles(self) -> bool:
+        return self.tile_trips < 1
+
     def names(self) -> list[str]:
         """All that a strategy can ask for."""
         return [each.name for each in (*self.solvers, self.fuser, self.at_once) if each]

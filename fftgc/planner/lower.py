@@ -224,7 +224,9 @@ class Lowering:
             found += [real, real.but(op="hermitian")] if backward and self.rules.fragile_c2r else [real]
         while pending:
             found.append(widest(_along(step, pending[-1]), spectrum))
-        return found[::-1] if backward else found
+        # On the host the contiguous axes go first either way, since their pass best hides a cold result.
+        keeps_order = self.rules.caches_tiles and not isinstance(step, RealFourier)
+        return found[::-1] if backward and not keeps_order else found
 
     def _filter(
         self, there: Fourier | RealFourier, following: tuple[Step, ...], x: Signal, order: Shape
@@ -258,7 +260,7 @@ class Lowering:
             fused = single.but(op="rfilter" if real else "filter", response=times.factors)
             given = x if real else spectrum
             slab = given
-            if self.rules.tile_trips < 1:  # then slabs cost nothing more, as long as they are not tiny
+            if self.rules.caches_tiles:  # then slabs cost nothing more, as long as they are not tiny
                 for loose in fused.loose_axes(given.shape, order, in_elements(layout)):
                     slab = slab.resized(loose, 1)
                 slab = slab if slab.nbytes >= self.rules.tile_bytes // 4 else given

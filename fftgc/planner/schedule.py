@@ -196,7 +196,7 @@ class _Plan:
         )
         for side in sides:
             nbytes = math.prod(side.view.shape) * side.view.dtype.itemsize
-            if side.tile and rules.tile_trips < 1:  # in a cache, zeros cost as much to write as data does
+            if side.tile and rules.caches_tiles:  # in a cache, zeros cost as much to write as data does
                 nbytes = max(nbytes, math.prod(side.tile.shape) * side.tile.dtype.itemsize)
             cached = side.tile is not None and nbytes <= 16 * rules.tile_bytes
             prefetched = nbytes <= 4 * rules.tile_bytes

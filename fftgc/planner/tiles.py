@@ -59,7 +59,7 @@ class Tiling:
         whole = self._pass(cuts, {axis: shape[axis] for axis in cuts}, {})
         has_maps = whole.store.tile or (whole.load and whole.load.tile)
         # Slabs are for bounding the scratch, and for keeping the data in a cache from a map to the core.
-        if whole.tile_bytes or (has_maps and self.rules.tile_trips < 1):
+        if whole.tile_bytes or (has_maps and self.rules.caches_tiles):
             cuts = self._cuts(cuts)
         # Only the last axis to be cut can leave a remainder, which gets a pass of its own.
         yield self._pass(cuts, {axis: shape[axis] // n for axis, n in cuts.items()}, {}) if cuts else whole

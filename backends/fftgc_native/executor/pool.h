@@ -24,4 +24,13 @@ void parallel(int threads, size_t tasks, const Body& body) {
     run_on_pool(threads, tasks, trampoline, &body);
 }
 
+// Covers [0, count) with calls of body(first, stop), for work that is small for each index.
+template <class Body>
+void in_chunks(int threads, size_t count, const Body& body) {
+    constexpr size_t kChunk = 4096;
+    parallel(threads, (count + kChunk - 1) / kChunk, [&](size_t begin, size_t end, int) {
+        body(begin * kChunk, end * kChunk < count ? end * kChunk : count);
+    });
+}
+
 }  // namespace fftgc

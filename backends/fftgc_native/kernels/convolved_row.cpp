@@ -29,14 +29,6 @@ protected:
                       call.upcoming});
     }
 
-    // Covers `count` points with calls of body(first, stop).
-    template <class Body>
-    void in_chunks(size_t count, const Body& body) const {
-        constexpr size_t kChunk = 4096;
-        parallel(threads_, ceil_div(count, kChunk),
-                 [&](size_t begin, size_t end, int) { body(begin * kChunk, std::min(count, end * kChunk)); });
-    }
-
     Isa isa_;
     size_t n_, length_, row_bytes_;
     int threads_;
@@ -64,7 +56,7 @@ public:
             auto from = [&](const void* array) { return Rows<T>{(T*)array + 2 * first, 0, true}; };
             return Map<T>{1, stop - first, 3, {from(dst), from(src), from(chirp_.data())}};
         };
-        this->in_chunks(this->length_, [&](size_t first, size_t stop) {
+        in_chunks(this->threads_, this->length_, [&](size_t first, size_t stop) {
             if (stop > n) std::fill(row + 2 * std::max(first, n), row + 2 * stop, T(0));
             if (first >= n) return;
             Map<T> map = times_chirp(call.src, row, first, std::min(stop, n));
@@ -72,7 +64,7 @@ public:
             simd<T>(this->isa_).map(map);
         });
         this->convolve(call);
-        this->in_chunks(n, [&](size_t first, size_t stop) {
+        in_chunks(this->threads_, n, [&](size_t first, size_t stop) {
             Map<T> map = times_chirp(row, call.dst, first, stop);
             map.gain_re = T(call.scale), map.conjugate = call.backward;
             simd<T>(this->isa_).map(map);
@@ -106,7 +98,7 @@ public:
         const T sign = call.backward ? -1 : 1, scale = T(call.scale), first_re = src[0],
                 first_im = sign * src[1];
         const auto [sum_re, sum_im] = sum(src, this->n_);
-        this->in_chunks(this->length_, [=, powers = powers_.data()](size_t j, size_t stop) {
+        in_chunks(this->threads_, this->length_, [=, powers = powers_.data()](size_t j, size_t stop) {
             for (; j < stop; ++j) {
                 const T* const from = src + 2 * size_t(powers[j]);
                 const T re = from[0], im = from[1];
@@ -115,7 +107,7 @@ public:
         });
         this->convolve(call);
         dst[0] = T(sum_re * call.scale), dst[1] = T(sum_im * call.scale);
-        this->in_chunks(this->length_, [=, places = places_.data()](size_t k, size_t stop) {
+        in_chunks(this->threads_, this->length_, [=, places = places_.data()](size_t k, size_t stop) {
             for (; k < stop; ++k) {
                 const T* const from = row + 2 * size_t(places[k]);
                 const T re = from[0] + first_re, im = from[1] + first_im;

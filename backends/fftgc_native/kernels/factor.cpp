@@ -26,6 +26,39 @@ T remembered(size_t n, size_t detail) {
     return entry.value;
 }
 
+std::vector<size_t> radices_but_14_and_15(size_t n) {
+    std::vector<size_t> found;
+    found.reserve(8);
+    auto take = [&](size_t radix) {
+        if (n % radix) return false;
+        found.push_back(radix);
+        n /= radix;
+        return true;
+    };
+    size_t twos = __builtin_ctzl(n);
+    n >>= twos;
+    while (take(9)) continue;
+    for (size_t p = 3; p <= kLargestTrial && p * p <= n; p += 2)
+        while (take(p)) continue;
+    if (n > 1) found.push_back(n);
+
+    // Odd radices absorb factors of 2 where that saves a level.
+    size_t spare = twos;
+    std::vector<size_t> merged = found;
+    for (size_t& radix : merged) {
+        if (spare % 4 == 0) break;
+        const size_t bits = radix == 3 ? std::min<size_t>(2, spare % 4) : radix == 5;
+        radix <<= bits;
+        spare -= bits;
+    }
+    if (spare % 4 == 0) found = merged, twos = spare;
+    for (size_t levels = ceil_div(twos, 4); levels > 0; --levels) {
+        found.push_back(size_t(1) << twos / levels);
+        twos -= twos / levels;
+    }
+    return found;
+}
+
 double cost_without_convolution(size_t n) {
     double cost = 0;
     for (size_t radix : radices(n)) cost += method_without_convolution(radix).cost;
@@ -86,43 +119,25 @@ Split cheapest_split(size_t n, size_t width) {
 }  // namespace
 
 std::vector<size_t> radices(size_t n) {
-    std::vector<size_t> found;
-    found.reserve(8);
-    auto take = [&](size_t radix) {
-        if (n % radix) return false;
-        found.push_back(radix);
-        n /= radix;
-        return true;
-    };
-    size_t twos = __builtin_ctzl(n);
-    n >>= twos;
-    while (take(9)) continue;
-    for (size_t p = 3; p <= kLargestTrial && p * p <= n; p += 2)
-        while (take(p)) continue;
-    if (n > 1) found.push_back(n);
-
-    // Odd radices absorb factors of 2 where that saves a level.
-    size_t spare = twos;
-    std::vector<size_t> merged = found;
-    for (size_t& radix : merged) {
-        if (spare % 4 == 0) break;
-        const size_t bits = radix == 3 ? std::min<size_t>(2, spare % 4) : radix == 5;
-        radix <<= bits;
-        spare -= bits;
-    }
-    if (spare % 4 == 0) found = merged, twos = spare;
-    for (size_t levels = ceil_div(twos, 4); levels > 0; --levels) {
-        found.push_back(size_t(1) << twos / levels);
-        twos -= twos / levels;
+    std::vector<size_t> best;
+    for (size_t fifteens = 0, rest = n;; ++fifteens, rest /= 15) {
+        for (size_t fourteens = 0, left = rest;; ++fourteens, left /= 14) {
+            std::vector<size_t> found = radices_but_14_and_15(left);
+            found.insert(found.end(), fifteens, 15);
+            found.insert(found.end(), fourteens, 14);
+            if (left == n || found.size() < best.size()) best = std::move(found);
+            if (left % 14) break;
+        }
+        if (rest % 15) break;
     }
     // The last level has no twiddles and adjacent elements, which suits the largest radix. In the outer ones,
     // more than 8 elements at a large stride would evict each other from the L1 cache.
-    std::sort(found.begin(), found.end());
-    return found;
+    std::sort(best.begin(), best.end());
+    return best;
 }
 
 Method method_without_convolution(size_t radix) {
-    if (radix % 2 && radix > kLargestUnrolledPrime) return {Method::looped, 0, radix / 12.0 + 0.6};
+    if (radix > kLargestUnrolledRadix) return {Method::looped, 0, radix / 12.0 + 0.6};
     return {Method::unrolled, 0, 1};
 }
 

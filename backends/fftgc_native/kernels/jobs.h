@@ -13,7 +13,7 @@
 
 namespace fftgc::kernels {
 
-constexpr size_t kLargestUnrolledPrime = 13;
+constexpr size_t kLargestUnrolledRadix = 16;
 constexpr size_t kLargestLoopedPrime = 127;  // a convolution is faster for larger ones
 constexpr size_t kLoopedBins = 4;            // that the loop for such a prime sums at once
 constexpr size_t kTransposeBlock = 64;

@@ -128,7 +128,8 @@ Kernels for_several_lengths(const Core& core, Isa isa) {
     auto has_kernel = [&](Core part) {
         return part.lengths.size() > 1 || !for_one_length(part, isa).empty();
     };
-    const bool is_cached = core.spectrum_bytes() <= l2_bytes() * 5 / 8;
+    // Its parts are made for work in place, and up to kSpareBytes such kernels can also write elsewhere.
+    const bool is_cached = core.spectrum_bytes() <= std::min(l2_bytes() * 5 / 8, kSpareBytes);
     if (parts.size() > 1 && is_cached && std::all_of(parts.begin(), parts.end(), has_kernel))
         found.push_back(kInCache);
     if (core.op == Op::complex && tile_bytes(core, isa) <= std::max(l2_bytes() / 8, 160 * KiB))

@@ -70,8 +70,10 @@ template <class T>
 class OddRow final : public Stage {
 public:
     OddRow(const Core& core, Isa isa)
-        : n_(core.points()),
+        : simd_(simd<T>(isa)),
+          n_(core.points()),
           row_bytes_(whole_lines(n_ * core.item())),
+          threads_(core.threads_for(n_)),
           complex_(make_kernel(core.rows(Op::complex, 1, n_, true, core.threads), isa)) {
         needs.scratch = row_bytes_;
         needs.include(complex_->needs, 1);
@@ -83,28 +85,34 @@ public:
         const T* src = static_cast<const T*>(call.src);
         T* dst = static_cast<T*>(call.dst);
         T* row = reinterpret_cast<T*>(call.scratch);
+        const size_t n = n_, bins = n / 2 + 1;
         if (call.backward) {
-            std::copy_n(src, n_ + 1, row);
-            for (size_t k = 1; 2 * k < n_; ++k) {
-                row[2 * (n_ - k)] = src[2 * k];
-                row[2 * (n_ - k) + 1] = -src[2 * k + 1];
-            }
+            in_chunks(threads_, bins, [=](size_t first, size_t stop) {
+                std::copy(src + 2 * first, src + 2 * stop, row + 2 * first);
+                for (size_t k = std::max<size_t>(first, 1); k < stop; ++k)
+                    row[2 * (n - k)] = src[2 * k], row[2 * (n - k) + 1] = -src[2 * k + 1];
+            });
             row[1] = 0;
         } else {
-            for (size_t j = 0; j < n_; ++j) row[2 * j] = src[j], row[2 * j + 1] = 0;
+            convert(row, true, src, false, n);
         }
         complex_->run(
             {row, row, call.backward, call.scale, nullptr, call.scratch + row_bytes_, call.upcoming});
-        if (call.backward) {
-            for (size_t j = 0; j < n_; ++j) dst[j] = row[2 * j];
-        } else {
-            row[1] = 0;
-            std::copy_n(row, n_ + 1, dst);
-        }
+        row[1] = 0;
+        convert(dst, !call.backward, row, true, call.backward ? n : bins);
     }
 
 private:
+    void convert(T* dst, bool to_complex, const T* src, bool from_complex, size_t count) const {
+        in_chunks(threads_, count, [&](size_t first, size_t stop) {
+            const Rows<T> from{const_cast<T*>(src) + (first << from_complex), 0, from_complex};
+            simd_.map({1, stop - first, 2, {{dst + (first << to_complex), 0, to_complex}, from}});
+        });
+    }
+
+    const Simd<T>& simd_;
     size_t n_, row_bytes_;
+    int threads_;
     StagePtr complex_;
 };
 

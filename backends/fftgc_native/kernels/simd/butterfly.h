@@ -163,7 +163,7 @@ FFTGC_INLINE bool with_radix_among(size_t radix, const Run& run) {
 }
 template <class Run>
 FFTGC_INLINE bool with_radix(size_t radix, const Run& run) {
-    return with_radix_among<16, 8, 4, 10, 5, 12, 9, 7, 6, 3, 2, 11, 13>(radix, run);
+    return with_radix_among<16, 8, 4, 10, 5, 12, 9, 7, 6, 15, 14, 3, 2, 11, 13>(radix, run);
 }
 
 }  // namespace
