@@ -27,7 +27,7 @@ MAKERS = {
 def test_the_objects_of_a_handle_are_counted_and_go_with_it(kind):
     """By Python's own count, which leaves out the tables. So those are kept short, and taken off."""
     code = f"""
-        import gc, tracemalloc
+        import gc, sys, tracemalloc
         import numpy as np, fftgc
         from fftgc.lifetime.allocator import allocator_for
 
@@ -40,6 +40,8 @@ def test_the_objects_of_a_handle_are_counted_and_go_with_it(kind):
             return plans
 
         def traced():
+            # Python's cache of attributes keeps thousands of names that C++ has looked up.
+            sys._clear_internal_caches() if sys.version_info >= (3, 13) else sys._clear_type_cache()
             gc.collect()
             return tracemalloc.get_traced_memory()[0]
 

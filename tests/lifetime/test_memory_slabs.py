@@ -10,7 +10,10 @@ from fftgc import memory
 from fftgc.run import job
 from support import double, filtered, random
 
-HALF_SPECTRA = (12, 128, 129)  # too few for a GPU's fused kernel, which would need no scratch
+
+def half_spectra(target):
+    """Too few for a GPU's fused kernel, or too large for the host's cache. Neither needs much scratch."""
+    return random((6, 512, 513) if target.name in ("mkl", "native") else (12, 128, 129), np.complex64)
 
 
 def test_from_one_half_of_a_matrix_to_the_other(target):
@@ -55,22 +58,22 @@ def test_a_composition_that_broadcasts_and_sums(target):
 
 
 def test_slabs_are_given_up_when_there_is_room(target):
-    values = random(HALF_SPECTRA, np.complex64)
-    x = target.put(values)
-    fastest = target.plan_irfft(x, 256, (1, 2)).explain()
-    memory.set_limit(memory.estimate(target.plan_irfft(x, 256, (1, 2))) // 2, target.device)
-    old = target.plan_irfft(x, 256, (1, 2))
+    values = half_spectra(target)
+    x, n = target.put(values), 2 * values.shape[2] - 2
+    fastest = target.plan_irfft(x, n, (1, 2)).explain()
+    memory.set_limit(memory.estimate(target.plan_irfft(x, n, (1, 2))) // 2, target.device)
+    old = target.plan_irfft(x, n, (1, 2))
     assert "slab" in old.explain()
     memory.set_limit(None, target.device)
-    new = target.plan_irfft(x, 256, (1, 2))
+    new = target.plan_irfft(x, n, (1, 2))
     assert new.explain() == fastest
     target.check(old * x, np.fft.irfft2(values.astype(complex)))
     assert (old.explain(), old.workspace_bytes) == (fastest, new.workspace_bytes)
 
 
 def test_a_live_plan_goes_back_by_itself(vendor):
-    x = vendor.put(random(HALF_SPECTRA, np.complex64))
-    plan = vendor.plan_irfft(x, 256, (1, 2))
+    x = vendor.put(half_spectra(vendor))
+    plan = vendor.plan_irfft(x, 2 * x.shape[2] - 2, (1, 2))
     wanted, fastest = vendor.get(plan * x), plan.explain()
     with memory.limit(memory.estimate(plan) // 2, vendor.device):
         vendor.check(plan * x, wanted)
