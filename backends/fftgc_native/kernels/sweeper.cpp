@@ -56,7 +56,7 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     sweep_.is_filter = batch.op == Op::filter || batch.op == Op::real_filter;
     sweep_.depth = batch.depth;
     sweep_.edge = T(batch.edge);
-    sweep_.is_far = batch.bytes > l2_bytes() / 2;
+    sweep_.is_far = batch.bytes > l2_bytes() / 4;
 
     const size_t element = 2 * vector_bytes(isa), groups = ceil_div(batch.lanes, simd_.width);
     const size_t group_bytes = batch.depth * (line.n + (n != line.n)) * element;  // with the Nyquist bin

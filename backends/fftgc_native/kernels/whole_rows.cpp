@@ -25,7 +25,7 @@ public:
         if (core.is_real()) fold_.emplace(points_, width, needs);
         row_.is_real = core.is_real();
         row_.is_filter = core.is_filter();
-        row_.look_ahead = core.bytes() > l2_bytes() / 2 && bytes <= l2_bytes() / 4;
+        row_.look_ahead = core.bytes() > l2_bytes() / 4 && bytes <= l2_bytes() / 4;
 
         // A complex row may lie between the tile's two uses, or before its one.
         needs.scratch =
