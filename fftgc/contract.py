@@ -59,9 +59,7 @@ class Core(NamedTuple):
     response: Shape = ()  # of a filter: its strides in elements, for (outer, bin, inner)
     solver: str = ""
     ragged: bool = False  # a call may take fewer than ``outer``; see ``Piece``
-    edge: float = (
-        1.0  # of "dct" and "dst": it divides the value without a mirror image, or backward multiplies
-    )
+    edge: float = 1.0  # of "dct" and "dst"; see ``Cosine.edge``
     fusion: "Fusion | None" = None  # then that is what it computes, and the fields above only sum it up
     whole: "Whole | None" = None  # likewise
 
@@ -76,9 +74,11 @@ class Core(NamedTuple):
 
     def undirected(self) -> "Core":
         """Equal for a core and the one that undoes it."""
-        op, outer, lengths, inner, double, _, in_place, threads, _, *rest = self[:13]
+        op, outer, lengths, inner, double, _, in_place, threads, _, response, solver, ragged, edge, *_ = self
         op = "r2c" if op == "c2r" else op
-        return Core(op, outer, lengths, inner, double, False, in_place, threads, False, *rest)  # type: ignore[arg-type]
+        return Core(
+            op, outer, lengths, inner, double, False, in_place, threads, False, response, solver, ragged, edge
+        )
 
 
 class View(NamedTuple):
@@ -308,9 +308,7 @@ class Rules:
     # extreme, a real core and its inverse share nothing, so that a one-shot should not commit both.
     two_way: bool = False
     separate_reals: bool = False
-    cosines: bool = (
-        False  # some solver takes "dct" and "dst"; otherwise they become maps around "r2c" or "c2r"
-    )
+    cosines: bool = False  # some solver takes "dct" and "dst"; otherwise they are maps around a real core
     # Gets a schedule ready to run, for a backend that loads its vendor's library late. If that fails, it
     # returns the rules by which to plan instead.
     fallback: "Callable[[Schedule], Rules | None] | None" = None

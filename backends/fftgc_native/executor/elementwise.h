@@ -13,10 +13,10 @@ void scale_reals(const T* src, T* dst, size_t count, T scale) {
 
 // dst[k] = scale * by[k * step] * src[k], over `count` complex numbers.
 template <class T>
-void multiply(const T* src, T* dst, size_t count, const T* by, size_t step, T scale, Isa isa = Isa::none) {
+void multiply(const T* src, T* dst, size_t count, const T* by, size_t step, T scale) {
     if (step <= 1) {
         const kernels::Rows<T> factors{const_cast<T*>(by), 0, true, step == 0};
-        return kernels::simd<T>(isa).map(
+        return kernels::simd<T>().map(
             {1, count, 3, {{dst, 0, true}, {const_cast<T*>(src), 0, true}, factors}, scale});
     }
     for (size_t k = 0; k < count; ++k, by += 2 * step) {
