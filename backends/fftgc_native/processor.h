@@ -70,6 +70,15 @@ FFTGC_INLINE void relax() {
 #endif
 }
 
+// Fetches a cache line for writing. If another core has it, reading it first would take a second exchange.
+FFTGC_INLINE void claim(const void* address) {
+#ifdef __x86_64__
+    asm volatile("prefetchw (%0)" : : "r"(address));  // compilers emit it only under a further flag
+#else
+    __builtin_prefetch(address, 1, 2);
+#endif
+}
+
 // How a thread rounds, and whether it flushes subnormal numbers to zero.
 #if defined(__x86_64__)
 constexpr uint64_t kStandardMode = 0x1F80;

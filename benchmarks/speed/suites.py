@@ -18,7 +18,7 @@ LOOP = case("in place", (8, 32000, 64), 1)
 CASES = 40  # plain transforms in a run, unless another number is asked for
 
 # The fewest and the most elements of a drawn array.
-GPU_SIZES, _HOST_SIZES = (1 << 22, 1 << 25), (1 << 17, 1 << 21)
+GPU_SIZES, _HOST_SIZES = (1 << 22, 1 << 25), (40_000, 1 << 21)
 _DRAWN_NOTES = [
     "In the plain transforms, a plan writes into `out=`, while the one-shot and `numpy_fft` allocate their\n"
     "result. Each is compared with the fastest peer in its fastest form, which may be a plan that does not.",

@@ -191,6 +191,9 @@ class _Plan:
         if step.fusion:
             return step
         rules, slabs = self.rules, math.prod(step.counts)
+        if step.core and step.core.threads < step.threads:  # they take a slab each, and some may get none
+            useful = max(1, min(step.threads, self.problem.transform.nbytes // rules.tile_bytes))
+            slabs = -(-slabs // useful) * useful
         sides = (
             [side for side in (step.load, step.store) if side and side.tile] if step.core else [step.store]
         )

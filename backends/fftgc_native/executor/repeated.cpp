@@ -5,20 +5,13 @@
 namespace fftgc {
 namespace {
 
-// Threads take a slab each if there are enough to go round. Large slabs they work on together, so that
-// scratch does not grow with their number.
-bool shared_by_threads(const Core& core) {
-    const size_t slab = core.spectrum_bytes(), threads = core.threads;
-    const bool idle = 4 * core.outer < 3 * round_up(core.outer, threads);  // for a quarter of the time
-    return slab >= 4 * MiB || (idle && size_t(threads_worth_waking(core.threads, slab)) > core.outer);
-}
-
 class Repeated final : public Stage {
 public:
     Repeated(const Core& core, const StageMaker& make) : core_(core) {
         Core slab = core;
         slab.outer = 1;
-        const bool shared = shared_by_threads(core);
+        // Threads also share large slabs, so that scratch does not grow with their number.
+        const bool shared = core.spectrum_bytes() >= 4 * MiB || core.gains_by_sharing();
         threads_ = shared ? 1 : core.threads_for(core.outer);
         if (!shared) slab.threads = 1;
         one_ = make(slab);

@@ -37,11 +37,12 @@ constexpr size_t rough_part(size_t n, size_t largest) {
     return n;
 }
 
-// Starting and joining a thread costs some microseconds, so each must get this much data.
-constexpr size_t kThreadShare = 64 * KiB;
+// Starting and joining a thread costs some microseconds, so each must get this much data. The first helper
+// costs the most, since the caller may have to wake it.
+constexpr size_t kThreadShare = 32 * KiB, kLeastShared = 128 * KiB;
 
 constexpr int threads_worth_waking(int threads, size_t bytes) {
-    return int(std::max<size_t>(1, std::min(size_t(threads), bytes / kThreadShare)));
+    return bytes < kLeastShared ? 1 : int(std::clamp<size_t>(threads, 1, bytes / kThreadShare));
 }
 
 // Part `index` of `count` about equal parts of what is upcoming, kept in `room`. Null gives null.
@@ -99,6 +100,21 @@ struct Core {
 
     int threads_for(size_t tasks) const {
         return threads_worth_waking(int(std::min(size_t(threads), tasks)), bytes());
+    }
+
+    // The part of the time for which the threads that it is worth would work, on so many equal tasks.
+    double busy(size_t tasks) const {
+        return double(tasks) / round_up(tasks, threads_worth_waking(threads, bytes()));
+    }
+
+    // Whether the threads should work on one slab together, in passes that are so many times slower than what
+    // a thread does with a slab of its own. Between such passes the data moves from core to core, so sixteen
+    // threads are only four or five times as fast as one, unless that one would wait for memory.
+    bool gains_by_sharing(double slowdown = 1) const {
+        const int team = threads_worth_waking(threads, spectrum_bytes() / 2);
+        const double beyond_l2 = spectrum_bytes() > l2_bytes() / 2 ? 1.6 : 1;
+        const double shared = (0.55 + 0.25 * team) * beyond_l2 / slowdown;
+        return team > 1 && shared > busy(outer) * threads_worth_waking(threads, bytes());
     }
 };
 

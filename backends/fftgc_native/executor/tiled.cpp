@@ -14,24 +14,28 @@ constexpr size_t kTileBytes = 192 * KiB;  // two tiles and the rows' tables fit 
 constexpr size_t kLargestTile = 4 * MiB;  // unless one line is longer
 constexpr size_t kStrip = 8;              // points moved together, so that both sides use whole cache lines
 
-// Calls move(in_array, in_tile) with the indices of every point of `count` lines, from line `first` on.
-// A point of `array` has `item` bytes.
+// The points from `begin` to `end` of `count` lines, from line `first` on.
+struct Block {
+    size_t first, count, begin, end;
+};
+
+// Calls move(in_array, in_tile) with the indices of every point of a block. One of `array` has `item` bytes.
 template <class Move>
-void for_each_point(const void* array, size_t item, size_t n, size_t inner, size_t first, size_t count,
-                    const Move& move) {
+void for_each_point(const void* array, size_t item, size_t n, size_t inner, Block block, const Move& move) {
+    const auto [first, count, begin, end] = block;
     size_t slab = first / inner, column = first % inner;
     for (size_t line = 0; line < count; ++slab, column = 0) {
         const size_t width = std::min(count - line, inner - column), corner = slab * n * inner + column;
-        size_t k = 0;
-        for (; k + kStrip <= n; k += kStrip) {
-            for (size_t j = k + 2 * kStrip; inner > width && j < std::min(n, k + 3 * kStrip); ++j)
+        size_t k = begin;
+        for (; k + kStrip <= end; k += kStrip) {
+            for (size_t j = k + 2 * kStrip; inner > width && j < std::min(end, k + 3 * kStrip); ++j)
                 for (size_t byte = 0; byte < width * item + kCacheLine - item; byte += kCacheLine)
                     __builtin_prefetch(static_cast<const char*>(array) + (corner + j * inner) * item + byte,
                                        0, 2);
             for (size_t c = 0; c < width; ++c)
                 for (size_t j = k; j < k + kStrip; ++j) move(corner + j * inner + c, (line + c) * n + j);
         }
-        for (; k < n; ++k)
+        for (; k < end; ++k)
             for (size_t c = 0; c < width; ++c) move(corner + k * inner + c, (line + c) * n + k);
         line += width;
     }
@@ -50,13 +54,19 @@ public:
         const size_t fit = std::max(kTileBytes / line, wide);
         block_ = even_part(lines_, fit);
         if (core.inner > 1 && fit >= kStrip) block_ = std::min(lines_, round_up(block_, kStrip));
-        // Lines too long for a tile are taken one by one, by all threads together: scratch stays one line.
-        const bool together = line > kLargestTile || lines_ == 1;
+        // All threads work on one block if there are too few. Lines too long for a tile are likewise taken
+        // one by one, so that scratch stays one line.
+        const bool is_long = line > kLargestTile;
+        const bool together = is_long || core.busy(ceil_div(lines_, block_)) <= 0.5;
+        if (together && !is_long) block_ = lines_;
         threads_ = together ? 1 : core.threads_for(ceil_div(lines_, block_));
-        rows_ = make_rows(core.rows(core.is_real() ? Op::real : Op::complex, block_, core.points(), false,
-                                    together ? core.threads : 1));
+        const bool in_place = core.inner > 1 && !core.is_real();
+        const Core rows = core.rows(core.is_real() ? Op::real : Op::complex, block_, core.points(), in_place,
+                                    together ? core.threads : 1);
+        team_ = rows.threads_for(core.points());
+        rows_ = make_rows(rows);
         tile_bytes_ = whole_lines(block_ * line);
-        tiles_ = core.inner == 1 && lines_ % block_ == 0 && !core.ragged ? 1 : 2;
+        tiles_ = in_place || (core.inner == 1 && lines_ % block_ == 0 && !core.ragged) ? 1 : 2;
         needs.scratch = tiles_ * tile_bytes_ * threads_;
         needs.include(rows_->needs, threads_);
         needs.scratch += std::exchange(needs.backward_scratch, 0);  // a filter goes both ways
@@ -87,56 +97,70 @@ private:
         T* dst = static_cast<T*>(call.dst);
         T* result = reinterpret_cast<T*>(scratch);
         T* staged = reinterpret_cast<T*>(scratch + (tiles_ - 1) * tile_bytes_);
-        auto transform = [&](const T* from, T* to, bool direction) {
-            rows_->run({from, to, direction, 1.0, nullptr, scratch + tiles_ * tile_bytes_});
+        auto transform = [&](const T* from, T* to, bool direction, double scale) {
+            rows_->run({from, to, direction, scale, nullptr, scratch + tiles_ * tile_bytes_});
         };
 
         const bool whole_rows = core_.inner == 1 && count == block_;
         if (!whole_rows) gather(src, staged, in, first, count);
-        transform(whole_rows ? src + first * in.n * in.reals : staged, result, backward);
-        if (!core_.is_filter()) return scatter(result, dst, out, first, count, T(call.scale));
+        transform(whole_rows ? src + first * in.n * in.reals : staged, result, backward, call.scale);
+        if (!core_.is_filter()) return scatter(result, dst, out, first, count);
         apply_response(call, result, first, count);
-        transform(result, whole_rows ? dst + first * out.n * out.reals : staged, true);
-        if (!whole_rows) scatter(staged, dst, out, first, count, 1);
+        transform(result, whole_rows ? dst + first * out.n * out.reals : staged, true, 1);
+        if (!whole_rows) scatter(staged, dst, out, first, count);
+    }
+
+    // Covers the `n` points of some lines with calls of body(block).
+    template <class Body>
+    void in_parts(size_t first, size_t count, size_t n, const Body& body) const {
+        constexpr size_t kPart = 8 * kStrip;
+        parallel(team_, ceil_div(n, kPart), [&](size_t begin, size_t end, int) {
+            body(Block{first, count, begin * kPart, std::min(n, end * kPart)});
+        });
+    }
+
+    // Calls copy(in_array, in_tile, bytes) for every point, with indices in real numbers.
+    template <class Copy>
+    void move(const T* array, Side side, size_t first, size_t count, const Copy& copy) const {
+        auto with = [&](auto reals) {
+            in_parts(first, count, side.n, [&](Block block) {
+                for_each_point(array, reals * sizeof(T), side.n, core_.inner, block,
+                               [=](size_t a, size_t t) { copy(reals * a, reals * t, reals * sizeof(T)); });
+            });
+        };
+        side.reals == 1 ? with(std::integral_constant<size_t, 1>())
+                        : with(std::integral_constant<size_t, 2>());
     }
 
     void gather(const T* src, T* tile, Side side, size_t first, size_t count) const {
-        if (side.reals == 1)
-            for_each_point(src, sizeof(T), side.n, core_.inner, first, count,
-                           [=](size_t a, size_t t) { tile[t] = src[a]; });
-        else
-            for_each_point(src, 2 * sizeof(T), side.n, core_.inner, first, count, [=](size_t a, size_t t) {
-                std::memcpy(tile + 2 * t, src + 2 * a, 2 * sizeof(T));
-            });
+        move(src, side, first, count,
+             [=](size_t a, size_t t, size_t bytes) { std::memcpy(tile + t, src + a, bytes); });
         // The rows' stage always takes a whole block, and leftover bytes could be slow denormals.
         std::fill(tile + count * side.n * side.reals, tile + block_ * side.n * side.reals, T(0));
     }
 
-    void scatter(T* tile, T* dst, Side side, size_t first, size_t count, T scale) const {
-        if (scale != 1) scale_reals(tile, tile, count * side.n * side.reals, scale);
-        if (side.reals == 1)
-            for_each_point(dst, sizeof(T), side.n, core_.inner, first, count,
-                           [=](size_t a, size_t t) { dst[a] = tile[t]; });
-        else
-            for_each_point(dst, 2 * sizeof(T), side.n, core_.inner, first, count, [=](size_t a, size_t t) {
-                std::memcpy(dst + 2 * a, tile + 2 * t, 2 * sizeof(T));
-            });
+    void scatter(const T* tile, T* dst, Side side, size_t first, size_t count) const {
+        move(dst, side, first, count,
+             [=](size_t a, size_t t, size_t bytes) { std::memcpy(dst + a, tile + t, bytes); });
     }
 
     void apply_response(const Call& call, T* tile, size_t first, size_t count) const {
         const std::vector<size_t>& strides = core_.response;
-        for (size_t line = first; line < first + count; ++line, tile += 2 * spectrum_.n) {
-            const size_t at = line / core_.inner * strides[0] + line % core_.inner * strides[2];
-            const T* by = static_cast<const T*>(call.response) + 2 * at;
-            multiply(tile, tile, spectrum_.n, by, strides[1], T(call.scale));
-        }
+        in_parts(first, count, spectrum_.n, [&](Block block) {
+            for (size_t line = first; line < first + count; ++line) {
+                const size_t at = line / core_.inner * strides[0] + line % core_.inner * strides[2];
+                const T* by = static_cast<const T*>(call.response) + 2 * (at + block.begin * strides[1]);
+                T* const bins = tile + 2 * ((line - first) * spectrum_.n + block.begin);
+                multiply(bins, bins, block.end - block.begin, by, strides[1], T(1));
+            }
+        });
     }
 
     Core core_;
     size_t lines_;
     Side signal_, spectrum_;
     size_t block_, tile_bytes_, tiles_;
-    int threads_;
+    int threads_, team_;  // the former take a block each, and the latter share one
     StagePtr rows_;
 };
 

@@ -10,6 +10,7 @@ namespace fftgc {
 struct Region {
     const char* start;
     size_t runs, width, stride;
+    bool is_claimed = false;  // fetched for writing; see claim() in processor.h
 };
 
 struct Upcoming {

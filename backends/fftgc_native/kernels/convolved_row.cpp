@@ -97,7 +97,7 @@ public:
         T *const row = reinterpret_cast<T*>(call.scratch), *const dst = static_cast<T*>(call.dst);
         const T sign = call.backward ? -1 : 1, scale = T(call.scale), first_re = src[0],
                 first_im = sign * src[1];
-        const auto [sum_re, sum_im] = sum(src, this->n_);
+        const auto [sum_re, sum_im] = shared_sum(src);
         in_chunks(this->threads_, this->length_, [=, powers = powers_.data()](size_t j, size_t stop) {
             for (; j < stop; ++j) {
                 const T* const from = src + 2 * size_t(powers[j]);
@@ -117,6 +117,20 @@ public:
     }
 
 private:
+    // The parts do not depend on the threads, so neither does the result.
+    std::pair<double, double> shared_sum(const T* numbers) const {
+        constexpr size_t kParts = 32;
+        const size_t n = this->n_;
+        if (n < kParts * 1024) return sum(numbers, n);
+        std::pair<double, double> parts[kParts], total;
+        parallel(this->threads_, kParts, [&](size_t i, size_t end, int) {
+            for (; i < end; ++i)
+                parts[i] = sum(numbers + 2 * (n * i / kParts), n * (i + 1) / kParts - n * i / kParts);
+        });
+        for (const auto& [re, im] : parts) total.first += re, total.second += im;
+        return total;
+    }
+
     // By halves, so that the error grows only with the logarithm of the count.
     static std::pair<double, double> sum(const T* numbers, size_t count) {
         if (count > 128) {

@@ -11,8 +11,6 @@ namespace {
 constexpr size_t kLongestStep = size_t(1) << 16;
 constexpr size_t kLargestTrial = 1024;  // larger factors are left together, as one radix
 
-constexpr double kTransferCost = 1.5;  // of a load and a store
-
 // Planning one length asks about the same few numbers again and again.
 template <class T, T (*Compute)(size_t, size_t)>
 T remembered(size_t n, size_t detail) {
@@ -154,6 +152,18 @@ size_t convolution_length(size_t n, size_t multiple) {
 }
 
 Split best_split(size_t n, size_t width) { return remembered<Split, cheapest_split>(n, width); }
+
+Split best_row_split(size_t n, size_t width, size_t fewest_columns) {
+    constexpr double kSquareCost = 2.5;  // the transform across the lanes, with its twiddles and shuffles
+    Split best{0, HUGE_VAL};
+    for (size_t columns = width; columns >= fewest_columns; --columns) {
+        const size_t m = n / columns;
+        if (n % columns || m < width) continue;
+        const double cost = (levels_cost(m) + 0.5 + kSquareCost * round_up(m, width) / m) * width / columns;
+        if (cost < best.cost) best = {m, cost};
+    }
+    return best;
+}
 
 size_t square_side(size_t n) {
     if (rough_part(n, kLargestLoopedPrime) != 1) return 0;

@@ -8,6 +8,8 @@
 
 namespace fftgc::kernels {
 
+constexpr double kTransferCost = 1.5;  // of a load and a store
+
 // The radices of a line, outermost first.
 std::vector<size_t> radices(size_t n);
 
@@ -36,6 +38,9 @@ struct Split {
 };
 
 Split best_split(size_t n, size_t width);
+
+// A row as a matrix whose columns are the lanes of one tile; see simd/row.h. Its `first` is their length.
+Split best_row_split(size_t n, size_t width, size_t fewest_columns);
 
 // The largest first step that divides the second, or 0 if that leaves the second too long.
 size_t square_side(size_t n);

@@ -1,7 +1,7 @@
 // Several axes of a few planes or cubes at a time, while those are in a cache. Meanwhile the next are
 // fetched.
 #include "../executor/pool.h"
-#include "factor.h"
+#include "jobs.h"
 #include "kernels.h"
 
 namespace fftgc::kernels {
@@ -81,6 +81,7 @@ private:
 }  // namespace
 
 // Short complex axes share a tile as long as that fits the L1 cache, or the lanes would otherwise be idle.
+// But rows that are transformed in registers stay alone, if they fill the lanes of the next axis.
 std::vector<Core> parts_of(const Core& core, Isa isa) {
     const size_t lanes = width(core, isa), fits = 40 * KiB / (2 * vector_bytes(isa));
     std::vector<Core> parts;
@@ -90,7 +91,10 @@ std::vector<Core> parts_of(const Core& core, Isa isa) {
         Core* const last = parts.empty() ? nullptr : &parts.back();
         outer /= n;
         const bool is_narrow = 4 * inner < 3 * round_up(inner, lanes);
-        if (last && last->op == Op::complex && last->points() * n <= fits * (is_narrow ? 4 : 1)) {
+        const bool is_alone =
+            parts.size() == 1 && core.inner == 1 && is_short_row(inner, lanes) && inner >= 16;
+        if (last && !is_alone && last->op == Op::complex &&
+            last->points() * n <= fits * (is_narrow ? 4 : 1)) {
             last->lengths.insert(last->lengths.begin(), n);
             last->outer = outer;
         } else {

@@ -81,7 +81,8 @@ struct Sweep {
     bool is_filter;
     size_t depth;     // lines that are interleaved in a row
     size_t panel;     // groups of lanes in a task
-    bool is_far;      // the array does not fit the L2 cache
+    bool prefetches;  // since the array is not in the L2 cache
+    bool claims;      // the destination is fetched for writing, since other cores may have it
     bool look_ahead;  // the next task is prefetched during this one
     bool stream;      // a result that is not the input may bypass the caches
     // For each real number of a row, the vector of the tile that it belongs in. For a column, likewise if the
@@ -118,9 +119,24 @@ struct Fold {
 // A filter folds forward, multiplies by the response and folds back.
 enum class Folding { forward, backward, filter };
 
-// A row whose complex points are taken as `line.n` elements, so that it fills the vectors by itself.
+constexpr size_t kLongestShortRow = 256, kShortBatchBytes = 4096;
+
+// Whether simd/short_row.h takes rows of so many complex points.
+static constexpr bool is_short_row(size_t n, size_t width) {
+    return n >= 4 && n <= kLongestShortRow && n <= 2 * width * width && (n & (n - 1)) == 0;
+}
+
+// Of the matrix that simd/row.h takes a row as. Only AVX-512 moves part of a vector cheaply.
+static constexpr size_t fewest_columns(size_t width, size_t vector_bytes) {
+    return vector_bytes == 64 ? width / 2 + 1 : width;
+}
+
+// A row whose complex points are taken as `line.n` elements, so that it fills the vectors by itself. A short
+// one has no line and no twiddles.
 template <class T>
 struct Row {
+    size_t points;   // complex ones
+    size_t columns;  // the lanes that they fill
     Line<T> line;
     bool is_real, is_filter;
     bool look_ahead;  // later rows are prefetched

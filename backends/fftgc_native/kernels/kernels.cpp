@@ -50,7 +50,11 @@ Kernels for_long_complex_rows(const Core& core, Isa isa) {
     if (split.first && tile_length(n) == n) return {kTwoSweeps};
     const size_t padded = chirp_length(core, isa);
     const double chirp = (2 * levels_cost(padded) + 5.5) * padded / n;
-    if (split.first) return split.cost < chirp ? Kernels{kTwoSweeps, kChirp} : Kernels{kChirp, kTwoSweeps};
+    // With a large prime factor, the other may have too few groups of lanes for threads that share the line.
+    const double busy = core.gains_by_sharing() ? core.busy(ceil_div(split.first, lanes)) : 1;
+    if (split.first)
+        return split.cost < chirp * std::min(1.0, 2 * busy) ? Kernels{kTwoSweeps, kChirp}
+                                                            : Kernels{kChirp, kTwoSweeps};
     if (n <= kLargestLoopedPrime) return {kOneSweep};
     if (n > kLongestRader || !is_prime(n) || !best_split(n - 1, lanes).first) return {kChirp};
     const double permutations = lanes * (n * core.item() > l2_bytes() ? 1.5 : 0.6);
@@ -79,9 +83,17 @@ Kernels for_long_columns(const Core& core, Isa isa) {
     return {kTransposed};
 }
 
-// Whether the lines fill the vectors' lanes, and their tile stays in a cache.
+// The units that the threads of one sweep share out.
+size_t groups_of_lanes(const Core& core, Isa isa) {
+    const size_t lanes = width(core, isa);
+    return 2 * core.inner < lanes || core.inner == 1 ? ceil_div(core.outer, lanes)
+                                                     : core.outer * ceil_div(core.inner, lanes);
+}
+
+// Whether the lines fill the vectors' lanes and occupy the threads, and their tile stays in a cache.
 bool suits_one_sweep(const Core& core, Isa isa, size_t tile) {
     const size_t lanes = width(core, isa);
+    if (core.busy(groups_of_lanes(core, isa)) < 0.3) return false;
     if (core.inner == 1) {
         // The other kernels are slower on odd real rows and on large prime factors.
         const size_t n = core.points();
@@ -92,32 +104,38 @@ bool suits_one_sweep(const Core& core, Isa isa, size_t tile) {
     return 2 * core.outer > lanes && tile * core.inner <= kInterleavedBytes;
 }
 
-// The elements of a row's tile; 0 if the row cannot be taken so.
-size_t elements_of_whole_row(const Core& core, Isa isa) {
-    const size_t lanes = width(core, isa), unit = core.is_real() ? 2 * lanes : lanes, n = core.points();
-    const bool fits = n >= unit * lanes && tile_length(n / unit) * 2 * vector_bytes(isa) <= 2 * MiB;
-    return core.inner == 1 && n % unit == 0 && fits && has_dense_response(core) ? n / unit : 0;
-}
+enum class Fit { none, poor, best };
 
-bool suits_whole_rows(const Core& core, Isa isa, size_t elements, bool could_sweep) {
-    const size_t bytes = tile_length(elements) * 2 * vector_bytes(isa), lanes = width(core, isa);
-    if (bytes > l2_bytes()) return false;
-    if (size_t(threads_worth_waking(core.threads, core.bytes())) > 3 * core.outer) return false;
-    // A sweep is as fast while its tile fits the L1 cache, and has no half-empty last square.
-    return !could_sweep || (bytes * lanes > 24 * KiB && 5 * elements >= 3 * round_up(elements, lanes));
+// How well the rows are taken one by one, compared with one sweep if that suits them, and otherwise with two.
+Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
+    const size_t lanes = width(core, isa), element = 2 * vector_bytes(isa);
+    const size_t n = core.points() / (core.is_real() ? 2 : 1);
+    if (core.inner > 1 || (core.is_real() && core.points() % 2) || !has_dense_response(core))
+        return Fit::none;
+    if (is_short_row(n, lanes)) return core.is_real() && n * core.item() < 256 ? Fit::none : Fit::best;
+
+    const Split row = best_row_split(n, lanes, fewest_columns(lanes, vector_bytes(isa)));
+    const size_t tile = row.first ? tile_length(row.first) * element : 0;
+    if (!tile || tile > 2 * MiB) return Fit::none;
+    if (tile > l2_bytes() || core.gains_by_sharing(1.3)) return Fit::poor;
+    if (!could_sweep) return row.cost < 1.15 * best_split(n, lanes).cost ? Fit::best : Fit::poor;
+    const double beyond_l1 = n * element > 24 * KiB ? 1.2 : 1;
+    const double used = core.busy(ceil_div(core.outer, lanes)) * core.outer / round_up(core.outer, lanes);
+    const double sweep = (levels_cost(n) + 2 * kTransferCost) * beyond_l1 / used;
+    return row.cost / core.busy(core.outer) < sweep ? Fit::best : Fit::poor;
 }
 
 Kernels for_one_length(const Core& core, Isa isa) {
     const size_t tile = tile_bytes(core, isa);
-    const bool sweeps = suits_one_sweep(core, isa, tile);
     if (core.is_cosine()) return tile <= kLargestColumnTile ? Kernels{kOneSweep} : Kernels{};
+    const bool sweeps = suits_one_sweep(core, isa, tile);
     Kernels found{kOneSweep};
     if (core.points() >= kShortestSplit)
         found = core.inner == 1 ? for_long_rows(core, isa) : for_long_columns(core, isa);
     if (found[0].make != make_direct && tile <= kLargestColumnTile)
         found.insert(sweeps ? found.begin() : found.end(), kOneSweep);
-    if (const size_t elements = elements_of_whole_row(core, isa))
-        found.insert(suits_whole_rows(core, isa, elements, sweeps) ? found.begin() : found.end(), kWholeRows);
+    if (const Fit fit = fit_of_whole_rows(core, isa, sweeps); fit != Fit::none)
+        found.insert(fit == Fit::best ? found.begin() : found.end(), kWholeRows);
     return found;
 }
 
@@ -147,7 +165,7 @@ bool is_worth_keeping(const Core& core, Isa isa, const Kernel& best) {
     if (core.lengths.size() == 1)
         return !core.is_cosine() || 4 * lines > width(core, isa) || core.points() < 256;
     if (best.make == make_direct) return 2 * lines > width(core, isa) || core.points() <= 64;
-    return 4 * core.outer >= 3 * round_up(core.outer, threads_worth_waking(core.threads, core.bytes()));
+    return !core.gains_by_sharing();
 }
 
 }  // namespace

@@ -38,6 +38,12 @@ size_t panel_size(const Batch& batch, bool is_far, size_t group_bytes, size_t gr
     return std::max({near, groups(512, 1080 * KiB), groups(256, 2160 * KiB)});
 }
 
+// It follows a few long runs by itself, fast enough while they come from a cache.
+bool hardware_prefetches(const Batch& batch, size_t points, size_t run_bytes) {
+    return batch.has_columns && points <= 16 && run_bytes >= 4 * KiB &&
+           batch.bytes < batch.threads * kInMemory / 2;
+}
+
 }  // namespace
 
 size_t tile_bytes(const Core& core, Isa isa) {
@@ -56,20 +62,23 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     sweep_.is_filter = batch.op == Op::filter || batch.op == Op::real_filter;
     sweep_.depth = batch.depth;
     sweep_.edge = T(batch.edge);
-    sweep_.is_far = batch.bytes > l2_bytes() / 4;
+    // With several threads, data that is not in memory is mostly in the caches of other cores.
+    const bool is_far = batch.bytes > l2_bytes() / (batch.threads > 1 ? 4 : 2);
 
     const size_t element = 2 * vector_bytes(isa), groups = ceil_div(batch.lanes, simd_.width);
     const size_t group_bytes = batch.depth * (line.n + (n != line.n)) * element;  // with the Nyquist bin
-    const size_t share = batch.threads > 1 ? batch.slabs * groups / (2 * batch.threads) : groups;
+    // Several tasks for each thread even out their speeds, and leave more of a cache to the array.
+    const size_t share = batch.threads > 1 ? batch.slabs * groups / (4 * batch.threads) : groups;
     const size_t group_run = kind == Kind::complex ? element : element / 2;
-    sweep_.panel =
-        even_part(groups, std::min(share, panel_size(batch, sweep_.is_far, group_bytes, group_run)));
+    sweep_.panel = even_part(groups, std::min(share, panel_size(batch, is_far, group_bytes, group_run)));
     slots_width_ = batch.has_columns && !batch.to_rows ? 1 : sweep_.panel * batch.depth;
     threads_ = int(std::min<size_t>(batch.threads, tasks(batch.slabs, batch.lanes)));
     needs.scratch = threads_ * whole_lines(sweep_.panel * group_bytes + line.spare * element);
+    sweep_.prefetches = is_far && !hardware_prefetches(batch, line.n, batch.lanes * group_run / simd_.width);
     sweep_.look_ahead =
-        sweep_.is_far && (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead());
-    sweep_.stream = batch.bytes >= 2 * kInMemory;
+        sweep_.prefetches && (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead());
+    sweep_.claims = batch.threads > 1;
+    sweep_.stream = batch.bytes >= 2 * std::max(kInMemory, batch.threads * l2_bytes());
 
     if (line.n != n) fold_.plan(2 * (line.n / 2 + 1), needs);
     if (kind == Kind::cosine || kind == Kind::sine) cosine_.plan(2 * (n / 2 + 1), needs);

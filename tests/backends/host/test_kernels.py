@@ -34,12 +34,34 @@ def check_kernel(backend, name, case):
     return schedules
 
 
+def check_rows(backend, shape, is_double, halves=(None, 1)):
+    for halved, varies in itertools.product(halves, [None, (False, True), (True, True)]):
+        inplace = halved is None and varies != (False, True)
+        check_kernel(backend, "row by row", Case(shape, (1,), halved, is_double, inplace, varies, threads=2))
+
+
 @precisions
 @pytest.mark.parametrize("n", [512, 544, 992, 4096, 32 * 53, 32 * 131, 48000])
 def test_rows_that_fill_the_vectors_by_themselves(kernels, is_double, n):
-    for halved, varies in itertools.product([None, 1], [None, (False, True), (True, True)]):
-        inplace = halved is None and varies != (False, True)
-        check_kernel(kernels, "row by row", Case((3, n), (1,), halved, is_double, inplace, varies, threads=2))
+    check_rows(kernels, (3, n), is_double)
+
+
+@pytest.mark.parametrize(
+    ("is_double", "columns"), [*((False, n) for n in range(9, 16)), (True, 5), (True, 6), (True, 7)]
+)
+def test_rows_that_fill_part_of_the_widest_vectors(is_double, columns):
+    """No larger number of columns divides these lengths."""
+    for points in 17 * columns, 19 * 23 * columns:
+        check_rows(load("native", "avx512"), (3, points), is_double, [None])
+        check_rows(load("native", "avx512"), (3, 2 * points), is_double, [1])
+
+
+@precisions
+@pytest.mark.parametrize("n", [4, 8, 16, 32, 64, 128, 256])
+def test_short_rows_in_registers(kernels, is_double, n):
+    """With too few rows to fill the vectors, with some left over, and with enough to be prefetched."""
+    for rows in 1, 43, (1 << 17) // n + 3:
+        check_rows(kernels, (rows, n), is_double, [None, 1] if n >= 64 else [None])
 
 
 @precisions
@@ -78,6 +100,14 @@ def test_a_large_prime_as_one_level(kernels, is_double, n):
 def test_a_long_prime_row(kernels, is_double, n):
     for name, inplace in itertools.product(["Rader", "chirp"], [False, True]):
         check_kernel(kernels, name, Case((2, n), (1,), None, is_double, inplace, threads=4))
+
+
+@precisions
+@pytest.mark.parametrize("shape", [(1, 3 * 1009, 5), (2, 4100, 3), (1, 40009, 2)])
+def test_threads_share_a_tile_of_few_long_columns(kernels, is_double, shape):
+    for halved, varies in itertools.product([None, 1], [None, (False, True, False), (True, True, True)]):
+        case = Case(shape, (1,), halved, is_double, varies=varies, threads=8)
+        check_kernel(kernels, "transposed tiles", case)
 
 
 def test_a_response_for_each_channel_of_a_batch_is_fused(kernels):

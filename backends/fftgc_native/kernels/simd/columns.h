@@ -20,6 +20,7 @@ struct Columns {
     const T* next = nullptr;  // the array of the next task; null if nothing is to be prefetched
     const Turns<T>* turns = nullptr;
     const T* coarse = nullptr;  // within the table of `turns`
+    bool claims = false;        // it is fetched for writing
 
     FFTGC_INLINE C turned(C z, size_t point, size_t group) const {
         if (__builtin_expect(!turns, true)) return z;
@@ -34,6 +35,13 @@ struct Columns {
         return {z.re * re_scale, z.im * im_scale};
     }
 
+    // Such columns get code of their own, without masks and tests.
+    bool is_plain() const { return lanes % W == 0 && !turns && !next; }
+    template <bool Plain>
+    FFTGC_INLINE Columns known() const {
+        return Plain ? Columns{array, step, lanes, re_scale, im_scale} : *this;
+    }
+
     bool suits(const Level<T>& level) const {
         return is_unrolled(level) && (kHasFreeMasks || lanes % W == 0);
     }
@@ -46,7 +54,8 @@ public:
     FFTGC_INLINE ColumnPrefetcher(const Columns& columns, size_t radix, size_t hop, size_t end)
         : columns_(columns), end_(end) {
         if (!columns.next) return;
-        points_ = {nullptr, radix, 2 * columns.lanes * sizeof(T), hop * columns.step * sizeof(T)};
+        points_ = {nullptr, radix, 2 * columns.lanes * sizeof(T), hop * columns.step * sizeof(T),
+                   columns.claims};
         const size_t lines = cache_lines(points_), groups = (columns.lanes + W - 1) / W;
         pace_ = (lines + groups - 1) / groups;
         distance_ = lesser(hop, kLinesAhead / lines + 1);
@@ -73,8 +82,9 @@ private:
 };
 
 // The first level, from the array to the tile.
-template <size_t R>
-FFTGC_APART void enter(const Columns in, const Level<T>& level, const Tile& tile) {
+template <size_t R, bool Plain>
+FFTGC_APART void enter(const Columns& source, const Level<T>& level, const Tile& tile) {
+    const Columns in = source.known<Plain>();
     const size_t hop = level.stride * level.run, width = tile.width, run = level.run;
     const size_t from_stride = hop * in.step, to_stride = hop * width;
     const T* twiddles = level.twiddles;
@@ -87,7 +97,7 @@ FFTGC_APART void enter(const Columns in, const Level<T>& level, const Tile& tile
         for (size_t group = 0; group < width; ++group, advance(from, 2 * W), advance(to, 1)) {
             ahead.step(R);
             prefetcher.step();
-            const Lanes lanes(lesser(W, in.lanes - group * W));
+            const Lanes<Plain> lanes(lesser(W, in.lanes - group * W));
             butterfly<R>(
                 [&](size_t i) FFTGC_INLINED {
                     return in.loaded(lanes.load(from + i * from_stride), j + i * hop, group);
@@ -101,8 +111,9 @@ FFTGC_APART void enter(const Columns in, const Level<T>& level, const Tile& tile
 }
 
 // The last level, from the tile to the array.
-template <size_t R>
-FFTGC_APART void leave(const Columns out, const Line<T>& line, const Tile& tile) {
+template <size_t R, bool Plain>
+FFTGC_APART void leave(const Columns& destination, const Line<T>& line, const Tile& tile) {
+    const Columns out = destination.known<Plain>();
     const size_t hop = line.last_axis / R, width = tile.width, to_stride = hop * out.step;
     Lookahead& ahead = tile.ahead;
     for (size_t corner = 0; corner < line.n; corner += line.last_axis) {
@@ -117,7 +128,7 @@ FFTGC_APART void leave(const Columns out, const Line<T>& line, const Tile& tile)
             for (size_t group = 0; group < width; ++group, advance(from, 1), advance(to, 2 * W)) {
                 ahead.step(R);
                 prefetcher.step();
-                const Lanes lanes(lesser(W, out.lanes - group * W));
+                const Lanes<Plain> lanes(lesser(W, out.lanes - group * W));
                 butterfly<R>([&](size_t i)
                                  FFTGC_INLINED { return C{from[i * width].re, from[i * width].im}; },
                              [&](size_t i, C z) FFTGC_INLINED {
@@ -129,8 +140,9 @@ FFTGC_APART void leave(const Columns out, const Line<T>& line, const Tile& tile)
 }
 
 // A line of one level needs no tile. Neither side has turns.
-template <size_t R>
-FFTGC_APART void pass_through(const Columns in, const Columns out, Lookahead& ahead) {
+template <size_t R, bool Plain>
+FFTGC_APART void pass_through(const Columns& source, const Columns& destination, Lookahead& ahead) {
+    const Columns in = source.known<Plain>(), out = destination.known<Plain>();
     ColumnPrefetcher sources(in, R, 1, 1), destinations(out, R, 1, 1);
     sources.begin(0);
     destinations.begin(0);
@@ -140,7 +152,7 @@ FFTGC_APART void pass_through(const Columns in, const Columns out, Lookahead& ah
         ahead.step(R);
         sources.step();
         destinations.step();
-        const Lanes lanes(lesser(W, in.lanes - lane));
+        const Lanes<Plain> lanes(lesser(W, in.lanes - lane));
         butterfly<R>(
             [&](size_t i) FFTGC_INLINED {
                 const C z = lanes.load(from + i * in.step);
@@ -162,7 +174,7 @@ FFTGC_INLINE void for_each_point(const Columns& columns, size_t points, Lookahea
         if (columns.next) {
             const T* later = k + distance < points ? array + distance * step
                                                    : columns.next + (k + distance - points) * step;
-            Prefetcher(region_of(later, lanes * Reals)).fetch(~size_t(0));
+            Prefetcher(region_of(later, lanes * Reals, 1, 0, columns.claims)).fetch(~size_t(0));
         }
         if (k % 4 == 0) ahead.step(2 * Reals * ((lanes + W - 1) / W));
         size_t group = 0;
@@ -214,7 +226,9 @@ FFTGC_APART void store_real_columns(const Columns out, size_t points, const uint
 void transform_columns(const Columns& in, const Line<T>& line, const Level<T>* end, const Tile& tile) {
     const Level<T>* first = line.levels;
     if (first < end && in.suits(*first)) {
-        with_radix(first->radix, [&](auto radix) FFTGC_INLINED { enter<radix>(in, *first, tile); });
+        with_radix(first->radix, [&](auto radix) FFTGC_INLINED {
+            (in.is_plain() ? enter<radix, true> : enter<radix, false>)(in, *first, tile);
+        });
         return run_levels<false>(tile.x, first + 1, end, first->radix, tile);
     }
     load_columns(in, line.n, nullptr, tile);

@@ -7,10 +7,11 @@
 namespace fftgc::kernels {
 namespace {
 
-FFTGC_INLINE Region region_of(const T* start, size_t reals, size_t runs = 1, size_t stride = 0) {
+FFTGC_INLINE Region region_of(const T* start, size_t reals, size_t runs = 1, size_t stride = 0,
+                              bool is_claimed = false) {
     const char* bytes = reinterpret_cast<const char*>(start);
-    if (stride == reals) return {bytes, 1, runs * reals * sizeof(T), 0};
-    return {bytes, runs, reals * sizeof(T), stride * sizeof(T)};
+    if (stride == reals) return {bytes, 1, runs * reals * sizeof(T), 0, is_claimed};
+    return {bytes, runs, reals * sizeof(T), stride * sizeof(T), is_claimed};
 }
 
 FFTGC_INLINE size_t cache_lines(const Region& region) { return region.runs * ((region.width + 126) / 64); }
@@ -27,7 +28,8 @@ public:
     FFTGC_INLINE void fetch(size_t lines) {
         uintptr_t at = at_;
         for (; lines > 0; --lines) {
-            __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 2);
+            const void* const line = reinterpret_cast<const void*>(at);
+            left_.is_claimed ? claim(line) : __builtin_prefetch(line, 0, 2);
             at += 64;
             if (__builtin_expect(at < end_, true)) continue;
             if (--left_.runs == 0) return;

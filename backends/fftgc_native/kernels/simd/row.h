@@ -1,20 +1,22 @@
 // One row at a time, in a tile no larger than the row.
 //
-// The row is a matrix of m x W points, so its W columns are the lanes of a tile. After their transforms, bin
-// k of column l is multiplied by exp(-2 pi i k l / (m W)). A transform across the lanes then gives the bins
-// k, k + m, k + 2m and so on. That is done for W values of k at once, in a transposed square.
+// The row is a matrix of m x L points, and its columns are the first L lanes of a tile. After their
+// transforms, bin k of column l is multiplied by exp(-2 pi i k l / (m L)). A transform across the lanes then
+// gives the bins k, k + m, k + 2m and so on. That is done for W values of k at once, in a transposed square.
 #pragma once
 
 #include "columns.h"
 #include "fold.h"
+#include "short_row.h"
 
 namespace fftgc::kernels {
 namespace {
 
 constexpr size_t kRowBytesAhead = 8192;  // short rows are prefetched from this far
 
-// The last square may overlap the one before. With `by`, the bins are multiplied by that.
-template <bool HasCoarse>
+// The last square may overlap the one before. With `by`, the bins are multiplied by that. Plain ones have
+// neither that nor a scale.
+template <size_t L, bool HasCoarse, bool Plain>
 FFTGC_APART void across_lanes(const Row<T>& row, const Tile tile, T* dst, T re_scale, T im_scale,
                               const T* by) {
     const size_t m = row.line.n;
@@ -33,8 +35,9 @@ FFTGC_APART void across_lanes(const Row<T>& row, const Tile tile, T* dst, T re_s
         tile.ahead.step(W);
         transpose(im);
         T* const to = dst + 2 * first;
-        butterfly<W>([&](size_t lane) FFTGC_INLINED { return C{re[lane], im[lane]}; },
+        butterfly<L>([&](size_t lane) FFTGC_INLINED { return C{re[lane], im[lane]}; },
                      [&](size_t k, C z) FFTGC_INLINED {
+                         if (Plain) return store_complex(to + 2 * k * m, z);
                          if (__builtin_expect(by != nullptr, false))
                              z = z * load_complex(by + 2 * (first + k * m));
                          store_complex(to + 2 * k * m, {z.re * re_scale, z.im * im_scale});
@@ -45,28 +48,70 @@ FFTGC_APART void across_lanes(const Row<T>& row, const Tile tile, T* dst, T re_s
 void transform_row(const Row<T>& row, const Tile& tile, const T* src, T* dst, bool backward, T scale,
                    const T* by = nullptr) {
     const T sign = backward ? -1 : 1;
-    transform_columns({const_cast<T*>(src), 2 * W, W, 1, sign}, row.line, row.line.levels + row.line.count,
-                      tile);
-    (row.coarse ? across_lanes<true> : across_lanes<false>)(row, tile, dst, scale, sign * scale, by);
+    transform_columns({const_cast<T*>(src), 2 * row.columns, row.columns, 1, sign}, row.line,
+                      row.line.levels + row.line.count, tile);
+    auto finish = [&](auto columns, auto plain) FFTGC_INLINED {
+        (row.coarse ? across_lanes<columns, true, plain>
+                    : across_lanes<columns, false, plain>)(row, tile, dst, scale, sign * scale, by);
+    };
+    if (row.columns == W && !backward && scale == 1 && !by)
+        return finish(std::integral_constant<size_t, W>(), std::true_type());
+    unroll<W - fewest_columns(W, kVectorBytes) + 1>([&](auto idle) FFTGC_INLINED {
+        if (row.columns == W - idle) finish(std::integral_constant<size_t, W - idle>(), std::false_type());
+    });
 }
 
-// `between` has room for the complex row.
-void run_row(const Row<T>& row, const Operands<T>& data, const Tile& tile, size_t index, T* between) {
+// The destination has room for the complex row between the steps.
+void run_row(const Row<T>& row, const Operands<T>& data, const Tile& tile, size_t index) {
     const T* src = data.src + index * data.in.lane;
     const T* response = data.response + index * data.response_lane;
     T* dst = data.dst + index * data.out.lane;
     const size_t blocks = row.fold.half;  // more than there are
     if (row.is_filter) {
-        transform_row(row, tile, src, between, false, 1, row.is_real ? nullptr : response);
-        if (row.is_real)
-            fold_blocks<Folding::filter>(row.fold, between, between, response, 0, blocks, tile.ahead);
-        transform_row(row, tile, between, dst, true, data.scale);
+        transform_row(row, tile, src, dst, false, 1, row.is_real ? nullptr : response);
+        if (row.is_real) fold_blocks<Folding::filter>(row.fold, dst, dst, response, 0, blocks, tile.ahead);
+        transform_row(row, tile, dst, dst, true, data.scale);
     } else if (row.is_real && data.backward) {
-        fold_blocks<Folding::backward>(row.fold, src, between, nullptr, 0, blocks, tile.ahead);
-        transform_row(row, tile, between, dst, true, data.scale);
+        fold_blocks<Folding::backward>(row.fold, src, dst, nullptr, 0, blocks, tile.ahead);
+        transform_row(row, tile, dst, dst, true, data.scale);
     } else {
         transform_row(row, tile, src, dst, data.backward, data.scale);
         if (row.is_real) fold_blocks<Folding::forward>(row.fold, dst, dst, nullptr, 0, blocks, tile.ahead);
+    }
+}
+
+// Complex rows all at once. The others go through `between`, a few at a time.
+void run_short_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, T* between,
+                    Lookahead& ahead) {
+    const size_t n = row.points, batch = kShortBatchBytes / (2 * n * sizeof(T));
+    for (size_t count; begin < end; begin += count) {
+        count = row.is_real || row.is_filter ? lesser(batch, end - begin) : end - begin;
+        const T* src = data.src + begin * data.in.lane;
+        T* dst = data.dst + begin * data.out.lane;
+        if (row.is_filter) {
+            transform_short_rows(n, src, between, count, false, 1, ahead);
+            for (size_t i = 0; i < count; ++i) {
+                T* const bins = between + 2 * n * i;
+                const T* const by = data.response + (begin + i) * data.response_lane;
+                if (row.is_real) fold_blocks<Folding::filter>(row.fold, bins, bins, by, 0, 1, ahead);
+                for (size_t k = 0; !row.is_real && k < n; k += W) {
+                    const size_t some = lesser(W, n - k);
+                    store_complex(bins + 2 * k,
+                                  load_complex(bins + 2 * k, some) * load_complex(by + 2 * k, some), some);
+                }
+            }
+            transform_short_rows(n, between, dst, count, true, data.scale, ahead);
+        } else if (!row.is_real) {
+            transform_short_rows(n, src, dst, count, data.backward, data.scale, ahead);
+        } else if (data.backward) {
+            for (size_t i = 0; i < count; ++i, src += data.in.lane)
+                fold_blocks<Folding::backward>(row.fold, src, between + 2 * n * i, nullptr, 0, 1, ahead);
+            transform_short_rows(n, between, dst, count, true, data.scale, ahead);
+        } else {
+            transform_short_rows(n, src, between, count, false, data.scale, ahead);
+            for (size_t i = 0; i < count; ++i, dst += data.out.lane)
+                fold_blocks<Folding::forward>(row.fold, between + 2 * n * i, dst, nullptr, 0, 1, ahead);
+        }
     }
 }
 
@@ -76,10 +121,13 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
     Upcoming upcoming;
     const Tile tile{static_cast<C*>(scratch) + line.spare, 1, static_cast<C*>(scratch), ahead};
     const bool looks_ahead = row.look_ahead && !data.upcoming;
-    const size_t passes =
-        looks_ahead || data.upcoming ? (passes_of(line) + 2) * (1 + row.is_filter) + row.is_real : 0;
-    if (data.upcoming) ahead.start(*data.upcoming, passes * line.n * (end - begin));
-    const size_t together = looks_ahead ? kRowBytesAhead / (line.n * sizeof(C)) + 1 : end - begin;
+    auto work = [&](size_t rows) {
+        const size_t passes = (line.n ? passes_of(line) + 2 : 1) * (1 + row.is_filter) + row.is_real;
+        return passes * (line.n ? line.n * rows : (row.points * rows + W - 1) / W);
+    };
+    if (data.upcoming) ahead.start(*data.upcoming, work(end - begin));
+    const size_t together =
+        looks_ahead ? (kRowBytesAhead - 1) / (2 * row.points * sizeof(T)) + 1 : end - begin;
     for (size_t first = begin; first < end; first += together) {
         const size_t stop = lesser(first + together, end), later = lesser(together, end - stop);
         if (looks_ahead && later) {
@@ -89,10 +137,10 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
             if (data.response_lane)
                 upcoming.regions[upcoming.count++] = region_of(data.response + stop * data.response_lane,
                                                                data.in.lane, later, data.response_lane);
-            ahead.start(upcoming, passes * line.n * together);
+            ahead.start(upcoming, work(together));
         }
-        for (size_t index = first; index < stop; ++index)
-            run_row(row, data, tile, index, reinterpret_cast<T*>(tile.at(line.n)));
+        if (!line.n) run_short_rows(row, data, first, stop, static_cast<T*>(scratch), ahead);
+        for (size_t index = first; line.n && index < stop; ++index) run_row(row, data, tile, index);
     }
 }
 

@@ -25,6 +25,7 @@ struct Side {
     const Turns<T>* turns;
     T re_scale, im_scale;
     bool prefetches;  // along its columns
+    bool claims = false;
 
     Side(const Sweep<T>& sweep, const T* start, Layout where, bool is_spectrum, const Turns<T>* twiddles)
         : array(const_cast<T*>(start)),
@@ -35,7 +36,7 @@ struct Side {
           turns(twiddles),
           re_scale(1),
           im_scale(1),
-          prefetches(sweep.is_far && where.point * sizeof(T) > kNearBytes) {}
+          prefetches(sweep.prefetches && where.point * sizeof(T) > kNearBytes) {}
 
     size_t lane_reals() const { return layout.lane ? layout.lane : is_real ? 1 : 2; }
     T* start(Task task) const { return array + task.slab * layout.slab + task.first * lane_reals(); }
@@ -48,11 +49,12 @@ struct Side {
         const T* coarse =
             turns ? turns->coarse + task.slab * turns->slab + task.first / W * turns->group : nullptr;
         return {start(task), layout.point, task.lanes, re_scale, im_scale, prefetches ? start(next) : nullptr,
-                turns,       coarse};
+                turns,       coarse,       claims};
     }
 
     Region region(Task task) const {
-        return region_of(start(task), task.lanes * lane_reals(), layout.lane ? 1 : points, layout.point);
+        return region_of(start(task), task.lanes * lane_reals(), layout.lane ? 1 : points, layout.point,
+                         claims);
     }
 
     // Whether it can be written in whole cache lines, as streaming stores need.
@@ -78,6 +80,8 @@ public:
         out_.re_scale = data.scale;
         out_.im_scale = data.scale * in_.im_scale;
         if (stream_) out_.prefetches = false;
+        out_.claims = sweep.claims;
+        in_.claims = sweep.claims && data.src == data.dst;
     }
 
     void run(size_t begin, size_t end, C* scratch) {
@@ -147,11 +151,16 @@ private:
         const Line<T>& line = sweep_.line;
         const Level<T>* last = line.levels + line.count - 1;
         if (line.count == 1 && !in.turns && !out.turns) {
-            with_radix(line.n, [&](auto radix) FFTGC_INLINED { pass_through<radix>(in, out, tile.ahead); });
+            with_radix(line.n, [&](auto radix) FFTGC_INLINED {
+                (in.is_plain() && out.is_plain() ? pass_through<radix, true>
+                                                 : pass_through<radix, false>)(in, out, tile.ahead);
+            });
             return;
         }
         transform_columns(in, line, last, tile);
-        with_radix(last->radix, [&](auto radix) FFTGC_INLINED { leave<radix>(out, line, tile); });
+        with_radix(last->radix, [&](auto radix) FFTGC_INLINED {
+            (out.is_plain() ? leave<radix, true> : leave<radix, false>)(out, line, tile);
+        });
     }
 
     void forward(const Tile& tile) const {

@@ -160,18 +160,19 @@ FFTGC_INLINE void store_reversed(T* p, C z) {
     store(p + W, shuffle<ReversedBefore<Zip<W, 1>>>(z.re, z.im));
 }
 
-// Some complex numbers, moved without a branch. Where masks are not free, there must be W numbers.
+// Some complex numbers, moved without a branch. With `AreAll`, and where masks are not free, there must be W.
+template <bool AreAll>
 class Lanes {
 public:
     FFTGC_INLINE explicit Lanes(size_t count)
         : low_(first_lanes(lesser(2 * count, W))), high_(first_lanes(2 * count - lesser(2 * count, W))) {}
 
     FFTGC_INLINE C load(const T* p) const {
-        return kHasFreeMasks ? split(V(low_.load(p)), V(high_.load(p + W))) : load_complex(p);
+        return kHasFreeMasks && !AreAll ? split(V(low_.load(p)), V(high_.load(p + W))) : load_complex(p);
     }
 
     FFTGC_INLINE void store(T* p, C z) const {
-        if (!kHasFreeMasks) return store_complex(p, z);
+        if (!kHasFreeMasks || AreAll) return store_complex(p, z);
         low_.store(p, Words(shuffle<Zip<W, 0>>(z.re, z.im)));
         high_.store(p + W, Words(shuffle<Zip<W, 1>>(z.re, z.im)));
     }
