@@ -6,7 +6,7 @@ import functools
 import math
 
 from fftgc.contract import OUTPUT, Core, Pass, Rules, Schedule, Side, Solver, View
-from fftgc.planner import buffers
+from fftgc.planner import buffers, edges
 from fftgc.planner.bare import bare_schedule
 from fftgc.planner.fuse import Draft, Point
 from fftgc.planner.fused.lower import FusedLowering, StripingLowering
@@ -52,6 +52,12 @@ def _may_fuse(problem: Problem, rules: Rules, strategy: Strategy) -> bool:
 
 @functools.lru_cache(maxsize=128)
 def cheapest(problem: Problem, rules: Rules, strategy: Strategy) -> Schedule:
+    if rules.caches_tiles and strategy.fuse and (parts := edges.parts(problem)):
+        return edges.joined(parts, [_cheapest_whole(part.problem, rules, strategy) for part in parts])
+    return _cheapest_whole(problem, rules, strategy)
+
+
+def _cheapest_whole(problem: Problem, rules: Rules, strategy: Strategy) -> Schedule:
     options = []
     if _may_fuse(problem, rules, strategy):
         with contextlib.suppress(Unsolvable):

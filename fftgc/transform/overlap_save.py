@@ -53,13 +53,16 @@ class OverlapSave(Step):
     kept: Shape  # the lengths of the result
     conjugate: bool = False
 
-    def _blocks(self, x: Signal) -> dict[int, Blocks]:
+    def blocks(self, x: Signal) -> dict[int, Blocks]:
         fields = sorted(zip(self.dims, self.lengths, self.behind, self.ahead, self.kept, strict=True))
         return {each[0]: Blocks.of(*each[1:], aligned=each[0] == len(x.shape) - 1) for each in fields}
 
+    def leading_zeros(self, blocks: Blocks) -> int:
+        return blocks.lead
+
     def output(self, x: Signal) -> Signal:
         require(
-            x.points(self.dims) and all(each.number for each in self._blocks(x).values()),
+            x.points(self.dims) and all(each.number for each in self.blocks(x).values()),
             "there are no blocks",
         )
         for axis, n in zip(self.dims, self.kept, strict=True):
@@ -68,9 +71,9 @@ class OverlapSave(Step):
 
     def expand(self, x: Signal) -> Sequence[Step]:
         """Cutting an axis into blocks renumbers the later axes, so the last is cut first and joined last."""
-        along, shape, chain = self._blocks(x), self.shape, Transform(x, ())
+        along, shape, chain = self.blocks(x), self.shape, Transform(x, ())
         for axis, each in along.items():
-            chain = chain.followed_by(*resize(x, axis, each.samples, each.lead))
+            chain = chain.followed_by(*resize(x, axis, each.samples, self.leading_zeros(each)))
         for axis, each in reversed(along.items()):
             chain = chain.followed_by(Frames(axis, each.samples, each.length, each.hop))
             shape = *shape[:axis], 1, *shape[axis:]

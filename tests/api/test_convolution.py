@@ -7,7 +7,8 @@ import pytest
 import scipy.signal
 from catalog import check_adjoint, examples
 
-from support import double, random
+import fftgc
+from support import assert_close, double, random, require
 
 MODES = ["full", "same", "valid", "causal"]
 
@@ -78,6 +79,26 @@ def test_a_short_kernel_on_a_long_signal(target, shape, taps, dim, dtype, mode):
     correlated = correlated.sum(0, keepdims=True) if shape[0] == 1 else correlated
     for adjoint in plan.H, pickle.loads(pickle.dumps(plan.H)):
         target.check(adjoint * target.put(y), correlated)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("taps", [1, 2, 9, 128])
+def test_a_long_signal_ends_anywhere_in_a_block(taps, mode):
+    kernel = random((taps,), "d", 1)
+    for n in 18 * 384, 24 * 384, 24 * 384 + 1, 18 * 504 - 8, 18 * 504, 18 * 512, 9001:
+        x = random((2, 2 * n), "d")[:, ::-2]
+        right = wanted(x, kernel, [1], mode)
+        out = np.zeros((right.shape[1] + 2, 2)).T
+        fftgc.convolve(x, kernel, 1, mode=mode, out=out[:, 1:-1])
+        assert_close(out, np.pad(right, ((0, 0), (1, 1))))
+
+
+def test_the_host_filters_a_long_signal_without_a_copy_of_it():
+    require("native")
+    x, kernel = random((3_000_001,), "f"), random((300,), "f", 1)
+    plan = fftgc.plan_convolve(x, kernel, mode="same", threads=2)
+    assert_close(plan * x, wanted(x, kernel, [0], "same"))
+    assert plan.workspace_bytes < x.nbytes // 20
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -10,6 +10,7 @@ public:
     Repeated(const Core& core, const StageMaker& make) : core_(core) {
         Core slab = core;
         slab.outer = 1;
+        slab.is_cold = core.has_cold_slabs();
         // Threads also share large slabs, so that scratch does not grow with their number.
         const bool shared = core.spectrum_bytes() >= 4 * MiB || core.gains_by_sharing();
         threads_ = shared ? 1 : core.threads_for(core.outer);

@@ -75,6 +75,7 @@ struct Core {
     int threads;
     bool ragged = false;  // a call may take fewer slabs than `outer`
     double edge = 1;
+    bool is_cold = false;  // it is part of a larger core, and nothing prefetches its data for it
 
     bool is_real() const { return op == Op::real || op == Op::real_filter; }
     bool is_filter() const { return op == Op::filter || op == Op::real_filter; }
@@ -92,6 +93,11 @@ struct Core {
     size_t signal_bytes() const { return points() * inner * item() / (is_real() || is_cosine() ? 2 : 1); }
     size_t spectrum_bytes() const { return is_real() ? bins() * inner * item() : signal_bytes(); }
     size_t bytes() const { return outer * spectrum_bytes(); }
+
+    // Of the array that its data comes from, as far as that tells whether it is in the L2 cache.
+    size_t reach() const { return is_cold ? std::max(bytes(), l2_bytes()) : bytes(); }
+    // Whether call_on_slabs() leaves its slabs cold.
+    bool has_cold_slabs() const { return reach() > l2_bytes() / 2 && spectrum_bytes() > l2_bytes() / 4; }
 
     // The same precision over `count` contiguous rows.
     Core rows(Op kind, size_t count, size_t n, bool overwrite, int team) const {

@@ -20,7 +20,7 @@ class Direct final : public Stage {
 public:
     Direct(const Core& core, Isa isa, bool rows)
         : sweeper_({core.op, core.lengths, rows ? 1 : core.outer, rows ? core.outer : core.inner,
-                    rows ? core.inner : 1, !rows, core.bytes(), core.threads_for(core.outer * core.inner), 1,
+                    rows ? core.inner : 1, !rows, core.reach(), core.threads_for(core.outer * core.inner), 1,
                     core.edge},
                    isa),
           as_rows_(rows) {

@@ -23,6 +23,7 @@ public:
         std::vector<Core> cores = parts_of(core, isa);
         chunk_ = chunk_size(core, cores[0].outer, width(core, isa));
         threads_ = core.threads_for(ceil_div(core.outer, chunk_));
+        cores.front().is_cold = core.has_cold_slabs();
         for (Core& part : cores) {
             const size_t outer = part.outer;
             part.outer *= chunk_;

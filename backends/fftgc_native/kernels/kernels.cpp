@@ -49,7 +49,8 @@ Kernels for_long_complex_rows(const Core& core, Isa isa) {
         return {kSquares, kTwoSweeps};
     if (split.first && tile_length(n) == n) return {kTwoSweeps};
     const size_t padded = chirp_length(core, isa);
-    const double chirp = (2 * levels_cost(padded) + 5.5) * padded / n;
+    const double beyond_l2 = padded * core.item() > l2_bytes() ? 1.6 : 1;
+    const double chirp = (2 * levels_cost(padded) + 5.5) * beyond_l2 * padded / n;
     // With a large prime factor, the other may have too few groups of lanes for threads that share the line.
     const double busy = core.gains_by_sharing() ? core.busy(ceil_div(split.first, lanes)) : 1;
     if (split.first)
@@ -59,7 +60,7 @@ Kernels for_long_complex_rows(const Core& core, Isa isa) {
     if (n > kLongestRader || !is_prime(n) || !best_split(n - 1, lanes).first) return {kChirp};
     const double permutations = lanes * (n * core.item() > l2_bytes() ? 1.5 : 0.6);
     const double rader = 2 * best_split(n - 1, lanes).cost + permutations;
-    return rader < chirp ? Kernels{kRader, kChirp} : Kernels{kChirp, kRader};
+    return rader * beyond_l2 < chirp ? Kernels{kRader, kChirp} : Kernels{kChirp, kRader};
 }
 
 bool has_dense_response(const Core& core) { return !core.is_filter() || core.response[1] == 1; }

@@ -19,7 +19,7 @@ size_t strip_width(const Core& core, Isa isa) {
 }
 
 Batch batch(const Core& core, size_t n, size_t slabs, size_t lanes, bool to_rows = false) {
-    return {Op::complex, {n}, slabs,  lanes, 1, true, core.bytes(), core.threads_for(slabs * lanes),
+    return {Op::complex, {n}, slabs,  lanes, 1, true, core.reach(), core.threads_for(slabs * lanes),
             1,           1,   to_rows};
 }
 

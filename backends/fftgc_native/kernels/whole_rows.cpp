@@ -39,7 +39,7 @@ public:
         row_.is_filter = core.is_filter();
         // A thread's rows may still be in its L2 cache, although it may share that with another thread.
         const size_t cached = threads_ == 1 ? l2_bytes() / 2 : threads_ * l2_bytes() / 4;
-        row_.look_ahead = core.bytes() > cached && bytes <= l2_bytes() / 4;
+        row_.look_ahead = core.reach() > cached && bytes <= l2_bytes() / 4;
 
         forward_.in.lane = core.signal_bytes() / sizeof(T);
         forward_.out.lane = core.is_filter() ? forward_.in.lane : core.spectrum_bytes() / sizeof(T);
