@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from fftgc.contract import Execute
 
 # (buffer, offset) stands for the address ``bases[buffer] + offset``, where the bases of a call are
-# ``(src, dst, work, 0, *operands)``, as in fftgc/contract.py.
+# ``(src, dst, work, 0, *operands)``, as in fftgc/contract/schedules.py.
 Place = tuple[int, int]
 # (function, blocks, threads, shared, stream, arguments)
 Start = Callable[[int, int, int, int, int, bytes], None]

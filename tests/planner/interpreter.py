@@ -1,4 +1,4 @@
-"""The specification of a schedule: what fftgc/contract.py says that it computes, in NumPy, on raw bytes.
+"""The specification of a schedule: what fftgc.contract says that it computes, in NumPy, on raw bytes.
 
 It also asserts whatever a backend may assume, such as that a core's data is dense and aligned. Memory that
 nothing has written holds NaN, and NumPy refuses any view that reaches outside its buffer.

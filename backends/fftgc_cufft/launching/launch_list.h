@@ -53,7 +53,7 @@ struct Place {
 };
 
 struct Arguments {
-    static constexpr size_t kFirstOperand = 4;  // as in fftgc/contract.py
+    static constexpr size_t kFirstOperand = 4;  // as in fftgc/contract/schedules.py
 
     Address src, dst, work;
     const Address* operands;

@@ -83,7 +83,7 @@ VendorCall read_vendor(nb::handle call, LaunchList& list) {
             place("work"), field<int>(call, "direction")};
 }
 
-// (src, dst, scale, operands, work, queue), as in fftgc/contract.py.
+// (src, dst, scale, operands, work, queue), as in fftgc/contract/backends.py.
 nb::object execute(PyObject* self, PyObject* const* args, Py_ssize_t) {
     const BoundList& bound = *nb::inst_ptr<BoundList>(self);
     if (!PyTuple_Check(args[3]) || size_t(PyTuple_GET_SIZE(args[3])) < bound.list.operands)

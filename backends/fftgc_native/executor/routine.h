@@ -1,4 +1,5 @@
-// The passes of one schedule, ready to run on a program's stages. fftgc/contract.py describes a pass.
+// The passes of one schedule, ready to run on a program's stages. fftgc/contract/schedules.py describes a
+// pass.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,7 @@
 
 namespace fftgc {
 
-// As in fftgc/contract.py. Operand k is buffer kOperands + k.
+// As in fftgc/contract/schedules.py. Operand k is buffer kOperands + k.
 enum Buffer { kTable = -1, kInput, kOutput, kWork, kTile, kOperands };
 
 struct Place {

@@ -1,4 +1,4 @@
-// A stage runs one core. The fields of Core are described in fftgc/contract.py.
+// A stage runs one core. The fields of Core are described in fftgc/contract/schedules.py.
 #pragma once
 
 #include <algorithm>

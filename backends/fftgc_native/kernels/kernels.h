@@ -8,7 +8,7 @@
 
 namespace fftgc::kernels {
 
-// The names of the kernels that can run a core, each with its cost as in Solver.trips of fftgc/contract.py.
+// The names of the kernels that can run a core, each with its cost as in fftgc.contract.Solver.trips.
 // Some kernel can run any Fourier transform or filter over one length.
 std::vector<std::pair<std::string, double>> kernels_for(const Core& core, Isa isa);
 
