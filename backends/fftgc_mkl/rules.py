@@ -11,6 +11,7 @@ _LONGEST_VENDOR_COLUMN = 4096
 # On smaller planes, one call over several lengths is slower than a batched core for each.
 _SMALLEST_VENDOR_PLANE = 1 << 17
 _MOST_VENDOR_BYTES = 100 << 10  # of a core that it gets beside the kernels, by estimate
+_SHORTEST_FOLDED_BYTES = 256  # of a real row that the kernel "row by row" takes
 
 
 def _is_fourier(core: Core) -> bool:
@@ -71,7 +72,8 @@ def mkl_rules(executor: Any, isa: str | None, intel: bool) -> Rules:
 def _vendor_is_faster(core: Core, isa: str, intel: bool) -> bool:
     """oneMKL has unrolled code for short rows of smooth lengths, the best of it only for Intel's processors.
 
-    That wins while the data is in the nearest caches. No length on which oneMKL has a fault is among these.
+    That wins where a few rows would leave the kernels' lanes idle, which most powers of two do not. No length
+    on which oneMKL has a fault is among these.
     """
     if core.op not in ("c2c", "r2c", "c2r") or core.inner > 1 or len(core.lengths) > 1:
         return False
@@ -79,7 +81,7 @@ def _vendor_is_faster(core: Core, isa: str, intel: bool) -> bool:
     if core.size * core.itemsize > _MOST_VENDOR_BYTES or n <= 8 or has_large_factor(n):
         return False
     points = n if core.op == "c2c" else n // 2
-    if intel and n & (n - 1) == 0 and points >= (16 if core.op == "c2c" else 64):
-        return True
+    if n & (n - 1) == 0 and (core.op == "c2c" or points * core.itemsize >= _SHORTEST_FOLDED_BYTES):
+        return False
     lanes_idle = 2 * core.outer <= lanes and (points < lanes * lanes or points % lanes != 0)
     return lanes_idle and points <= (1024 if intel else 256)
