@@ -4,11 +4,13 @@ from typing import Any
 from fftgc.contract import Core, Execute
 
 L2_BYTES: int  # that one core can count on
-THREAD_SHARE: int  # the fewest bytes that are worth a thread
 mkl: Any  # load, version, is_intel and free_buffers; missing in a build without oneMKL's solvers
 
 def instruction_sets() -> list[str]:
     """Those of the kernels that this processor can run, the best last."""
+
+def threads_worth_waking(threads: int, nbytes: int, /) -> int:
+    """How many of so many threads should share work on so many bytes."""
 
 def kernels_for(core: Core, isa: str, /) -> list[tuple[str, float]]:
     """The names of the kernels that can run a core, each with its expected trips through memory."""

@@ -77,8 +77,8 @@ class ExecutorProgram(Program):
         for step in schedule.passes:
             core, workers, nbytes = step.core, 1, _data_bytes(step)
             if core and core.threads == 1 and step.counts:
-                workers = max(
-                    1, min(step.threads, math.prod(step.counts), nbytes // self._executor.THREAD_SHARE)
+                workers = self._executor.threads_worth_waking(
+                    min(step.threads, math.prod(step.counts)), nbytes
                 )
             scratch, taken = (
                 self._stages.stage_needs(self.parts[core.undirected()], core.backward) if core else (0, 0)

@@ -17,7 +17,7 @@ from fftgc.transform.overlap_save import Blocks, OverlapSave
 
 
 class _Within(OverlapSave):
-    """On part of a line."""
+    """Overlap-save on a part of a line, where real samples take the place of the leading zeros."""
 
     given: int = 0  # samples of the input that precede the first value
 
@@ -39,12 +39,13 @@ def parts(problem: Problem) -> list[Part]:
         return []
     ((axis, blocks),) = step.blocks(x).items()
     (length, lead, hop, _), n, kept = blocks, x.shape[axis], step.kept[0]
+    # The blocks from the first to the stop need neither padding nor cropping.
     first, stop = -(-lead // hop), min((n + lead - length) // hop + 1, kept // hop)
     if problem.overlap != "none" or problem.ragged or stop <= first:
         return []
 
     def part(start: int, end: int) -> Part:
-        """For these values of the result."""
+        """The part that computes the values of the result from ``start`` to ``end``."""
         begin = max(0, start - lead)
         samples = min(n, start - lead + (end - start - 1) // hop * hop + length) - begin
         shorter = _Within(

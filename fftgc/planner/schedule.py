@@ -197,7 +197,7 @@ class _Plan:
         if step.fusion:
             return step
         rules, slabs = self.rules, math.prod(step.counts)
-        if step.core and step.core.threads < step.threads:  # they take a slab each, and some may get none
+        if step.core and step.core.threads < step.threads:  # threads take a slab each, and some may get none
             useful = max(1, min(step.threads, self.problem.transform.nbytes // rules.tile_bytes))
             slabs = -(-slabs // useful) * useful
         sides = (

@@ -174,7 +174,7 @@ public:
         const int helpers = hire(job.threads - 1);
         int seated = 1, asleep = 0, sleepers[kMostThreads + 1];
         sleepers[0] = 0;
-        // Each offer waits for a cache line of another core, so all are sent for first.
+        // Each offer waits for a cache line of another core, so all those lines are prefetched first.
         for (int index = 0; index < std::min(helpers, job.threads - 1); ++index) claim(helpers_[index]);
         for (int index = 0; index < helpers && seated < job.threads; ++index) {
             Seat& seat = job.seats[seated];

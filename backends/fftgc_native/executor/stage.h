@@ -94,7 +94,7 @@ struct Core {
     size_t spectrum_bytes() const { return is_real() ? bins() * inner * item() : signal_bytes(); }
     size_t bytes() const { return outer * spectrum_bytes(); }
 
-    // Of the array that its data comes from, as far as that tells whether it is in the L2 cache.
+    // The bytes of the array that its data comes from, as far as that tells whether it is in the L2 cache.
     size_t reach() const { return is_cold ? std::max(bytes(), l2_bytes()) : bytes(); }
     // Whether call_on_slabs() leaves its slabs cold.
     bool has_cold_slabs() const { return reach() > l2_bytes() / 2 && spectrum_bytes() > l2_bytes() / 4; }
@@ -108,14 +108,15 @@ struct Core {
         return threads_worth_waking(int(std::min(size_t(threads), tasks)), bytes());
     }
 
-    // The part of the time for which the threads that it is worth would work, on so many equal tasks.
+    // If the core is cut into this many equal tasks, the fraction of the time for which its threads have one.
     double busy(size_t tasks) const {
         return double(tasks) / round_up(tasks, threads_worth_waking(threads, bytes()));
     }
 
-    // Whether the threads should work on one slab together, in passes that are so many times slower than what
-    // a thread does with a slab of its own. Between such passes the data moves from core to core, so sixteen
-    // threads are only four or five times as fast as one, unless that one would wait for memory.
+    // Whether the threads should work on one slab together, instead of taking one each. Between its passes
+    // the data then moves from core to core, so sixteen threads are only four or five times as fast as one,
+    // unless that one would wait for memory. On one thread, the shared way takes `slowdown` times as long as
+    // the other.
     bool gains_by_sharing(double slowdown = 1) const {
         const int team = threads_worth_waking(threads, spectrum_bytes() / 2);
         const double beyond_l2 = spectrum_bytes() > l2_bytes() / 2 ? 1.6 : 1;

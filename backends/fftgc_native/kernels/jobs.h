@@ -2,8 +2,9 @@
 // instruction set, and must share no inline function with the rest of the module.
 //
 // The SIMD code works on tiles. An *element* of a tile is a vector of real parts and a vector of imaginary
-// parts. Each *lane* of the vectors belongs to another line, and lanes never mix. A tile may be several
-// elements wide: it then has that many for its first point, as many for the second, and so on.
+// parts. Each *lane* of the vectors belongs to another line, and lanes mix only where all are parts of one
+// row. A tile may be several elements wide: it then has that many for its first point, as many for the
+// second, and so on.
 #pragma once
 
 #include <cstddef>
@@ -131,8 +132,8 @@ static constexpr size_t fewest_columns(size_t width, size_t vector_bytes) {
     return vector_bytes == 64 ? width / 2 + 1 : width;
 }
 
-// A row whose complex points are taken as `line.n` elements, so that it fills the vectors by itself. A short
-// one has no line and no twiddles.
+// A row whose complex points are taken as `line.n` elements of `columns` lanes. A short one has no line and
+// no twiddles.
 template <class T>
 struct Row {
     size_t points;   // complex ones

@@ -51,7 +51,7 @@ Kernels for_long_complex_rows(const Core& core, Isa isa) {
     const size_t padded = chirp_length(core, isa);
     const double beyond_l2 = padded * core.item() > l2_bytes() ? 1.6 : 1;
     const double chirp = (2 * levels_cost(padded) + 5.5) * beyond_l2 * padded / n;
-    // With a large prime factor, the other may have too few groups of lanes for threads that share the line.
+    // With a large prime factor, the split may leave too few groups of lanes for threads that share the line.
     const double busy = core.gains_by_sharing() ? core.busy(ceil_div(split.first, lanes)) : 1;
     if (split.first)
         return split.cost < chirp * std::min(1.0, 2 * busy) ? Kernels{kTwoSweeps, kChirp}

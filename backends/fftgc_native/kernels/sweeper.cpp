@@ -38,7 +38,7 @@ size_t panel_size(const Batch& batch, bool is_far, size_t group_bytes, size_t gr
     return std::max({near, groups(512, 1080 * KiB), groups(256, 2160 * KiB)});
 }
 
-// It follows a few long runs by itself, fast enough while they come from a cache.
+// The processor follows a few long runs by itself, fast enough while they come from a cache.
 bool hardware_prefetches(const Batch& batch, size_t points, size_t run_bytes) {
     return batch.has_columns && points <= 16 && run_bytes >= 4 * KiB &&
            batch.bytes < batch.threads * kInMemory / 2;

@@ -1,4 +1,4 @@
-// Rows that fill the vectors by themselves, one after the other. simd/row.h describes how.
+// Rows with the vectors along them, one row after the other. simd/row.h and simd/short_row.h describe how.
 #include <optional>
 
 #include "../executor/pool.h"

@@ -78,7 +78,8 @@ def test_onemkl_gets_only_small_cores_on_which_it_is_faster(intel):
     def is_vendors(shape, dims):
         return Direct.name in [core.solver for core in Case(shape, dims).schedules(rules)[0].cores()]
 
-    assert is_vendors((100,), (0,)) and is_vendors((32, 128), (1,)) == intel
+    assert is_vendors((100,), (0,)) and is_vendors((900,), (0,)) == intel
+    assert not any(is_vendors((rows, n), (1,)) for rows in (1, 32) for n in (16, 128, 1024))
     assert not any(is_vendors((1024, 1024), dims) for dims in [(0,), (1,), (0, 1)])
     assert not any(is_vendors((n,), (0,)) for n in [103 * 4, 847847, 1 << 20])
 

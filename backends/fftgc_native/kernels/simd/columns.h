@@ -35,7 +35,7 @@ struct Columns {
         return {z.re * re_scale, z.im * im_scale};
     }
 
-    // Such columns get code of their own, without masks and tests.
+    // Whole vectors with no twiddles and nothing to prefetch get code of their own, without masks and tests.
     bool is_plain() const { return lanes % W == 0 && !turns && !next; }
     template <bool Plain>
     FFTGC_INLINE Columns known() const {

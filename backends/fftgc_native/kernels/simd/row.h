@@ -14,8 +14,8 @@ namespace {
 
 constexpr size_t kRowBytesAhead = 8192;  // short rows are prefetched from this far
 
-// The last square may overlap the one before. With `by`, the bins are multiplied by that. Plain ones have
-// neither that nor a scale.
+// The last square may overlap the one before. With `by`, the bins are multiplied by that. `Plain` leaves
+// out that and the scale.
 template <size_t L, bool HasCoarse, bool Plain>
 FFTGC_APART void across_lanes(const Row<T>& row, const Tile tile, T* dst, T re_scale, T im_scale,
                               const T* by) {
@@ -61,7 +61,7 @@ void transform_row(const Row<T>& row, const Tile& tile, const T* src, T* dst, bo
     });
 }
 
-// The destination has room for the complex row between the steps.
+// Between the steps of a filter or a real transform, the destination holds the complex row.
 void run_row(const Row<T>& row, const Operands<T>& data, const Tile& tile, size_t index) {
     const T* src = data.src + index * data.in.lane;
     const T* response = data.response + index * data.response_lane;

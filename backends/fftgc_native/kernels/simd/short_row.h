@@ -61,6 +61,9 @@ private:
 
     // The vector in memory that goes with an index. Those of its bits that are to come from the lane hold,
     // until then, the bits that go to the lane.
+    // For rows of 16 in 16 lanes, the part and the low bit of j come from the lane, and two bits of the row
+    // go there. So the bits of the index are at first: low bit of the row, high bit of the row, high bit of
+    // j.
     static constexpr size_t in_memory(size_t index) {
         size_t found = 0;
         for (size_t bit = 0, entering = kLaneBits; bit <= log2_of(M); ++bit) {
@@ -91,6 +94,7 @@ private:
         });
     }
 
+    // After the first sort. If L is W, the highest bit of the column has taken the place of the part.
     static constexpr size_t column_in(size_t lane) { return (lane / 2 + lane % 2 * (W / 2)) % L; }
 
     template <size_t K, size_t... Lane>
