@@ -17,6 +17,7 @@ public:
         if (!shared) slab.threads = 1;
         one_ = make(slab);
         needs.include(one_->needs, threads_);
+        needs.scratch = scratch_of_threads(threads_, one_->needs.scratch);
     }
 
     void commit() override { one_->commit(); }
@@ -26,7 +27,7 @@ public:
             Upcoming room;
             for (size_t i = begin; i < end; ++i) {
                 Call slab = call_on_slabs(core_, call, i, 1, end, room);
-                slab.scratch += slot * one_->needs.scratch_for(call.backward);
+                slab.scratch += slot * (needs.scratch_for(call.backward) / threads_);
                 slab.outer = 0;
                 one_->run(slab);
             }

@@ -45,6 +45,13 @@ constexpr int threads_worth_waking(int threads, size_t bytes) {
     return bytes < kLeastShared ? 1 : int(std::clamp<size_t>(threads, 1, bytes / kThreadShare));
 }
 
+// Scratch for several threads, each with a gap after its part. The processor prefetches beyond the end of a
+// tile, and would keep taking the start of the next thread's tile away from that thread.
+constexpr size_t scratch_of_threads(int threads, size_t each) {
+    constexpr size_t kGap = 8 * KiB;
+    return threads * (whole_lines(each) + (threads > 1 && each ? kGap : 0));
+}
+
 // Part `index` of `count` about equal parts of what is upcoming, kept in `room`. Null gives null.
 inline const Upcoming* part_of(const Upcoming* whole, size_t index, size_t count, Upcoming& room) {
     if (!whole) return nullptr;

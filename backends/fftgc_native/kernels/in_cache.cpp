@@ -32,7 +32,7 @@ public:
             needs.include(one, 0);
             each_ = std::max(each_, one.scratch_for(true));
         }
-        needs.scratch = threads_ * each_;
+        needs.scratch = scratch_of_threads(threads_, each_);
         // The inverse of a real transform must leave its input alone.
         if (core.is_real()) needs.backward_scratch = threads_ * whole_lines(chunk_ * core.spectrum_bytes());
     }

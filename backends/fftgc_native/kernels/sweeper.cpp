@@ -73,7 +73,7 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     sweep_.panel = even_part(groups, std::min(share, panel_size(batch, is_far, group_bytes, group_run)));
     slots_width_ = batch.has_columns && !batch.to_rows ? 1 : sweep_.panel * batch.depth;
     threads_ = int(std::min<size_t>(batch.threads, tasks(batch.slabs, batch.lanes)));
-    needs.scratch = threads_ * whole_lines(sweep_.panel * group_bytes + line.spare * element);
+    needs.scratch = scratch_of_threads(threads_, sweep_.panel * group_bytes + line.spare * element);
     sweep_.prefetches = is_far && !hardware_prefetches(batch, line.n, batch.lanes * group_run / simd_.width);
     sweep_.look_ahead =
         sweep_.prefetches && (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead());

@@ -21,7 +21,7 @@ public:
         const size_t width = simd_.width, bytes = points_ * core.item();
         if (is_short_row(points_, width)) {
             together_ = std::max<size_t>(1, width * width / points_);
-            needs.scratch = threads_ * kShortBatchBytes * (core.op != Op::complex);
+            needs.scratch = scratch_of_threads(threads_, kShortBatchBytes * (core.op != Op::complex));
         } else {
             const size_t elements =
                 best_row_split(points_, width, fewest_columns(width, vector_bytes(isa))).first;
@@ -31,7 +31,7 @@ public:
             tables_.emplace(std::vector{elements}, isa, needs);
             fine_.plan(2 * width * (is_full ? elements : width), needs);
             coarse_.plan(is_full ? 0 : 2 * width * ceil_div(elements, width), needs);
-            needs.scratch = threads_ * whole_lines((tables_->line.spare + elements) * element);
+            needs.scratch = scratch_of_threads(threads_, (tables_->line.spare + elements) * element);
         }
         row_.points = points_;
         if (core.is_real()) fold_.emplace(points_, width, needs);
