@@ -16,7 +16,8 @@ protected:
     Convolved(const Core& core, Isa isa, size_t length) : isa_(isa), n_(core.points()), length_(length) {
         Core row = core.rows(Op::filter, 1, length, true, core.threads);
         row.response = {0, 1, 0};
-        threads_ = row.threads_for(length);
+        // If one thread filters the row, others would only take it out of that thread's cache.
+        threads_ = row.gains_by_sharing(kTwoSweepsSlowdown) ? row.threads_for(length) : 1;
         filter_ = make_kernel(row, isa);
         needs.scratch = row_bytes_ = whole_lines(length * core.item());
         needs.include(filter_->needs, 1);

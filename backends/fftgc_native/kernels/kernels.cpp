@@ -118,7 +118,8 @@ Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
     const Split row = best_row_split(n, lanes, fewest_columns(lanes, vector_bytes(isa)));
     const size_t tile = row.first ? tile_length(row.first) * element : 0;
     if (!tile || tile > 2 * MiB) return Fit::none;
-    if (tile > l2_bytes() || core.gains_by_sharing(1.3)) return Fit::poor;
+    if (tile > l2_bytes() || core.gains_by_sharing(tile < l2_bytes() / 2 ? kTwoSweepsSlowdown : 1))
+        return Fit::poor;
     if (!could_sweep) return row.cost < 1.15 * best_split(n, lanes).cost ? Fit::best : Fit::poor;
     const double beyond_l1 = n * element > 24 * KiB ? 1.2 : 1;
     const double used = core.busy(ceil_div(core.outer, lanes)) * core.outer / round_up(core.outer, lanes);

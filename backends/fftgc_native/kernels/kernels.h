@@ -21,6 +21,9 @@ constexpr size_t kInterleavedBytes = 4 * MiB;
 // Scratch beyond this size is avoided even at the price of one more sweep.
 constexpr size_t kSpareBytes = 8 * MiB;
 
+// Two sweeps over a row that fits the L2 cache take this many times as long as "row by row".
+constexpr double kTwoSweepsSlowdown = 1.3;
+
 // The kernels themselves.
 StagePtr make_direct(const Core& core, Isa isa);        // lines that fit a tile, in one sweep
 StagePtr make_whole_rows(const Core& core, Isa isa);    // rows that fit a tile by themselves
