@@ -11,7 +11,6 @@ _LONGEST_VENDOR_COLUMN = 4096
 # On smaller planes, one call over several lengths is slower than a batched core for each.
 _SMALLEST_VENDOR_PLANE = 1 << 17
 _MOST_VENDOR_BYTES = 100 << 10  # of a core that it gets beside the kernels, by estimate
-_SHORTEST_FOLDED_BYTES = 256  # of a real row that the kernel "row by row" takes
 
 
 def _is_fourier(core: Core) -> bool:
@@ -65,11 +64,13 @@ def mkl_rules(executor: Any, isa: str | None, intel: bool) -> Rules:
     """``isa`` is the kernels' instruction set, or None to turn them off."""
     solvers = [Direct(isa is not None), Transposed(), Chirp()]
     if isa is not None:
-        solvers += kernels(executor, isa, lambda core: 2.0 if _vendor_is_faster(core, isa, intel) else 1.0)
+        solvers += kernels(
+            executor, isa, lambda core, best: 2.0 if _vendor_is_faster(core, best, isa, intel) else 1.0
+        )
     return host_rules(solvers)
 
 
-def _vendor_is_faster(core: Core, isa: str, intel: bool) -> bool:
+def _vendor_is_faster(core: Core, best_kernel: str, isa: str, intel: bool) -> bool:
     """oneMKL has unrolled code for short rows of smooth lengths, the best of it only for Intel's processors.
 
     That wins where a few rows would leave the kernels' lanes idle, which most powers of two do not. No length
@@ -81,7 +82,7 @@ def _vendor_is_faster(core: Core, isa: str, intel: bool) -> bool:
     if core.size * core.itemsize > _MOST_VENDOR_BYTES or n <= 8 or has_large_factor(n):
         return False
     points = n if core.op == "c2c" else n // 2
-    if n & (n - 1) == 0 and (core.op == "c2c" or points * core.itemsize >= _SHORTEST_FOLDED_BYTES):
+    if n & (n - 1) == 0 and (core.op == "c2c" or best_kernel.endswith("row by row")):
         return False
     lanes_idle = 2 * core.outer <= lanes and (points < lanes * lanes or points % lanes != 0)
     return lanes_idle and points <= (1024 if intel else 256)

@@ -12,6 +12,9 @@ def instruction_sets() -> list[str]:
 def threads_worth_waking(threads: int, nbytes: int, /) -> int:
     """How many of so many threads should share work on so many bytes."""
 
+def scratch_of_threads(threads: int, each: int, /) -> int:
+    """The bytes that give each thread so many, with gaps between them."""
+
 def kernels_for(core: Core, isa: str, /) -> list[tuple[str, float]]:
     """The names of the kernels that can run a core, each with its expected trips through memory."""
 

@@ -83,7 +83,7 @@ class ExecutorProgram(Program):
             scratch, taken = (
                 self._stages.stage_needs(self.parts[core.undirected()], core.backward) if core else (0, 0)
             )
-            each = step.tile_bytes + scratch
+            each = self._executor.scratch_of_threads(workers, step.tile_bytes + scratch) // workers
             passes.append(
                 _Pass(step.counts, workers, step.threads if workers == 1 else 1, step.tile_bytes, each)
             )

@@ -32,13 +32,14 @@ class Kernel(Solver):
         return self._offers(core).get(self.name)
 
 
-def kernels(executor: Any, isa: str, handicap: Callable[[Core], float] = lambda core: 1.0) -> list[Solver]:
-    """``handicap`` multiplies the cost of every kernel for a core."""
+def kernels(executor: Any, isa: str, handicap: Callable[[Core, str], float] = lambda *_: 1.0) -> list[Solver]:
+    """``handicap`` multiplies the cost of every kernel for a core. It is told which of them is the best."""
 
     @functools.lru_cache(maxsize=16)
     def offers(core: Core) -> dict[str, float]:
-        factor = handicap(core)
-        return {name: factor * trips for name, trips in executor.kernels_for(core, isa)}
+        ranked = executor.kernels_for(core, isa)
+        factor = handicap(core, ranked[0][0]) if ranked else 1.0
+        return {name: factor * trips for name, trips in ranked}
 
     return [Kernel(name, offers) for name in _KERNELS]
 

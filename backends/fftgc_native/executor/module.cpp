@@ -261,6 +261,7 @@ NB_MODULE(_executor, m) {
     m.def("instruction_sets", &instruction_sets);
     m.attr("L2_BYTES") = l2_bytes();
     m.def("threads_worth_waking", &threads_worth_waking);
+    m.def("scratch_of_threads", &scratch_of_threads);
     m.def("kernels_for", [](nb::handle core, const std::string& isa) {
         return kernels::kernels_for(read_core(core), parse_isa(isa));
     });

@@ -27,7 +27,7 @@ public:
             Upcoming room;
             for (size_t i = begin; i < end; ++i) {
                 Call slab = call_on_slabs(core_, call, i, 1, end, room);
-                slab.scratch += slot * (needs.scratch_for(call.backward) / threads_);
+                slab.scratch = own_scratch(call.scratch, needs.scratch_for(call.backward), threads_, slot);
                 slab.outer = 0;
                 one_->run(slab);
             }
@@ -55,7 +55,7 @@ Call call_on_slabs(const Core& core, const Call& call, size_t first, size_t coun
     const size_t later = std::min(count, end - first - count);
     if (call.upcoming) {
         upcoming = part_of(call.upcoming, first / count, ceil_div(call.outer_or(core.outer), count), room);
-    } else if (later && count * spectrum <= l2_bytes() / 4 && core.bytes() > l2_bytes() / 2) {
+    } else if (later && core.can_prefetch(count) && core.bytes() > l2_bytes() / 2) {
         room = {1u + (src != dst),
                 {{src + count * in, 1, later * in, 0}, {dst + count * out, 1, later * out, 0}}};
         upcoming = &room;

@@ -52,6 +52,11 @@ constexpr size_t scratch_of_threads(int threads, size_t each) {
     return threads * (whole_lines(each) + (threads > 1 && each ? kGap : 0));
 }
 
+// One thread's part of `bytes` of such scratch.
+constexpr char* own_scratch(char* scratch, size_t bytes, int threads, int slot) {
+    return slot ? scratch + slot * (bytes / threads) : scratch;
+}
+
 // Part `index` of `count` about equal parts of what is upcoming, kept in `room`. Null gives null.
 inline const Upcoming* part_of(const Upcoming* whole, size_t index, size_t count, Upcoming& room) {
     if (!whole) return nullptr;
@@ -103,8 +108,9 @@ struct Core {
 
     // The bytes of the array that its data comes from, as far as that tells whether it is in the L2 cache.
     size_t reach() const { return is_cold ? std::max(bytes(), l2_bytes()) : bytes(); }
-    // Whether call_on_slabs() leaves its slabs cold.
-    bool has_cold_slabs() const { return reach() > l2_bytes() / 2 && spectrum_bytes() > l2_bytes() / 4; }
+    // Whether the next `count` slabs are small enough to be prefetched during as many others.
+    bool can_prefetch(size_t count) const { return count * spectrum_bytes() <= l2_bytes() / 4; }
+    bool has_cold_slabs() const { return reach() > l2_bytes() / 2 && !can_prefetch(1); }
 
     // The same precision over `count` contiguous rows.
     Core rows(Op kind, size_t count, size_t n, bool overwrite, int team) const {

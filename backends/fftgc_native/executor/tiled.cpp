@@ -1,7 +1,7 @@
 // Runs any core over one length with a stage that only knows contiguous rows. A block of lines is gathered
 // into a tile, transformed (and for a filter multiplied and transformed back), and scattered again.
 #include <cstring>
-#include <utility>
+#include <type_traits>
 
 #include "elementwise.h"
 #include "pool.h"
@@ -67,16 +67,16 @@ public:
         rows_ = make_rows(rows);
         tile_bytes_ = whole_lines(block_ * line);
         tiles_ = in_place || (core.inner == 1 && lines_ % block_ == 0 && !core.ragged) ? 1 : 2;
-        needs.scratch = tiles_ * tile_bytes_ * threads_;
         needs.include(rows_->needs, threads_);
-        needs.scratch += std::exchange(needs.backward_scratch, 0);  // a filter goes both ways
+        needs.backward_scratch = 0;  // every call gets it, since a filter goes both ways
+        needs.scratch = scratch_of_threads(threads_, tiles_ * tile_bytes_ + rows_->needs.scratch_for(true));
     }
 
     void commit() override { rows_->commit(); }
 
     void run(const Call& call) const override {
         parallel(threads_, ceil_div(lines(call), block_), [&](size_t begin, size_t end, int slot) {
-            char* scratch = call.scratch + slot * (needs.scratch / threads_);
+            char* scratch = own_scratch(call.scratch, needs.scratch, threads_, slot);
             for (size_t task = begin; task < end; ++task) run_block(call, task * block_, scratch);
         });
     }

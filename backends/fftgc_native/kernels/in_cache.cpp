@@ -48,7 +48,7 @@ public:
             end = std::min(slabs, end * chunk_);
             for (size_t first = begin * chunk_; first < end; first += chunk_) {
                 Call chunk = call_on_slabs(core_, call, first, std::min(chunk_, end - first), end, room);
-                if (slot) chunk.scratch += slot * (needs.scratch_for(call.backward) / threads_);
+                chunk.scratch = own_scratch(call.scratch, needs.scratch_for(call.backward), threads_, slot);
                 run_chunk(chunk);
             }
         });

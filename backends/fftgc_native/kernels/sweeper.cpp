@@ -132,7 +132,7 @@ template <class T>
 void Sweeper<T>::run(const Operands<T>& operands, char* scratch) const {
     parallel(threads_, tasks(operands.slabs, operands.lanes), [&](size_t begin, size_t end, int slot) {
         simd_.sweep(sweep_, operands, begin, end,
-                    slot ? scratch + slot * (needs.scratch / threads_) : scratch);
+                    own_scratch(scratch, needs.scratch, threads_, slot));
     });
 }
 

@@ -69,9 +69,8 @@ public:
         const Operands<T> operands = called(forward_, call);
         const size_t rows = call.outer_or(forward_.lanes);
         parallel(threads_, ceil_div(rows, together_), [&](size_t begin, size_t end, int slot) {
-            const size_t skipped = slot ? slot * (needs.scratch / threads_) : 0;
             simd_.rows(row_, operands, begin * together_, std::min(rows, end * together_),
-                       call.scratch + skipped);
+                       own_scratch(call.scratch, needs.scratch, threads_, slot));
         });
     }
 

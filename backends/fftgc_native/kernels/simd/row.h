@@ -80,50 +80,15 @@ void run_row(const Row<T>& row, const Operands<T>& data, const Tile& tile, size_
     }
 }
 
-// Complex rows all at once. The others go through `between`, a few at a time.
-void run_short_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, T* between,
-                    Lookahead& ahead) {
-    const size_t n = row.points, batch = kShortBatchBytes / (2 * n * sizeof(T));
-    for (size_t count; begin < end; begin += count) {
-        count = row.is_real || row.is_filter ? lesser(batch, end - begin) : end - begin;
-        const T* src = data.src + begin * data.in.lane;
-        T* dst = data.dst + begin * data.out.lane;
-        if (row.is_filter) {
-            transform_short_rows(n, src, between, count, false, 1, ahead);
-            for (size_t i = 0; i < count; ++i) {
-                T* const bins = between + 2 * n * i;
-                const T* const by = data.response + (begin + i) * data.response_lane;
-                if (row.is_real) fold_blocks<Folding::filter>(row.fold, bins, bins, by, 0, 1, ahead);
-                for (size_t k = 0; !row.is_real && k < n; k += W) {
-                    const size_t some = lesser(W, n - k);
-                    store_complex(bins + 2 * k,
-                                  load_complex(bins + 2 * k, some) * load_complex(by + 2 * k, some), some);
-                }
-            }
-            transform_short_rows(n, between, dst, count, true, data.scale, ahead);
-        } else if (!row.is_real) {
-            transform_short_rows(n, src, dst, count, data.backward, data.scale, ahead);
-        } else if (data.backward) {
-            for (size_t i = 0; i < count; ++i, src += data.in.lane)
-                fold_blocks<Folding::backward>(row.fold, src, between + 2 * n * i, nullptr, 0, 1, ahead);
-            transform_short_rows(n, between, dst, count, true, data.scale, ahead);
-        } else {
-            transform_short_rows(n, src, between, count, false, data.scale, ahead);
-            for (size_t i = 0; i < count; ++i, dst += data.out.lane)
-                fold_blocks<Folding::forward>(row.fold, between + 2 * n * i, dst, nullptr, 0, 1, ahead);
-        }
-    }
-}
-
 void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, void* scratch) {
     const Line<T>& line = row.line;
     Lookahead ahead;
     Upcoming upcoming;
     const Tile tile{static_cast<C*>(scratch) + line.spare, 1, static_cast<C*>(scratch), ahead};
-    const bool looks_ahead = row.look_ahead && !data.upcoming;
+    const bool is_short = is_short_row(row.points, W), looks_ahead = row.look_ahead && !data.upcoming;
     auto work = [&](size_t rows) {
-        const size_t passes = (line.n ? passes_of(line) + 2 : 1) * (1 + row.is_filter) + row.is_real;
-        return passes * (line.n ? line.n * rows : (row.points * rows + W - 1) / W);
+        const size_t passes = (is_short ? 1 : passes_of(line) + 2) * (1 + row.is_filter) + row.is_real;
+        return passes * (is_short ? (row.points * rows + W - 1) / W : line.n * rows);
     };
     if (data.upcoming) ahead.start(*data.upcoming, work(end - begin));
     const size_t together =
@@ -139,8 +104,10 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
                                                                data.in.lane, later, data.response_lane);
             ahead.start(upcoming, work(together));
         }
-        if (!line.n) run_short_rows(row, data, first, stop, static_cast<T*>(scratch), ahead);
-        for (size_t index = first; line.n && index < stop; ++index) run_row(row, data, tile, index);
+        if (is_short)
+            run_short_rows(row, data, first, stop, static_cast<T*>(scratch), ahead);
+        else
+            for (size_t index = first; index < stop; ++index) run_row(row, data, tile, index);
     }
 }
 

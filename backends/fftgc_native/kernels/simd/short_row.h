@@ -10,7 +10,7 @@
 #pragma once
 
 #include "butterfly.h"
-#include "lookahead.h"
+#include "fold.h"
 
 namespace fftgc::kernels {
 namespace {
@@ -42,7 +42,7 @@ public:
         unroll<M - 1>([&](auto k) FFTGC_INLINED {
             put(x, k + 1, get(x, k + 1) * twiddles<k + 1>(std::make_index_sequence<W>()));
         });
-        unroll<kColumnBits>([&](auto bit) FFTGC_INLINED { exchange<(bit + 1) % kLaneBits, bit + 1>(x); });
+        unroll<kColumnBits>([&](auto bit) FFTGC_INLINED { exchange<(1 << (bit + 1) % kLaneBits), (2 << bit)>(x); });
         if (M >= 8) ahead.step(M / 4);
         unroll<M / L>([&](auto square) FFTGC_INLINED {
             butterfly<L>([&](size_t column) FFTGC_INLINED { return get(x, square * L + column); },
@@ -76,21 +76,10 @@ private:
     template <size_t Index>
     static constexpr size_t kInMemory = in_memory(Index);
 
-    template <size_t LaneBit, size_t IndexBit>
-    FFTGC_INLINE static void exchange(V (&x)[2 * M]) {
-        unroll<M>([&](auto pair) FFTGC_INLINED {
-            constexpr size_t run = size_t(1) << LaneBit, step = size_t(1) << IndexBit;
-            constexpr size_t a = pair / step * 2 * step + pair % step, b = a + step;
-            const V even = shuffle<Exchange<run, 0>>(x[a], x[b]);
-            x[b] = shuffle<Exchange<run, 1>>(x[a], x[b]);
-            x[a] = even;
-        });
-    }
-
     // Leaves only columns and rows in the lanes, or undoes that.
     FFTGC_INLINE static void sort(V (&x)[2 * M]) {
         unroll<log2_of(M) + 1>([&](auto bit) FFTGC_INLINED {
-            if constexpr (place_bit(bit) < kLaneBits) exchange<place_bit(bit), bit>(x);
+            if constexpr (place_bit(bit) < kLaneBits) exchange<(1 << place_bit(bit)), (1 << bit)>(x);
         });
     }
 
@@ -124,6 +113,41 @@ void transform_short_rows(size_t n, const T* src, T* dst, size_t rows, bool back
         if constexpr (is_short_row(N, W))
             if (n == N) (backward ? short_rows<N, true> : short_rows<N, false>)(src, dst, rows, scale, ahead);
     });
+}
+
+// Complex rows all at once. The others go through `between`, a few at a time.
+void run_short_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, T* between,
+                    Lookahead& ahead) {
+    const size_t n = row.points, batch = kShortBatchBytes / (2 * n * sizeof(T));
+    for (size_t count; begin < end; begin += count) {
+        count = row.is_real || row.is_filter ? lesser(batch, end - begin) : end - begin;
+        const T* src = data.src + begin * data.in.lane;
+        T* dst = data.dst + begin * data.out.lane;
+        if (row.is_filter) {
+            transform_short_rows(n, src, between, count, false, 1, ahead);
+            for (size_t i = 0; i < count; ++i) {
+                T* const bins = between + 2 * n * i;
+                const T* const by = data.response + (begin + i) * data.response_lane;
+                if (row.is_real) fold_blocks<Folding::filter>(row.fold, bins, bins, by, 0, 1, ahead);
+                for (size_t k = 0; !row.is_real && k < n; k += W) {
+                    const size_t some = lesser(W, n - k);
+                    store_complex(bins + 2 * k,
+                                  load_complex(bins + 2 * k, some) * load_complex(by + 2 * k, some), some);
+                }
+            }
+            transform_short_rows(n, between, dst, count, true, data.scale, ahead);
+        } else if (!row.is_real) {
+            transform_short_rows(n, src, dst, count, data.backward, data.scale, ahead);
+        } else if (data.backward) {
+            for (size_t i = 0; i < count; ++i, src += data.in.lane)
+                fold_blocks<Folding::backward>(row.fold, src, between + 2 * n * i, nullptr, 0, 1, ahead);
+            transform_short_rows(n, between, dst, count, true, data.scale, ahead);
+        } else {
+            transform_short_rows(n, src, between, count, false, data.scale, ahead);
+            for (size_t i = 0; i < count; ++i, dst += data.out.lane)
+                fold_blocks<Folding::forward>(row.fold, between + 2 * n * i, dst, nullptr, 0, 1, ahead);
+        }
+    }
 }
 
 }  // namespace

@@ -89,6 +89,17 @@ FFTGC_INLINE Mask first_lanes(size_t count) { return Mask(count * sizeof(T) / 4)
 FFTGC_INLINE V load(const T* p, size_t count) { return V(first_lanes(count).load(p)); }
 FFTGC_INLINE void store(T* p, V v, size_t count) { first_lanes(count).store(p, Words(v)); }
 
+// Exchanges a bit of the lane for a bit of the index among the vectors. Those bits are worth `Run` and `Step`.
+template <size_t Run, size_t Step, size_t N>
+FFTGC_INLINE void exchange(V (&x)[N]) {
+    unroll<N / 2>([&](auto pair) FFTGC_INLINED {
+        constexpr size_t a = pair / Step * 2 * Step + pair % Step, b = a + Step;
+        const V even = shuffle<Exchange<Run, 0>>(x[a], x[b]);
+        x[b] = shuffle<Exchange<Run, 1>>(x[a], x[b]);
+        x[a] = even;
+    });
+}
+
 // Transposes a square of W vectors: first within 128 bits, where shuffles are cheapest, then across.
 FFTGC_INLINE void transpose(V (&rows)[W]) {
     constexpr size_t L = 16 / sizeof(T);
@@ -101,15 +112,7 @@ FFTGC_INLINE void transpose(V (&rows)[W]) {
         });
         unroll<W>([&](auto i) FFTGC_INLINED { rows[i] = zipped[i]; });
     });
-    unroll<W / L / 2>([&](auto round) FFTGC_INLINED {
-        constexpr size_t run = L << round;
-        unroll<W / 2>([&](auto pair) FFTGC_INLINED {
-            constexpr size_t a = pair / run * 2 * run + pair % run, b = a + run;
-            const V even = shuffle<Exchange<run, 0>>(rows[a], rows[b]);
-            rows[b] = shuffle<Exchange<run, 1>>(rows[a], rows[b]);
-            rows[a] = even;
-        });
-    });
+    unroll<W / L / 2>([&](auto round) FFTGC_INLINED { exchange<(L << round), (L << round)>(rows); });
 }
 
 // W complex numbers: one element of a tile.
