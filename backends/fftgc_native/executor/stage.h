@@ -127,13 +127,13 @@ struct Core {
     }
 
     // Whether the threads should work on one slab together, instead of taking one each. Between its passes
-    // the data then moves from core to core, so sixteen threads are only four or five times as fast as one,
+    // the data then moves from core to core, so sixteen threads are only about six times as fast as one,
     // unless that one would wait for memory. On one thread, the shared way takes `slowdown` times as long as
     // the other.
     bool gains_by_sharing(double slowdown = 1) const {
         const int team = threads_worth_waking(threads, spectrum_bytes() / 2);
         const double beyond_l2 = spectrum_bytes() > l2_bytes() / 2 ? 1.6 : 1;
-        const double shared = (0.55 + 0.25 * team) * beyond_l2 / slowdown;
+        const double shared = (0.3 + 0.375 * team) * beyond_l2 / slowdown;
         return team > 1 && shared > busy(outer) * threads_worth_waking(threads, bytes());
     }
 };

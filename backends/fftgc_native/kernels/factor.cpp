@@ -99,17 +99,21 @@ size_t cheapest_convolution(size_t n, size_t multiple) {
     return best;
 }
 
+bool is_short_enough(size_t step, size_t n) { return tile_length(step) <= std::max(kLongestStep, n / 2048); }
+
+// Columns are taken `width` at a time, and idle lanes are paid for. The longer tile should stay in a near
+// cache.
+double split_cost(size_t a, size_t b, size_t width) {
+    return (levels_cost(a) + kTransferCost) * round_up(b, width) / b +
+           (levels_cost(b) + kTransferCost) * round_up(a, width) / a +
+           0.4 * std::abs(std::log2(double(b) / a));
+}
+
 Split cheapest_split(size_t n, size_t width) {
     Split best{0, HUGE_VAL};
     for (size_t a = std::max<size_t>(2, width / 2); a * a <= n && a <= kLongestStep; ++a) {
-        if (n % a) continue;
-        const size_t b = n / a;
-        if (tile_length(b) > std::max(kLongestStep, n / 2048)) continue;
-        // Idle lanes are paid for, and the longer tile should stay in a near cache.
-        const double cost = (levels_cost(a) + kTransferCost) * round_up(b, width) / b +
-                            (levels_cost(b) + kTransferCost) * round_up(a, width) / a +
-                            0.4 * std::log2(double(b) / a);
-        if (cost < best.cost) best = {a, cost};
+        if (n % a || !is_short_enough(n / a, n)) continue;
+        if (const double cost = split_cost(a, n / a, width); cost < best.cost) best = {a, cost};
     }
     return best;
 }
@@ -152,6 +156,20 @@ size_t convolution_length(size_t n, size_t multiple) {
 }
 
 Split best_split(size_t n, size_t width) { return remembered<Split, cheapest_split>(n, width); }
+
+size_t shared_split(size_t n, size_t width, size_t threads, size_t in_line) {
+    constexpr double kSharedLines = 4;  // the cost of a group of lanes at the border between two threads
+    const size_t alone = best_split(n, width).first, round = width * threads;
+    if (threads == 1) return alone;
+    Split best{alone, HUGE_VAL};
+    auto consider = [&](size_t a, size_t b) {
+        const double borders = a % in_line ? kSharedLines * std::min(1.0, double(round) / a) : 0;
+        if (const double cost = split_cost(a, b, round) + borders; cost < best.cost) best = {a, cost};
+    };
+    for (size_t a = alone / 4 + 2; a * a <= n; ++a)
+        if (n % a == 0 && is_short_enough(n / a, n)) consider(a, n / a), consider(n / a, a);
+    return best.first;
+}
 
 Split best_row_split(size_t n, size_t width, size_t fewest_columns) {
     constexpr double kSquareCost = 2.5;  // the transform across the lanes, with its twiddles and shuffles

@@ -70,7 +70,7 @@ template <class T>
 struct Turns {
     const T* coarse;
     size_t point, slab, group;  // its strides in real numbers
-    const T* fine;              // an element for each point, or null
+    const T* fine;              // an element for each point, or null. A vector on either side may be read.
 };
 
 // Everything about a sweep over an array that is known at the commit.
@@ -83,7 +83,8 @@ struct Sweep {
     size_t depth;     // lines that are interleaved in a row
     size_t panel;     // groups of lanes in a task
     bool prefetches;  // since the array is not in the L2 cache
-    bool claims;      // the destination is fetched for writing, since other cores may have it
+    bool is_shared;   // among threads, so other cores may have the cache lines of the destination
+    bool may_shift;   // the tasks of columns may be moved to start on cache lines
     bool look_ahead;  // the next task is prefetched during this one
     bool stream;      // a result that is not the input may bypass the caches
     // For each real number of a row, the vector of the tile that it belongs in. For a column, likewise if the

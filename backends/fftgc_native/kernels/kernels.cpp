@@ -91,10 +91,18 @@ size_t groups_of_lanes(const Core& core, Isa isa) {
                                                      : core.outer * ceil_div(core.inner, lanes);
 }
 
+// Whether one sweep would leave threads idle, and have the others write to the same cache lines at every
+// point. Two sweeps avoid both. So do transposed tiles, which take the awkward lengths, but they cost more.
+bool is_cramped(const Core& core, Isa isa) {
+    if (core.op != Op::complex || core.outer > 1 || core.inner * core.item() % kCacheLine == 0) return false;
+    const size_t weight = tile_length(core.points()) == core.points() ? 1 : 2;
+    return weight * groups_of_lanes(core, isa) < size_t(core.threads_for(core.points()));
+}
+
 // Whether the lines fill the vectors' lanes and occupy the threads, and their tile stays in a cache.
 bool suits_one_sweep(const Core& core, Isa isa, size_t tile) {
     const size_t lanes = width(core, isa);
-    if (core.busy(groups_of_lanes(core, isa)) < 0.3) return false;
+    if (core.busy(groups_of_lanes(core, isa)) < 0.3 || is_cramped(core, isa)) return false;
     if (core.inner == 1) {
         // The other kernels are slower on odd real rows and on large prime factors.
         const size_t n = core.points();

@@ -21,8 +21,9 @@ std::vector<size_t> complex_lengths(Op op, std::vector<size_t> lengths) {
 }
 
 // Up to this size of a tile, the whole of the next task is prefetched. Columns whose stride is a power of two
-// can use only a part of the cache, so with more they would push each other out.
-size_t largest_looking_ahead() { return l2_bytes() / 16; }
+// can use only a part of the cache, so with more they would push each other out. Threads also keep
+// their share of the array there.
+size_t largest_looking_ahead(const Batch& batch) { return l2_bytes() / (batch.threads > 1 ? 32 : 16); }
 
 // Groups of lanes in a task. Short rows need several to outweigh a task's overhead. Columns that come from
 // memory need several so that each visit to a row of the array moves a run of cache lines.
@@ -31,7 +32,7 @@ size_t panel_size(const Batch& batch, bool is_far, size_t group_bytes, size_t gr
     if (!batch.has_columns || !is_far) return small;
     auto groups = [&](size_t run, size_t room) { return std::min(run / group_run, room / group_bytes); };
     const size_t short_runs = 1 * KiB / group_run;
-    if (short_runs * group_bytes <= largest_looking_ahead()) return std::max(small, short_runs);
+    if (short_runs * group_bytes <= largest_looking_ahead(batch)) return std::max(small, short_runs);
     const size_t near = groups(2 * KiB, std::max(270 * KiB, l2_bytes() / 4 + 28 * KiB));
     if (batch.bytes < kInMemory) return near;
     // Runs of less than 256 bytes cost more than a panel in the L3 cache does.
@@ -75,10 +76,16 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     threads_ = int(std::min<size_t>(batch.threads, tasks(batch.slabs, batch.lanes)));
     needs.scratch = scratch_of_threads(threads_, sweep_.panel * group_bytes + line.spare * element);
     sweep_.prefetches = is_far && !hardware_prefetches(batch, line.n, batch.lanes * group_run / simd_.width);
-    sweep_.look_ahead =
-        sweep_.prefetches && (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead());
-    sweep_.claims = batch.threads > 1;
-    sweep_.stream = batch.bytes >= 2 * std::max(kInMemory, batch.threads * l2_bytes());
+    sweep_.look_ahead = sweep_.prefetches &&
+                        (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead(batch));
+    sweep_.is_shared = threads_ > 1;
+    // A shift adds a group of lanes to each slab.
+    const bool shares_slabs = batch.slabs < size_t(threads_) && groups > 1;
+    sweep_.may_shift = shares_slabs || groups >= 8;
+    // Columns gain by streaming sooner, since each of their short runs would be read before it is written.
+    const bool has_short_runs = batch.has_columns && !batch.to_rows;
+    sweep_.stream =
+        batch.bytes >= std::max((has_short_runs ? 1 : 2) * kInMemory, 2 * batch.threads * l2_bytes());
 
     if (line.n != n) fold_.plan(2 * (line.n / 2 + 1), needs);
     if (kind == Kind::cosine || kind == Kind::sine) cosine_.plan(2 * (n / 2 + 1), needs);
@@ -131,8 +138,7 @@ void Sweeper<T>::commit_slots() {
 template <class T>
 void Sweeper<T>::run(const Operands<T>& operands, char* scratch) const {
     parallel(threads_, tasks(operands.slabs, operands.lanes), [&](size_t begin, size_t end, int slot) {
-        simd_.sweep(sweep_, operands, begin, end,
-                    own_scratch(scratch, needs.scratch, threads_, slot));
+        simd_.sweep(sweep_, operands, begin, end, own_scratch(scratch, needs.scratch, threads_, slot));
     });
 }
 

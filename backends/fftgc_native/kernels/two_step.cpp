@@ -18,6 +18,12 @@ size_t strip_width(const Core& core, Isa isa) {
     return std::min(core.inner, lanes * even_part(ceil_div(core.inner, lanes), fit));
 }
 
+size_t first_step(const Core& core, Isa isa) {
+    const size_t n = core.points();
+    if (core.inner > 1) return best_split(n, 1).first;
+    return shared_split(n, width(core, isa), core.threads_for(n), kCacheLine / core.item());
+}
+
 Batch batch(const Core& core, size_t n, size_t slabs, size_t lanes, bool to_rows = false) {
     return {Op::complex, {n}, slabs,  lanes, 1, true, core.reach(), core.threads_for(slabs * lanes),
             1,           1,   to_rows};
@@ -32,12 +38,12 @@ public:
     Twiddles(size_t points, size_t columns, size_t lanes, Needs& needs)
         : points_(points), columns_(columns), lanes_(lanes) {
         coarse_.plan(2 * points * ceil_div(columns, lanes), needs);
-        if (lanes > 1) fine_.plan(2 * points * lanes, needs);
+        if (lanes > 1) fine_.plan(2 * (points + 1) * lanes, needs);  // with a vector on either side
     }
 
     void commit() {
         const Roots<T> roots(points_ * columns_);
-        T *const coarse = coarse_.allocate(), *const fine = fine_.allocate();
+        T *const coarse = coarse_.allocate(), *const fine = lanes_ > 1 ? fine_.allocate() + lanes_ : nullptr;
         turns = {coarse, 2, 2 * points_, 0, nullptr};
         if (fine) turns = {coarse, 2 * ceil_div(columns_, lanes_), 0, 2, fine};
         for (size_t k = 0; k < points_; ++k) {
@@ -63,7 +69,7 @@ public:
           width_(width(core, isa)),
           inner_(core.inner),
           strip_(strip_width(core, isa)),
-          a_(best_split(core.points(), inner_ == 1 ? width_ : 1).first),
+          a_(first_step(core, isa)),
           b_(core.points() / a_),
           first_(inner_ == 1 ? batch(core, a_, 1, b_, true) : batch(core, a_, b_, strip_), isa),
           second_(strip_ == inner_ ? batch(core, b_, 1, a_ * inner_) : batch(core, b_, a_, strip_), isa),
@@ -108,6 +114,7 @@ private:
                            a_,     lanes, call.backward,        T(call.scale)};
         if (strip_ == inner_) {  // the slabs then join up into one
             second.slabs = 1;
+            second.in.slab = second.out.slab = 0;
             second.lanes = a_ * inner_;
         }
         second.before = inner_ == 1 ? &twiddles_.turns : nullptr;
@@ -122,109 +129,110 @@ private:
     size_t matrix_bytes_;
 };
 
-// A filter needs no transposition, and so no scratch: after the first step, the rows of the matrix are
-// filtered where they lie, and the first step is undone.
+// Steps that leave the matrix of a line where it is: one over its columns with the twiddles, and one over its
+// rows.
 template <class T>
-class LongFilter final : public Stage {
+class StepsInPlace : public Stage {
 public:
-    LongFilter(const Core& core, Isa isa)
-        : a_(best_split(core.points(), width(core, isa)).first),
-          b_(core.points() / a_),
-          response_step_(2 * core.response[1]),
+    void commit() override {
+        twiddles_.commit();
+        columns_.commit();
+        rows_.commit();
+    }
+
+protected:
+    StepsInPlace(const Core& core, Isa isa, size_t a, bool deals)
+        : a_(a),
+          b_(core.points() / a),
           columns_(batch(core, a_, 1, b_), isa),
-          rows_({Op::filter, {b_}, 1, a_, 1, false, core.bytes(), core.threads_for(a_)}, isa),
+          rows_({core.op, {b_}, 1, a_, 1, false, core.bytes(), core.threads_for(a_), deals ? b_ / a_ : 1},
+                isa),
           twiddles_(a_, b_, width(core, isa), needs) {
         needs.include(columns_.needs, 0);
         needs.include(rows_.needs, 0);
         needs.scratch = std::max(columns_.needs.scratch, rows_.needs.scratch);
     }
 
-    void commit() override {
-        twiddles_.commit();
-        columns_.commit();
-        rows_.commit();
+    void run_columns(const Call& call, const void* src, bool backward, const Upcoming* upcoming) const {
+        const Layout columns{0, 0, 2 * b_};
+        Operands<T> step{
+            static_cast<const T*>(src), static_cast<T*>(call.dst), columns, columns, 1, b_, backward, 1};
+        (backward ? step.before : step.after) = &twiddles_.turns;
+        step.upcoming = upcoming;
+        columns_.run(step, call.scratch);
     }
 
-    void run(const Call& call) const override {
-        T* dst = static_cast<T*>(call.dst);
-        const Layout columns{0, 0, 2 * b_}, rows{0, 2 * b_, 0};
-        Operands<T> first{static_cast<const T*>(call.src), dst, columns, columns, 1, b_, false, 1};
-        Upcoming room;
-        first.after = &twiddles_.turns;
-        first.upcoming = part_of(call.upcoming, 0, 3, room);
-        columns_.run(first, call.scratch);
-        Operands<T> filter{dst, dst, rows, rows, 1, a_, false, T(call.scale)};
-        filter.response = static_cast<const T*>(call.response);
-        filter.response_lane = response_step_;  // bin k of row j is bin j + a k of the whole line
-        filter.response_bin = a_ * response_step_;
-        filter.upcoming = part_of(call.upcoming, 1, 3, room);
-        rows_.run(filter, call.scratch);
-        Operands<T> last{dst, dst, columns, columns, 1, b_, true, 1};
-        last.before = &twiddles_.turns;
-        last.upcoming = part_of(call.upcoming, 2, 3, room);
-        columns_.run(last, call.scratch);
+    Operands<T> rows_of(const Call& call, bool backward) const {
+        T* const data = static_cast<T*>(call.dst);
+        const Layout rows{0, 2 * b_, 0};
+        return {data, data, rows, rows, 1, a_, backward, T(call.scale)};
     }
 
-private:
-    size_t a_, b_, response_step_;
+    size_t a_, b_;
     Sweeper<T> columns_, rows_;
     Twiddles<T> twiddles_;
 };
 
-// In place without scratch, for b a multiple of a. Both steps leave the matrix where it is, the second
-// dealing the bins of each row out to b / a runs. Transposing that many squares then sorts them.
+// A filter needs no transposition, and so no scratch: after the first step, the rows of the matrix are
+// filtered where they lie, and the first step is undone.
 template <class T>
-class SquareSteps final : public Stage {
+class LongFilter final : public StepsInPlace<T> {
 public:
-    SquareSteps(const Core& core, Isa isa)
-        : simd_(simd<T>(isa)),
-          a_(square_side(core.points())),
-          b_(core.points() / a_),
-          threads_(core.threads_for(a_)),
-          columns_(batch(core, a_, 1, b_), isa),
-          rows_({Op::complex, {b_}, 1, a_, 1, false, core.bytes(), threads_, b_ / a_}, isa),
-          twiddles_(a_, b_, simd_.width, needs) {
-        needs.include(columns_.needs, 0);
-        needs.include(rows_.needs, 0);
-        needs.scratch = std::max(columns_.needs.scratch, rows_.needs.scratch);
+    LongFilter(const Core& core, Isa isa)
+        : StepsInPlace<T>(core, isa, best_split(core.points(), width(core, isa)).first, false),
+          response_step_(2 * core.response[1]) {}
+
+    void run(const Call& call) const override {
+        Upcoming room;
+        this->run_columns(call, call.src, false, part_of(call.upcoming, 0, 3, room));
+        Operands<T> filter = this->rows_of(call, false);
+        filter.response = static_cast<const T*>(call.response);
+        filter.response_lane = response_step_;  // bin k of row j is bin j + a k of the whole line
+        filter.response_bin = this->a_ * response_step_;
+        filter.upcoming = part_of(call.upcoming, 1, 3, room);
+        this->rows_.run(filter, call.scratch);
+        this->run_columns(call, call.dst, true, part_of(call.upcoming, 2, 3, room));
     }
 
-    void commit() override {
-        twiddles_.commit();
-        columns_.commit();
-        rows_.commit();
-    }
+private:
+    size_t response_step_;
+};
+
+// In place without scratch, for b a multiple of a. The second step deals the bins of each row out to b / a
+// runs. Transposing that many squares then sorts them.
+template <class T>
+class SquareSteps final : public StepsInPlace<T> {
+public:
+    SquareSteps(const Core& core, Isa isa)
+        : StepsInPlace<T>(core, isa, square_side(core.points()), true),
+          simd_(simd<T>(isa)),
+          threads_(core.threads_for(this->a_)) {}
 
     // Backward, the same steps are undone in reverse order.
     void run(const Call& call) const override {
-        T* data = static_cast<T*>(call.dst);
-        const Layout columns{0, 0, 2 * b_}, rows{0, 2 * b_, 0};
-        Operands<T> first{data, data, columns, columns, 1, b_, call.backward, 1};
-        (call.backward ? first.before : first.after) = &twiddles_.turns;
-        call.backward ? transpose(data) : columns_.run(first, call.scratch);
-        rows_.run({data, data, rows, rows, 1, a_, call.backward, T(call.scale)}, call.scratch);
-        call.backward ? columns_.run(first, call.scratch) : transpose(data);
+        T* const data = static_cast<T*>(call.dst);
+        call.backward ? transpose(data) : this->run_columns(call, data, false, nullptr);
+        this->rows_.run(this->rows_of(call, call.backward), call.scratch);
+        call.backward ? this->run_columns(call, data, true, nullptr) : transpose(data);
     }
 
 private:
     void transpose(T* data) const {
         // Bands get shorter towards the bottom, so each task takes one from either end.
-        const size_t bands = ceil_div(a_, kTransposeBlock), pairs = ceil_div(bands, 2);
-        parallel(threads_, b_ / a_ * pairs, [&](size_t begin, size_t end, int) {
+        const size_t a = this->a_, b = this->b_, bands = ceil_div(a, kTransposeBlock),
+                     pairs = ceil_div(bands, 2);
+        parallel(threads_, b / a * pairs, [&](size_t begin, size_t end, int) {
             for (size_t task = begin; task < end; ++task) {
-                T* square = data + 2 * a_ * (task / pairs);
+                T* square = data + 2 * a * (task / pairs);
                 const size_t upper = task % pairs, lower = bands - 1 - upper;
-                simd_.transpose(square, a_, 2 * b_, upper);
-                if (lower != upper) simd_.transpose(square, a_, 2 * b_, lower);
+                simd_.transpose(square, a, 2 * b, upper);
+                if (lower != upper) simd_.transpose(square, a, 2 * b, lower);
             }
         });
     }
 
     const Simd<T>& simd_;
-    size_t a_, b_;
     int threads_;
-    Sweeper<T> columns_, rows_;
-    Twiddles<T> twiddles_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import numpy as np
 import pytest
 from programs import ISAS, Guarded, apply, check, committed, load
 
@@ -108,6 +109,55 @@ def test_threads_share_a_tile_of_few_long_columns(kernels, is_double, shape):
     for halved, varies in itertools.product([None, 1], [None, (False, True, False), (True, True, True)]):
         case = Case(shape, (1,), halved, is_double, varies=varies, threads=8)
         check_kernel(kernels, "transposed tiles", case)
+
+
+def check_every_alignment(backend, name, case):
+    program = committed(backend, check_kernel(backend, name, case))
+    for which, (given, wanted, dtype) in enumerate(case.calls):
+        results = []
+        for offset in 0, 16, 48, 64 - min(dtype.itemsize, 8):
+            src = Guarded(given.shape, given.dtype, offset // 2 // 8 * 8)
+            dst = Guarded(wanted.shape, dtype, offset)
+            src = dst if case.inplace else src
+            src.array[...] = given
+            results.append(apply(program, src.array, dst.array, which, case.operands, 0.3))
+            assert src.intact() and dst.intact()
+        assert all(np.array_equal(each, results[0]) for each in results[1:])
+
+
+@precisions
+@pytest.mark.parametrize("shape", [(1, 360, 48), (3, 12, 272), (2, 106, 144), (1, 600, 70)])
+def test_columns_give_the_same_bits_wherever_the_array_starts(kernels, is_double, shape):
+    """The tasks move to start on cache lines, or take turns at those that they share."""
+    for halved, varies, inplace in [
+        (None, None, False),
+        (None, None, True),
+        (1, None, False),
+        (None, (False, True, True), True),
+    ]:
+        case = Case(shape, (1,), halved, is_double, inplace, varies, threads=4)
+        check_every_alignment(kernels, "one sweep", case)
+
+
+@precisions
+@pytest.mark.parametrize(
+    ("name", "shape", "varies"),
+    [
+        ("two sweeps", (1, 65536, 1), None),
+        ("two sweeps", (1, 72 * 875, 1), None),
+        ("two sweeps", (1, 3**5 * 245, 1), None),
+        ("two sweeps", (1, 2000, 40), None),
+        ("three sweeps", (1, 200 * 216, 1), (False, True, False)),
+    ],
+)
+def test_long_lines_give_the_same_bits_wherever_the_array_starts(kernels, is_double, name, shape, varies):
+    for inplace in False, True:
+        check_every_alignment(kernels, name, Case(shape, (1,), None, is_double, inplace, varies, threads=4))
+
+
+def test_streamed_columns_give_the_same_bits_wherever_the_array_starts(kernels):
+    for halved in None, 0:
+        check_every_alignment(kernels, "one sweep", Case((250, 8448), (0,), halved))
 
 
 def test_a_response_for_each_channel_of_a_batch_is_fused(kernels):

@@ -20,15 +20,24 @@ struct Columns {
     const T* next = nullptr;  // the array of the next task; null if nothing is to be prefetched
     const Turns<T>* turns = nullptr;
     const T* coarse = nullptr;  // within the table of `turns`
+    size_t shift = 0;           // the first lane's place among the fine twiddles; only a source has one
     bool claims = false;        // it is fetched for writing
+    // Its points are stored from the middle on. If adjacent tasks share cache lines and every other one does
+    // so, their threads do not keep taking each line from each other.
+    bool is_staggered = false;
 
     FFTGC_INLINE C turned(C z, size_t point, size_t group) const {
         if (__builtin_expect(!turns, true)) return z;
         const C factor = broadcast(coarse + point * turns->point + group * turns->group);
         return z * (turns->fine ? factor * reinterpret_cast<const C*>(turns->fine)[point] : factor);
     }
+    // It flips a bit. A product could be fused with a later sum in one copy of the code and not in another,
+    // and the copy that a column takes depends on where the array starts.
+    FFTGC_INLINE C with_sign(C z) const {
+        return {z.re, V(Indices(z.im) ^ Indices(broadcast(im_scale * T(0))))};
+    }
     FFTGC_INLINE C loaded(C z, size_t point, size_t group) const {
-        return turned({z.re, z.im * im_scale}, point, group);
+        return turned(with_sign(z), point, group);
     }
     FFTGC_INLINE C to_store(C z, size_t point, size_t group) const {
         z = turned(z, point, group);
@@ -121,7 +130,11 @@ FFTGC_APART void leave(const Columns& destination, const Line<T>& line, const Ti
         part.array += corner * out.step;
         if (out.next && corner + line.last_axis < line.n) part.next = part.array + line.last_axis * out.step;
         ColumnPrefetcher prefetcher(part, R, hop, hop);
-        for (size_t k = 0; k < hop; ++k) {
+        const T* const next = part.next;
+        const size_t start = destination.is_staggered ? hop / 2 : 0;
+        if (start && next) part.next = part.array;
+        for (size_t left = hop, k = start; left > 0; --left, ++k) {
+            if (k == hop) k = 0, part.next = next;
             const C* from = tile.at(line.place[corner + k]);
             T* to = part.array + k * out.step;
             prefetcher.begin(k);
@@ -153,14 +166,10 @@ FFTGC_APART void pass_through(const Columns& source, const Columns& destination,
         sources.step();
         destinations.step();
         const Lanes<Plain> lanes(lesser(W, in.lanes - lane));
-        butterfly<R>(
-            [&](size_t i) FFTGC_INLINED {
-                const C z = lanes.load(from + i * in.step);
-                return C{z.re, z.im * in.im_scale};
-            },
-            [&](size_t i, C z) FFTGC_INLINED {
-                lanes.store(to + i * out.step, {z.re * out.re_scale, z.im * out.im_scale});
-            });
+        butterfly<R>([&](size_t i) FFTGC_INLINED { return in.with_sign(lanes.load(from + i * in.step)); },
+                     [&](size_t i, C z) FFTGC_INLINED {
+                         lanes.store(to + i * out.step, {z.re * out.re_scale, z.im * out.im_scale});
+                     });
     }
 }
 
@@ -169,11 +178,14 @@ template <size_t Reals, class Move>
 FFTGC_INLINE void for_each_point(const Columns& columns, size_t points, Lookahead& ahead, const Move& move) {
     const size_t step = columns.step, lanes = columns.lanes, bytes = lanes * Reals * sizeof(T);
     const size_t distance = lesser(points, 64 * kLinesAhead / (bytes + 63) + 1);
-    T* array = columns.array;
-    for (size_t k = 0; k < points; ++k, array += step) {
-        if (columns.next) {
-            const T* later = k + distance < points ? array + distance * step
-                                                   : columns.next + (k + distance - points) * step;
+    const size_t start = columns.is_staggered ? points / 2 : 0;
+    const T* next = start && columns.next ? columns.array : columns.next;
+    T* array = columns.array + start * step;
+    for (size_t left = points, k = start; left > 0; --left, ++k, array += step) {
+        if (k == points) k = 0, array = columns.array, next = columns.next;
+        if (next) {
+            const T* later =
+                k + distance < points ? array + distance * step : next + (k + distance - points) * step;
             Prefetcher(region_of(later, lanes * Reals, 1, 0, columns.claims)).fetch(~size_t(0));
         }
         if (k % 4 == 0) ahead.step(2 * Reals * ((lanes + W - 1) / W));
@@ -189,6 +201,29 @@ FFTGC_APART void load_columns(const Columns in, size_t points, const uint32_t* s
                       [&](size_t k, T* from, size_t group, size_t lanes) FFTGC_INLINED {
                           assign(tile.at(slots ? slots[2 * k] / 2 : k)[group],
                                  in.loaded(load_complex(from, lanes), k, group));
+                      });
+}
+
+// The element at `p`, with lane `shift` first. `is_early` has the lanes that do not wrap around.
+FFTGC_INLINE C load_rotated(const T* p, size_t shift, Indices is_early) {
+    const V between = load(p + shift);  // the last real parts, and the first imaginary ones
+    return {is_early ? between : load(p + shift - W), is_early ? load(p + W + shift) : between};
+}
+
+// Each lane gets the same two twiddles as without the shift, so the result does not depend on that.
+FFTGC_APART void load_shifted_columns(const Columns in, size_t points, const Tile tile) {
+    const size_t shift = in.shift;
+    const Indices is_early = lane_numbers() < Integer(W - shift);
+    const Turns<T> turns = *in.turns;
+    for_each_point<2>(in, points, tile.ahead,
+                      [&](size_t k, T* from, size_t group, size_t lanes) FFTGC_INLINED {
+                          const T* const coarse = in.coarse + k * turns.point + group * turns.group;
+                          const C early = broadcast(coarse);
+                          const C late = broadcast(lanes > W - shift ? coarse + turns.group : coarse);
+                          const T* const fine = turns.fine + 2 * W * k;
+                          const C factor{is_early ? early.re : late.re, is_early ? early.im : late.im};
+                          const C z = in.with_sign(load_complex(from, lanes));
+                          assign(tile.at(k)[group], z * (factor * load_rotated(fine, shift, is_early)));
                       });
 }
 
@@ -225,13 +260,13 @@ FFTGC_APART void store_real_columns(const Columns out, size_t points, const uint
 // Reads the columns and runs the levels before `end`.
 void transform_columns(const Columns& in, const Line<T>& line, const Level<T>* end, const Tile& tile) {
     const Level<T>* first = line.levels;
-    if (first < end && in.suits(*first)) {
+    if (first < end && in.suits(*first) && !in.shift) {
         with_radix(first->radix, [&](auto radix) FFTGC_INLINED {
             (in.is_plain() ? enter<radix, true> : enter<radix, false>)(in, *first, tile);
         });
         return run_levels<false>(tile.x, first + 1, end, first->radix, tile);
     }
-    load_columns(in, line.n, nullptr, tile);
+    in.shift ? load_shifted_columns(in, line.n, tile) : load_columns(in, line.n, nullptr, tile);
     run_levels<false>(tile.x, first, end, 1, tile);
 }
 

@@ -42,7 +42,8 @@ public:
         unroll<M - 1>([&](auto k) FFTGC_INLINED {
             put(x, k + 1, get(x, k + 1) * twiddles<k + 1>(std::make_index_sequence<W>()));
         });
-        unroll<kColumnBits>([&](auto bit) FFTGC_INLINED { exchange<(1 << (bit + 1) % kLaneBits), (2 << bit)>(x); });
+        unroll<kColumnBits>([&](auto bit)
+                                FFTGC_INLINED { exchange<(1 << (bit + 1) % kLaneBits), (2 << bit)>(x); });
         if (M >= 8) ahead.step(M / 4);
         unroll<M / L>([&](auto square) FFTGC_INLINED {
             butterfly<L>([&](size_t column) FFTGC_INLINED { return get(x, square * L + column); },

@@ -48,8 +48,10 @@ struct Side {
     FFTGC_INLINE Columns columns(Task task, Task next) const {
         const T* coarse =
             turns ? turns->coarse + task.slab * turns->slab + task.first / W * turns->group : nullptr;
-        return {start(task), layout.point, task.lanes, re_scale, im_scale, prefetches ? start(next) : nullptr,
-                turns,       coarse,       claims};
+        return {start(task), layout.point, task.lanes,
+                re_scale,    im_scale,     prefetches ? start(next) : nullptr,
+                turns,       coarse,       turns && turns->fine ? task.first % W : 0,
+                claims};
     }
 
     Region region(Task task) const {
@@ -57,10 +59,21 @@ struct Side {
                          claims);
     }
 
-    // Whether it can be written in whole cache lines, as streaming stores need.
-    bool can_stream() const {
-        const bool aligned = reinterpret_cast<uintptr_t>(array) % 64 == 0;
-        if ((layout.slab | layout.lane | layout.point) * sizeof(T) % 64) return false;
+    bool has_aligned_strides() const {
+        return (layout.slab | layout.lane | layout.point) * sizeof(T) % 64 == 0;
+    }
+
+    // The first of so many columns that starts a cache line at every point, or else a vector. 0 if none does.
+    size_t first_aligned(size_t lanes) const {
+        const size_t gap = -reinterpret_cast<uintptr_t>(array) % 64, item = (is_real ? 1 : 2) * sizeof(T);
+        if (!gap || layout.lane || !has_aligned_strides() || lanes * item % 64 || gap % item) return 0;
+        return gap / item % W;
+    }
+
+    // Whether it can be written in whole cache lines from lane `first` on, as streaming stores need.
+    bool can_stream(size_t first) const {
+        const bool aligned = reinterpret_cast<uintptr_t>(start({0, first, 0})) % 64 == 0;
+        if (!has_aligned_strides()) return false;
         if (layout.lane) return kVectorBytes == 64 && (aligned || layout.lane >= 64 * W);
         return aligned && W * lane_reals() * sizeof(T) >= 64;
     }
@@ -75,20 +88,21 @@ public:
           backward_(data.backward && !from_columns_),
           in_(sweep, data.src, data.in, backward_, data.before),
           out_(sweep, data.dst, data.out, !backward_ && !sweep.is_filter, data.after),
-          stream_(sweep.stream && data.src != data.dst && out_.can_stream()) {
+          shift_(may_shift(sweep, data) ? out_.first_aligned(data.lanes) : 0),
+          stream_(sweep.stream && data.src != data.dst && out_.can_stream(shift_)) {
         in_.im_scale = data.backward && from_columns_ ? -1 : 1;
         out_.re_scale = data.scale;
         out_.im_scale = data.scale * in_.im_scale;
         if (stream_) out_.prefetches = false;
-        out_.claims = sweep.claims;
-        in_.claims = sweep.claims && data.src == data.dst;
+        out_.claims = sweep.is_shared;
+        in_.claims = sweep.is_shared && data.src == data.dst;
     }
 
     void run(size_t begin, size_t end, C* scratch) {
         const Line<T>& line = sweep_.line;
         const size_t most = sweep_.panel * W, per_slab = (data_.lanes + most - 1) / most;
         auto task_at = [&](size_t slab, size_t first) {
-            if (first >= data_.lanes) ++slab, first = 0;
+            if (first >= data_.lanes) ++slab, first = shift_;
             return Task{slab, first, lesser(most, data_.lanes - first)};
         };
         Lookahead ahead;
@@ -98,9 +112,15 @@ public:
         if (data_.upcoming) ahead.start(*data_.upcoming, work * data_.slabs * ((data_.lanes + W - 1) / W));
         if (looks_ahead) in_.prefetches = out_.prefetches = false;
 
-        Task task = begin ? task_at(begin / per_slab, begin % per_slab * most) : task_at(0, 0);
-        for (size_t index = begin; index < end; ++index) {
-            const Task next = index + 1 < end ? task_at(task.slab, task.first + most) : task;
+        Task task = begin ? task_at(begin / per_slab, shift_ + begin % per_slab * most) : task_at(0, shift_);
+        for (size_t index = begin; index < end;) {
+            // The columns before the shift share their cache lines with the last ones, and so come next.
+            const bool wraps = shift_ && task.first + task.lanes == data_.lanes;
+            if (!wraps) ++index;
+            const Task next = wraps ? Task{task.slab, 0, shift_}
+                              : index == end
+                                  ? task
+                                  : task_at(task.slab, task.first < shift_ ? data_.lanes : task.first + most);
             const size_t groups = (task.lanes + W - 1) / W;
             if (looks_ahead) {
                 upcoming = {1u + (!stream_ && data_.src != data_.dst), {in_.region(next), out_.region(next)}};
@@ -114,6 +134,21 @@ public:
     }
 
 private:
+    // NumPy's large arrays start 16 bytes into a cache line. If the tasks started with the rows, every vector
+    // would straddle two lines, and neighbouring threads would write to the same ones.
+    static bool may_shift(const Sweep<T>& sweep, const Operands<T>& data) {
+        if (data.after && data.after->fine) return false;
+        // Shifted twiddles take a pass of their own, which only threads repay.
+        return sweep.may_shift && (sweep.is_shared || !data.before || !data.before->fine);
+    }
+
+    FFTGC_INLINE Columns destination(Task task, Task next) const {
+        Columns out = out_.columns(task, next);
+        out.is_staggered =
+            sweep_.is_shared && !out_.has_aligned_strides() && task.first / (sweep_.panel * W) % 2;
+        return out;
+    }
+
     // What the lookahead is told of.
     size_t steps_for_each_group() const {
         const size_t passes = passes_of(sweep_.line) + (sweep_.line.n != sweep_.n);
@@ -127,7 +162,7 @@ private:
             const Columns in = in_.columns(task, next);
             if (!data_.out.lane && !sweep_.is_filter && !stream_ && line.count &&
                 in.suits(line.levels[line.count - 1]))
-                return to_columns(in, out_.columns(task, next), tile);
+                return to_columns(in, destination(task, next), tile);
             if (tile.width * W >= task.lanes + W) {  // store_rows needs the whole width, and not all is used
                 for (size_t i = 0; i < line.n * tile.width; ++i) assign(tile.x[i], C{});
                 load_columns(in, line.n, nullptr, tile);
@@ -180,9 +215,10 @@ private:
     FFTGC_INLINE void store(Task task, Task next, const Tile& tile) const {
         if (data_.out.lane)
             return store_rows(out_.rows(task, sweep_.depth), tile, out_.re_scale, out_.im_scale, stream_);
-        const auto move = out_.is_real ? (stream_ ? store_real_columns<true> : store_real_columns<false>)
-                                       : (stream_ ? store_columns<true> : store_columns<false>);
-        move(out_.columns(task, next), out_.points, out_.slots, tile);
+        const bool stream = stream_ && task.first >= shift_;
+        const auto move = out_.is_real ? (stream ? store_real_columns<true> : store_real_columns<false>)
+                                       : (stream ? store_columns<true> : store_columns<false>);
+        move(destination(task, next), out_.points, out_.slots, tile);
     }
 
     const Sweep<T>& sweep_;
@@ -190,6 +226,7 @@ private:
     bool from_columns_;  // complex ones, as in columns.h
     bool backward_;      // the levels run backward
     Side in_, out_;
+    size_t shift_;  // the first lane of a slab's first task
     bool stream_;
 };
 

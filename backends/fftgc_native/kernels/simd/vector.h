@@ -74,6 +74,12 @@ struct ReversedBefore {
     static constexpr size_t at(size_t i) { return Pattern::at(i) ^ (W - 1); }
 };
 
+FFTGC_INLINE Indices lane_numbers() {
+    Indices numbers{};
+    for (size_t lane = 0; lane < W; ++lane) numbers[lane] = Integer(lane);
+    return numbers;
+}
+
 FFTGC_INLINE V broadcast(T x) { return x - V{}; }
 FFTGC_INLINE V load(const T* p) { return *reinterpret_cast<const Unaligned*>(p); }
 
@@ -89,7 +95,8 @@ FFTGC_INLINE Mask first_lanes(size_t count) { return Mask(count * sizeof(T) / 4)
 FFTGC_INLINE V load(const T* p, size_t count) { return V(first_lanes(count).load(p)); }
 FFTGC_INLINE void store(T* p, V v, size_t count) { first_lanes(count).store(p, Words(v)); }
 
-// Exchanges a bit of the lane for a bit of the index among the vectors. Those bits are worth `Run` and `Step`.
+// Exchanges a bit of the lane for a bit of the index among the vectors. Those bits are worth `Run` and
+// `Step`.
 template <size_t Run, size_t Step, size_t N>
 FFTGC_INLINE void exchange(V (&x)[N]) {
     unroll<N / 2>([&](auto pair) FFTGC_INLINED {
