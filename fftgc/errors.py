@@ -12,7 +12,15 @@ class BackendUnavailableError(FFTError, RuntimeError):
 
 
 class BackendError(FFTError, RuntimeError):
-    """A vendor library refused a call. ``call`` is the function's name and ``status`` its status."""
+    """A vendor library refused a call.
+
+    ``call``
+        The name of the vendor's function. It is also an attribute.
+    ``status``
+        The code that it returned, likewise.
+    ``detail``
+        What that code means, for the message.
+    """
 
     def __init__(self, call: str, status: int, detail: str = "") -> None:
         super().__init__(f"{call} failed with status {status}" + (f": {detail}" if detail else ""))

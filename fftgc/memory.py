@@ -1,15 +1,12 @@
-"""What fftgc holds, and the limits on it.
-
-``device`` is None for the host, an array, or a plan's ``.device``. A size is a number of bytes, or a
-string such as ``"512MiB"``, ``"2 GB"`` or ``"50%"``.
-"""
+"""What fftgc holds on each device, and the limits on it."""
 
 import contextlib
 import dataclasses
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Never
 
-from fftgc.api.documentation import Dims
+from fftgc.api.documentation import Dims, documented
+from fftgc.api.keywords import unexpected
 from fftgc.arrays import adapt
 from fftgc.lifetime import sizes
 from fftgc.lifetime.allocator import Allocator, all_allocators, allocator_for
@@ -20,19 +17,55 @@ from fftgc.registry import find_device, kind_of
 
 __all__ = ["Stats", "drain", "estimate", "limit", "reclaim", "set_cache_limit", "set_limit", "stats"]
 
+_documented = documented.but(
+    device="""None for the host, an array, a plan, or a device's name such as "cuda:0".""",
+    limit="""Bytes, a string such as "512MiB" or "2 GB", or a share of the device's memory such as "50%".
+    None is the default: FFTGC_MEMORY_LIMIT, or else all the memory that the process may use.""",
+)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Stats:
-    """One device's accounts at one moment. Always ``commits - destroyed == handles``."""
+    """One device's accounts at one moment. A handle holds the tables and kernels of one transform.
+
+    ``limit``
+        The bound on the workspace, in bytes.
+    ``allocated_bytes``
+        The workspace plus the counted arrays. This is what starts a garbage collection.
+    ``workspace_bytes``
+        What handles hold and running calls have reserved.
+    ``peak_workspace_bytes``
+        Its highest value. It starts again when the limit is set below it.
+    ``cached_bytes``
+        The part of the workspace that no plan owns.
+    ``descriptors``
+        How many are alive. A plan shares one with its inverse, adjoint and multiples.
+    ``pending``
+        The descriptors that are dead, and whose handles are not yet released.
+    ``handles``
+        How many exist now: commits - destroyed.
+    ``commits``
+        The handles made since the process started.
+    ``destroyed``
+        The handles destroyed since then.
+    ``cache_hits``
+        How often a new plan or a one-shot found its handle already made.
+    ``evictions``
+        The handles destroyed to make room, or for being idle in the cache.
+    ``collections``
+        The garbage collections that fftgc started.
+    ``rooted_queues``
+        The SYCL queues and CUDA contexts that are kept alive for their handles.
+    """
 
     limit: int
-    allocated_bytes: int  # what the thresholds see: workspace plus arrays
-    workspace_bytes: int  # held by handles, or reserved by running calls
-    peak_workspace_bytes: int  # starts again when the limit is set below it
-    cached_bytes: int  # the part of the workspace that no plan owns
-    descriptors: int  # alive
-    pending: int  # dead, and waiting for the reaper
-    handles: int  # native, and not yet destroyed
+    allocated_bytes: int
+    workspace_bytes: int
+    peak_workspace_bytes: int
+    cached_bytes: int
+    descriptors: int
+    pending: int
+    handles: int
     commits: int
     destroyed: int
     cache_hits: int
@@ -60,6 +93,7 @@ def _allocator(device: Any) -> Allocator:
     return allocator_for(adapter.device(x))
 
 
+@_documented
 def stats(device: Any = None) -> Stats:
     """A snapshot of the device's accounts, which prints as a small table.
 
@@ -91,10 +125,9 @@ def stats(device: Any = None) -> Stats:
         )
 
 
+@_documented
 def set_limit(limit: sizes.Size, device: Any = None) -> None:
-    """Bound the device's workspace, evicting at once what is over. A percentage is of its memory.
-
-    None restores the default: ``FFTGC_MEMORY_LIMIT``, or else all the memory that the process may use.
+    """Bound the device's workspace, evicting at once what is over.
 
     >>> fftgc.memory.set_limit("512MiB")
     >>> fftgc.memory.stats().limit
@@ -104,6 +137,7 @@ def set_limit(limit: sizes.Size, device: Any = None) -> None:
     _allocator(device).set_limit(None if limit is None else sizes.parse(limit, "the memory limit"))
 
 
+@_documented
 @contextlib.contextmanager
 def limit(limit: sizes.Size, device: Any = None) -> Iterator[None]:
     """``set_limit`` for the length of a ``with`` block. It binds every thread.
@@ -121,10 +155,13 @@ def limit(limit: sizes.Size, device: Any = None) -> Iterator[None]:
         allocator.set_limit(previous)
 
 
+@_documented
 def set_cache_limit(limit: sizes.Size, device: Any = None) -> None:
-    """Bound the bytes kept for reuse after their plans are gone. A percentage is of the memory limit.
+    """Bound the bytes kept for reuse after their plans are gone.
 
-    0 turns the cache off. None restores the default: 10% of the limit, or the newest handle if it is larger.
+    ``limit``
+        Bytes, a string such as "64MiB", or a share of the memory limit such as "25%". 0 turns the cache off.
+        None is the default: 10% of the memory limit, or the newest handle if that is larger.
 
     >>> fftgc.memory.set_cache_limit(0)
     >>> fftgc.memory.stats().cached_bytes
@@ -147,6 +184,7 @@ def drain() -> None:
         allocator.drain_fully()
 
 
+@_documented
 def reclaim(device: Any = None) -> int:
     """Collect, destroy every idle handle, trim the pools, and return the bytes released.
 
@@ -160,12 +198,17 @@ def reclaim(device: Any = None) -> int:
     return _allocator(device).reclaim()
 
 
-def estimate(x: Any, dims: Dims = None, *, real: bool = False) -> int:
+@_documented
+def estimate(x: Any, dims: Dims = None, *, real: bool = False, **unknown: Never) -> int:
     """An upper bound on the workspace bytes of a transform. With the limit set to it, the call runs.
 
-    For an array it covers ``fft`` and ``plan_fft``, or with ``real`` ``rfft`` and ``plan_rfft``, on that very
-    dtype and layout. For a plan it covers a call on an array like the one that the plan was made for. No
-    memory is kept.
+    No memory is kept.
+
+    ``x``
+        An array, for fft and plan_fft on that very dtype and layout. Or a plan, for a call on an array like
+        the one that it was made for; then give neither dims nor real.
+    ``real``
+        Whether the transform of the array is rfft instead.
 
     >>> fftgc.memory.estimate(np.broadcast_to(np.complex64(0), (1_000_003,))) > 8_000_000
     True
@@ -173,6 +216,8 @@ def estimate(x: Any, dims: Dims = None, *, real: bool = False) -> int:
     >>> fftgc.memory.estimate(p) >= p.workspace_bytes
     True
     """
+    if unknown:
+        raise unexpected(estimate, unknown)
     if not isinstance(x, Plan):
         return estimates.of_array(*build.planning_array(x), dims, real)
     if dims is not None or real:

@@ -8,6 +8,7 @@ from typing import Any as _Any
 
 from numpy.fft import fftfreq, rfftfreq
 
+from fftgc.api import documentation as _documentation
 from fftgc.interop import compat as _compat
 from fftgc.interop.compat import Ints as _Ints
 from fftgc.interop.compat import Norm as _Norm
@@ -33,7 +34,14 @@ __all__ = [
     "rfftn",
 ]
 
+_documented = _documentation.drop_in.but(
+    out="Where to write the result. It has the result's shape, and a dtype that can hold it."
+)
+_from_half = _documented.but(**_documentation.FROM_HALF)
+_shifting = _documented.but(axes="The axis or axes to shift. None is all of them.")
 
+
+@_documented
 def fft(a: _Any, n: int | None = None, axis: int = -1, norm: _Norm = None, out: _Any = None) -> _Any:
     """The discrete Fourier transform along one axis, which is first cut or zero-padded to ``n``.
 
@@ -43,6 +51,7 @@ def fft(a: _Any, n: int | None = None, axis: int = -1, norm: _Norm = None, out: 
     return _compat.numpy_transform("fft", a, n, axis, norm, out)
 
 
+@_documented
 def ifft(a: _Any, n: int | None = None, axis: int = -1, norm: _Norm = None, out: _Any = None) -> _Any:
     """The inverse of ``fft``.
 
@@ -52,6 +61,7 @@ def ifft(a: _Any, n: int | None = None, axis: int = -1, norm: _Norm = None, out:
     return _compat.numpy_transform("ifft", a, n, axis, norm, out)
 
 
+@_documented
 def rfft(a: _Any, n: int | None = None, axis: int = -1, norm: _Norm = None, out: _Any = None) -> _Any:
     """The ``n // 2 + 1`` bins of a real signal's spectrum that determine the rest.
 
@@ -61,6 +71,7 @@ def rfft(a: _Any, n: int | None = None, axis: int = -1, norm: _Norm = None, out:
     return _compat.numpy_transform("rfft", a, n, axis, norm, out)
 
 
+@_from_half
 def irfft(a: _Any, n: int | None = None, axis: int = -1, norm: _Norm = None, out: _Any = None) -> _Any:
     """The real signal of length ``n`` that has this half spectrum. By default ``n`` is even.
 
@@ -70,6 +81,7 @@ def irfft(a: _Any, n: int | None = None, axis: int = -1, norm: _Norm = None, out
     return _compat.numpy_transform("irfft", a, n, axis, norm, out)
 
 
+@_from_half
 def hfft(a: _Any, n: int | None = None, axis: int = -1, norm: _Norm = None, out: _Any = None) -> _Any:
     """The real spectrum, of length ``n``, of the Hermitian signal whose first half is given.
 
@@ -79,6 +91,7 @@ def hfft(a: _Any, n: int | None = None, axis: int = -1, norm: _Norm = None, out:
     return _compat.numpy_transform("hfft", a, n, axis, norm, out)
 
 
+@_documented
 def ihfft(a: _Any, n: int | None = None, axis: int = -1, norm: _Norm = None, out: _Any = None) -> _Any:
     """The inverse of ``hfft``.
 
@@ -88,6 +101,7 @@ def ihfft(a: _Any, n: int | None = None, axis: int = -1, norm: _Norm = None, out
     return _compat.numpy_transform("ihfft", a, n, axis, norm, out)
 
 
+@_documented
 def fft2(a: _Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = None, out: _Any = None) -> _Any:
     """``fftn``, by default over the last two axes.
 
@@ -97,6 +111,7 @@ def fft2(a: _Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = None, o
     return _compat.numpy_transform("fft2", a, s, axes, norm, out)
 
 
+@_documented
 def ifft2(a: _Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = None, out: _Any = None) -> _Any:
     """The inverse of ``fft2``.
 
@@ -106,6 +121,7 @@ def ifft2(a: _Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = None, 
     return _compat.numpy_transform("ifft2", a, s, axes, norm, out)
 
 
+@_documented
 def rfft2(a: _Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = None, out: _Any = None) -> _Any:
     """``rfftn``, by default over the last two axes.
 
@@ -115,6 +131,7 @@ def rfft2(a: _Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = None, 
     return _compat.numpy_transform("rfft2", a, s, axes, norm, out)
 
 
+@_from_half
 def irfft2(a: _Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = None, out: _Any = None) -> _Any:
     """The inverse of ``rfft2``.
 
@@ -124,6 +141,7 @@ def irfft2(a: _Any, s: _Ints = None, axes: _Ints = (-2, -1), norm: _Norm = None,
     return _compat.numpy_transform("irfft2", a, s, axes, norm, out)
 
 
+@_documented
 def fftn(a: _Any, s: _Ints = None, axes: _Ints = None, norm: _Norm = None, out: _Any = None) -> _Any:
     """The transform over ``axes``, by default all, which are first cut or zero-padded to ``s``.
 
@@ -133,6 +151,7 @@ def fftn(a: _Any, s: _Ints = None, axes: _Ints = None, norm: _Norm = None, out: 
     return _compat.numpy_transform("fftn", a, s, axes, norm, out)
 
 
+@_documented
 def ifftn(a: _Any, s: _Ints = None, axes: _Ints = None, norm: _Norm = None, out: _Any = None) -> _Any:
     """The inverse of ``fftn``.
 
@@ -142,6 +161,7 @@ def ifftn(a: _Any, s: _Ints = None, axes: _Ints = None, norm: _Norm = None, out:
     return _compat.numpy_transform("ifftn", a, s, axes, norm, out)
 
 
+@_documented
 def rfftn(a: _Any, s: _Ints = None, axes: _Ints = None, norm: _Norm = None, out: _Any = None) -> _Any:
     """``fftn`` of a real array, keeping half of the last of ``axes``.
 
@@ -151,6 +171,7 @@ def rfftn(a: _Any, s: _Ints = None, axes: _Ints = None, norm: _Norm = None, out:
     return _compat.numpy_transform("rfftn", a, s, axes, norm, out)
 
 
+@_from_half
 def irfftn(a: _Any, s: _Ints = None, axes: _Ints = None, norm: _Norm = None, out: _Any = None) -> _Any:
     """The inverse of ``rfftn``. ``s`` gives the real lengths.
 
@@ -160,6 +181,7 @@ def irfftn(a: _Any, s: _Ints = None, axes: _Ints = None, norm: _Norm = None, out
     return _compat.numpy_transform("irfftn", a, s, axes, norm, out)
 
 
+@_shifting
 def fftshift(x: _Any, axes: int | _Ints = None) -> _Any:
     """Move frequency 0 to the middle of each of ``axes``, by default all.
 
@@ -169,6 +191,7 @@ def fftshift(x: _Any, axes: int | _Ints = None) -> _Any:
     return _compat.shift(x, axes, 1)
 
 
+@_shifting
 def ifftshift(x: _Any, axes: int | _Ints = None) -> _Any:
     """Undo ``fftshift``.
 

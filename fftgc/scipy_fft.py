@@ -7,6 +7,7 @@ transforms are left to SciPy, on the host. SciPy is imported only for what is le
 
 from typing import Any as _Any
 
+from fftgc.api import documentation as _documentation
 from fftgc.interop import compat as _compat
 from fftgc.interop import scipy_backend as _scipy_backend
 from fftgc.interop.compat import Ints as _Ints
@@ -62,6 +63,31 @@ __all__ = [
 __all__ += _LEFT_TO_SCIPY + _SCIPYS_OWN
 __ua_domain__ = "numpy.scipy.fft"
 
+_documented = _documentation.drop_in.but(
+    overwrite_x="Whether the memory of x may be used for the result.",
+    workers="The most threads to use on the host; -1 is every processor, -2 all but one, and so on. By "
+    "default one, or what scipy.fft.set_workers has set.",
+    plan="Must be None. To use an fftgc plan p, write p * x.",
+)
+_from_half = _documented.but(**_documentation.FROM_HALF)
+_cosine = _documented.but(
+    type="1, 2, 3 or 4.",
+    norm='Which direction is scaled, so that the two are inverses: "backward" (the default), "forward", or '
+    'with "ortho" both alike.',
+    orthogonalize="Whether to weight the end points so that the matrix is orthogonal, up to its scale. By "
+    'default, only if norm is "ortho".',
+)
+_hankel = _documentation.Glossary(
+    a="Real samples at logarithmically spaced points, along the last axis.",
+    A="The Hankel transform to invert, along the last axis.",
+    dln="The step from one point to the next, in the natural logarithm.",
+    mu="The order of the Bessel function.",
+    offset="The logarithmic offset of the transform's points; fhtoffset gives a good one.",
+    bias="The exponent of the power law by which the input is biased.",
+)
+for _function in dct, dctn, dst, dstn, idct, idctn, idst, idstn:
+    _cosine(_function)
+
 
 def __ua_function__(method: _Any, args: tuple[_Any, ...], kwargs: dict[str, _Any]) -> _Any:
     name = method.__name__
@@ -73,7 +99,7 @@ def __ua_function__(method: _Any, args: tuple[_Any, ...], kwargs: dict[str, _Any
 
 def __getattr__(name: str) -> _Any:
     if name in _LEFT_TO_SCIPY:
-        return globals().setdefault(name, _compat.left_to_scipy(name, __name__))
+        return globals().setdefault(name, _hankel(_compat.left_to_scipy(name, __name__)))
     if name in _SCIPYS_OWN:
         return _compat.from_scipy(name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -83,6 +109,7 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
+@_documented
 def fft(
     x: _Any,
     n: int | None = None,
@@ -101,6 +128,7 @@ def fft(
     return _compat.scipy_transform("fft", x, n, axis, norm, overwrite_x, workers, plan)
 
 
+@_documented
 def ifft(
     x: _Any,
     n: int | None = None,
@@ -119,6 +147,7 @@ def ifft(
     return _compat.scipy_transform("ifft", x, n, axis, norm, overwrite_x, workers, plan)
 
 
+@_documented
 def rfft(
     x: _Any,
     n: int | None = None,
@@ -137,6 +166,7 @@ def rfft(
     return _compat.scipy_transform("rfft", x, n, axis, norm, overwrite_x, workers, plan)
 
 
+@_from_half
 def irfft(
     x: _Any,
     n: int | None = None,
@@ -155,6 +185,7 @@ def irfft(
     return _compat.scipy_transform("irfft", x, n, axis, norm, overwrite_x, workers, plan)
 
 
+@_from_half
 def hfft(
     x: _Any,
     n: int | None = None,
@@ -173,6 +204,7 @@ def hfft(
     return _compat.scipy_transform("hfft", x, n, axis, norm, overwrite_x, workers, plan)
 
 
+@_documented
 def ihfft(
     x: _Any,
     n: int | None = None,
@@ -191,6 +223,7 @@ def ihfft(
     return _compat.scipy_transform("ihfft", x, n, axis, norm, overwrite_x, workers, plan)
 
 
+@_documented
 def fft2(
     x: _Any,
     s: _Ints = None,
@@ -209,6 +242,7 @@ def fft2(
     return _compat.scipy_transform("fft2", x, s, axes, norm, overwrite_x, workers, plan)
 
 
+@_documented
 def ifft2(
     x: _Any,
     s: _Ints = None,
@@ -227,6 +261,7 @@ def ifft2(
     return _compat.scipy_transform("ifft2", x, s, axes, norm, overwrite_x, workers, plan)
 
 
+@_documented
 def rfft2(
     x: _Any,
     s: _Ints = None,
@@ -245,6 +280,7 @@ def rfft2(
     return _compat.scipy_transform("rfft2", x, s, axes, norm, overwrite_x, workers, plan)
 
 
+@_from_half
 def irfft2(
     x: _Any,
     s: _Ints = None,
@@ -263,6 +299,7 @@ def irfft2(
     return _compat.scipy_transform("irfft2", x, s, axes, norm, overwrite_x, workers, plan)
 
 
+@_from_half
 def hfft2(
     x: _Any,
     s: _Ints = None,
@@ -281,6 +318,7 @@ def hfft2(
     return _compat.scipy_transform("hfft2", x, s, axes, norm, overwrite_x, workers, plan)
 
 
+@_documented
 def ihfft2(
     x: _Any,
     s: _Ints = None,
@@ -299,6 +337,7 @@ def ihfft2(
     return _compat.scipy_transform("ihfft2", x, s, axes, norm, overwrite_x, workers, plan)
 
 
+@_documented
 def fftn(
     x: _Any,
     s: _Ints = None,
@@ -317,6 +356,7 @@ def fftn(
     return _compat.scipy_transform("fftn", x, s, axes, norm, overwrite_x, workers, plan)
 
 
+@_documented
 def ifftn(
     x: _Any,
     s: _Ints = None,
@@ -335,6 +375,7 @@ def ifftn(
     return _compat.scipy_transform("ifftn", x, s, axes, norm, overwrite_x, workers, plan)
 
 
+@_documented
 def rfftn(
     x: _Any,
     s: _Ints = None,
@@ -353,6 +394,7 @@ def rfftn(
     return _compat.scipy_transform("rfftn", x, s, axes, norm, overwrite_x, workers, plan)
 
 
+@_from_half
 def irfftn(
     x: _Any,
     s: _Ints = None,
@@ -371,6 +413,7 @@ def irfftn(
     return _compat.scipy_transform("irfftn", x, s, axes, norm, overwrite_x, workers, plan)
 
 
+@_from_half
 def hfftn(
     x: _Any,
     s: _Ints = None,
@@ -389,6 +432,7 @@ def hfftn(
     return _compat.scipy_transform("hfftn", x, s, axes, norm, overwrite_x, workers, plan)
 
 
+@_documented
 def ihfftn(
     x: _Any,
     s: _Ints = None,

@@ -2,7 +2,14 @@
 
 from typing import Any
 
+from fftgc.api.documentation import Glossary
 from fftgc.plans.plan import Plan
+
+_documented = Glossary(
+    p="A plan.",
+    x="An array on the plan's input side, of shape p.shape.",
+    y="An array on the plan's output side, of shape p.output_shape.",
+)
 
 
 def _plan(p: Any) -> Plan:
@@ -17,6 +24,7 @@ def _target(out: Any) -> Any:
     return out
 
 
+@_documented
 def mul_(y: Any, p: Plan, x: Any) -> Any:
     """Write ``p * x`` to ``y``, and return ``y``.
 
@@ -27,6 +35,7 @@ def mul_(y: Any, p: Plan, x: Any) -> Any:
     return _plan(p)(x, _target(y))
 
 
+@_documented
 def ldiv_(x: Any, p: Plan, y: Any) -> Any:
     """Write ``p.inv * y`` to ``x``, and return ``x``.
 
@@ -37,6 +46,7 @@ def ldiv_(x: Any, p: Plan, y: Any) -> Any:
     return _plan(p).inv(y, _target(x))
 
 
+@_documented
 def inv(p: Plan) -> Plan:
     """The inverse plan, ``p.inv``.
 
@@ -46,6 +56,7 @@ def inv(p: Plan) -> Plan:
     return _plan(p).inv
 
 
+@_documented
 def adjoint(p: Plan) -> Plan:
     """The adjoint plan, ``p.H``.
 
@@ -55,6 +66,7 @@ def adjoint(p: Plan) -> Plan:
     return _plan(p).H
 
 
+@_documented
 def fftdims(p: Plan) -> tuple[int, ...]:
     """The dimensions that a plan transforms, ``p.dims``.
 

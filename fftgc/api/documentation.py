@@ -1,6 +1,11 @@
-"""The arguments that many functions share, explained once and added to each function's docstring."""
+"""The arguments that many functions share, explained once and added to each function's docstring.
 
+A docstring explains an argument in an *entry*: the name in double backquotes, and an indented text below it.
+"""
+
+import functools
 import inspect
+import re
 import textwrap
 from collections.abc import Callable, Iterable
 from typing import Literal, TypeVar
@@ -11,43 +16,71 @@ Norm = Literal["backward", "ortho", "forward"] | None
 Effort = Literal["estimate", "measure"]
 F = TypeVar("F", bound=Callable[..., object])
 
-_ARGUMENTS = {
-    "dims": "An int or an iterable of ints; None is all dimensions. A real transform halves the last one "
-    "given.",
-    "d": "The real length of the halved dimension.",
-    "type": "1, 2, 3 or 4, as in scipy.fft.",
-    "norm": 'Which direction is divided by the number of points: "backward" (the default), "forward", or '
-    'with "ortho" both by its root.',
-    "n": "The transform's length, to which the input is cut or padded with zeros: an int, or one for each "
-    "of dims.",
-    "modes": "Keep only the low frequencies, as many as a signal of this length has: an int, or one for "
-    "each of dims.",
-    "centered": "Index len // 2 is the origin, of the input and of the result: fftshift(fft(ifftshift(x))).",
-    "out": "Where to write the result. It has exactly the result's shape and dtype, and may overlap the "
-    "input.",
-    "threads": "How many threads to use on the host. By default, as many as the process may use.",
-    "backend": '"mkl", "native", "portable", "mkl_fft", "sycl" or "cufft". By default the array decides.',
-    "effort": '"estimate" picks a schedule by its expected cost; "measure" times the candidates once, and '
-    "keeps the choice in the cache folder.",
-}
+_ENTRY = re.compile(r"^``(\w+)``\n((?:    .+\n?)+)", re.M)
 _PLANNER = (
-    "A planner uses only the shape, dtype, layout and device of its first array, and never reads, writes or "
-    "keeps it."
+    "A planner uses only the shape, dtype, layout and device of its first array, and never reads, writes\n"
+    "or keeps it."
 )
 
 
-def documented(function: F) -> F:
-    """Explains the shared arguments that the docstring does not mention itself."""
-    text = inspect.getdoc(function) or ""
-    names = [
-        name
-        for name in inspect.signature(function).parameters
-        if name in _ARGUMENTS and f"``{name}``\n" not in text
-    ]
-    entries = [
-        f"``{name}``\n{textwrap.indent(textwrap.fill(_ARGUMENTS[name], 96), '    ')}" for name in names
-    ]
-    prose, marker, examples = text.partition("\n\n>>> ")
-    planner = [textwrap.fill(_PLANNER, 100)] * function.__name__.startswith("plan_")
-    function.__doc__ = "\n\n".join([prose, "\n".join(entries), *planner]) + marker + examples
-    return function
+class Glossary:
+    """A decorator that gives each argument an entry, in the signature's order: its own, or else from here."""
+
+    def __init__(self, **texts: str) -> None:
+        self.texts = texts
+
+    def but(self, **texts: str) -> "Glossary":
+        """The glossary of a family of functions in which these arguments are new, or mean something else."""
+        return Glossary(**self.texts | texts)
+
+    def __call__(self, function: F) -> F:
+        signature = inspect.signature(function)
+        parameters = [each for each in signature.parameters.values() if each.kind != each.VAR_KEYWORD]
+        # ``**unknown`` is there only to be refused, so ``help`` should not offer it.
+        vars(function)["__signature__"] = signature.replace(parameters=parameters)
+        if function.__doc__:  # which ``python -OO`` removes
+            prose, marker, examples = inspect.cleandoc(function.__doc__).partition("\n\n>>> ")
+            texts = self.texts | dict(_ENTRY.findall(prose))
+            entries = "\n".join(_entry(each.name, texts[each.name]) for each in parameters)
+            planner = [_PLANNER] * function.__name__.startswith("plan_")
+            parts = [_ENTRY.sub("", prose).rstrip(), entries, *planner]
+            function.__doc__ = "\n\n".join(parts) + marker + examples
+        return function
+
+
+@functools.cache
+def _entry(name: str, text: str) -> str:
+    return f"``{name}``\n{textwrap.indent(textwrap.fill(' '.join(text.split()), 96), '    ')}"
+
+
+ARRAY = "A NumPy, CuPy, dpnp, torch or Dask array"
+DIMS = "an int or an iterable of ints, negative from the end. None, the default, is all of them."
+
+documented = Glossary(
+    x=f"{ARRAY}. A result is of the same kind, on the same device.",
+    dims=f"The dimensions to transform: {DIMS}",
+    norm='Which direction is divided by the number of points: "backward" (the default), "forward", or '
+    'with "ortho" both by its root.',
+    out="Where to write the result. It has exactly the result's shape and dtype, and may overlap the input.",
+    threads="The most threads to use on the host. By default, as many as the process may use.",
+    backend='"mkl", "native", "portable", "mkl_fft", "sycl" or "cufft". By default the array decides.',
+    effort='"estimate" picks the fastest way by its expected cost. "measure" times the candidates once, and '
+    "keeps the choice on disk.",
+)
+
+# What fftgc.numpy_fft and fftgc.scipy_fft have in common.
+drop_in = documented.but(
+    a=documented.texts["x"],
+    n="The length to which the input is cut, or padded with zeros at its end. By default its own.",
+    s="For each of axes, the length to which the input is cut, or padded with zeros at its end. By default, "
+    "or where it is -1, its own.",
+    axis="The axis to transform.",
+    axes="The axes to transform. None is all of them, or the last len(s) if s is given.",
+)
+# Where their input is half of a Hermitian array, and their result is real.
+FROM_HALF = {
+    "n": "The result's length. The input is cut, or padded with zeros, to n // 2 + 1. By default n is "
+    "2 * (m - 1) for an input of length m, so an odd length must be given.",
+    "s": "The result's length along each of axes. By default the input's, but 2 * (m - 1) along the last of "
+    "them, where the input has m, so an odd length must be given.",
+}

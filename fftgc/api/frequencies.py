@@ -1,49 +1,71 @@
 """Where the frequencies lie in a spectrum, and which lengths are fast."""
 
 import itertools
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
-from fftgc.api.documentation import Dims
+from fftgc.api.documentation import ARRAY, DIMS, Dims, documented
+from fftgc.api.keywords import unexpected
 from fftgc.arrays import adapt
 from fftgc.factors import next_smooth
 from fftgc.run.arguments import checked_out, integer, layout_of, normalise_dims
 
+_documented = documented.but(
+    x=f"{ARRAY}. The result is a new one of the same kind.",
+    dest="The array to write to, of the same kind, shape and dtype as src.",
+    src="A NumPy, CuPy, dpnp or torch array.",
+    dims=f"The dimensions to shift: {DIMS}",
+    n="The signal's length.",
+    fs="The sampling rate: samples per unit of time. NumPy's d is 1 / fs.",
+)
 
-def fftshift(x: Any, dims: Dims = None) -> Any:
+
+@_documented
+def fftshift(x: Any, dims: Dims = None, **unknown: Never) -> Any:
     """Move frequency 0 to the middle of each of ``dims``.
 
     >>> fftgc.fftshift([0, 1, 2, -2, -1])
     array([-2, -1,  0,  1,  2])
     """
+    if unknown:
+        raise unexpected(fftshift, unknown)
     return _shifted(x, dims, 1)
 
 
-def ifftshift(x: Any, dims: Dims = None) -> Any:
+@_documented
+def ifftshift(x: Any, dims: Dims = None, **unknown: Never) -> Any:
     """Undo ``fftshift``.
 
     >>> fftgc.ifftshift([-2, -1, 0, 1, 2])
     array([ 0,  1,  2, -2, -1])
     """
+    if unknown:
+        raise unexpected(ifftshift, unknown)
     return _shifted(x, dims, -1)
 
 
-def fftshift_(dest: Any, src: Any, dims: Dims = None) -> Any:
+@_documented
+def fftshift_(dest: Any, src: Any, dims: Dims = None, **unknown: Never) -> Any:
     """Write ``fftshift(src)`` to ``dest``, which may overlap ``src``, and return ``dest``.
 
     >>> fftgc.fftshift_(np.empty(3), np.array([0.0, 1.0, -1.0]))
     array([-1.,  0.,  1.])
     """
+    if unknown:
+        raise unexpected(fftshift_, unknown)
     return _shift_into(dest, src, dims, 1)
 
 
-def ifftshift_(dest: Any, src: Any, dims: Dims = None) -> Any:
+@_documented
+def ifftshift_(dest: Any, src: Any, dims: Dims = None, **unknown: Never) -> Any:
     """Write ``ifftshift(src)`` to ``dest``, which may overlap ``src``, and return ``dest``.
 
     >>> fftgc.ifftshift_(np.empty(3), np.array([-1.0, 0.0, 1.0]))
     array([ 0.,  1., -1.])
     """
+    if unknown:
+        raise unexpected(ifftshift_, unknown)
     return _shift_into(dest, src, dims, -1)
 
 
@@ -84,8 +106,9 @@ def _length(n: int) -> int:
     return n
 
 
+@_documented
 def fftfreq(n: int, fs: float = 1) -> np.ndarray:
-    """The frequency of each bin of ``fft``, for ``n`` samples taken at the rate ``fs``.
+    """The frequency of each bin of ``fft``, as a NumPy array.
 
     >>> fftgc.fftfreq(4, fs=100)
     array([  0.,  25., -50., -25.])
@@ -94,8 +117,9 @@ def fftfreq(n: int, fs: float = 1) -> np.ndarray:
     return ((np.arange(n, dtype=float) + n // 2) % n - n // 2) * fs / n
 
 
+@_documented
 def rfftfreq(n: int, fs: float = 1) -> np.ndarray:
-    """The frequency of each bin of ``rfft``, for ``n`` samples taken at the rate ``fs``.
+    """The frequency of each bin of ``rfft``, as a NumPy array.
 
     >>> fftgc.rfftfreq(4, fs=100)
     array([ 0., 25., 50.])
@@ -104,6 +128,7 @@ def rfftfreq(n: int, fs: float = 1) -> np.ndarray:
     return np.arange(n // 2 + 1, dtype=float) * fs / n
 
 
+@_documented
 def next_fast_len(n: int) -> int:
     """The least length from ``n`` up that has no prime factor above 7.
 

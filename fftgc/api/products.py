@@ -2,11 +2,12 @@
 
 import functools
 import math
-from typing import Any, Literal
+from typing import Any, Literal, Never
 
 import numpy as np
 
-from fftgc.api.documentation import Dims, Effort, documented
+from fftgc.api.documentation import DIMS, Dims, Effort, documented
+from fftgc.api.keywords import unexpected
 from fftgc.arrays import adapt
 from fftgc.arrays.adapter import Adapter, Array
 from fftgc.errors import OutOfMemoryError
@@ -24,6 +25,13 @@ from fftgc.transform.step import Signal
 
 Mode = Literal["full", "same", "valid", "causal"]
 _convolution = functools.lru_cache(maxsize=256)(convolution.convolution)
+_documented = documented.but(
+    kernel="An array with x.ndim dimensions, or fewer if dims are the trailing ones. The other axes "
+    "broadcast both ways.",
+    dims=f"The dimensions to convolve along: {DIMS}",
+    mode='"full", "same" or "valid", as in scipy.signal.fftconvolve, or "causal" for the first len(x) '
+    'values of "full".',
+)
 
 
 @documented
@@ -37,9 +45,12 @@ def plan_multiply(
 ) -> Plan:
     """A plan ``m`` for which ``m * x`` is ``w * x``, to compose with others by ``@``.
 
-    ``w`` is an array on the device of ``x``, of any numeric dtype; the result has the precision of ``x``. It
-    broadcasts as in NumPy. If it adds or stretches axes, ``m.H`` sums over them, and there is no ``m.inv``.
-    ``w`` is held and not copied: the next call sees a change to it, and torch's gradients reach it.
+    The result has the precision of ``x``.
+
+    ``w``
+        An array on the device of x, of any numeric or boolean dtype. It broadcasts as in NumPy. If it adds or
+        stretches axes, m.H sums over them, and there is no m.inv. It is held and not copied: the next call
+        sees a change to it, and torch's gradients reach it.
 
     >>> x, w = np.array([1.0, 2.0]), np.array([1, -1])
     >>> (fftgc.plan_fft(x) @ fftgc.plan_multiply(x, w) * x).real
@@ -71,16 +82,22 @@ def plan_filter(
     threads: int | None = None,
     backend: str | None = None,
     effort: Effort = "estimate",
+    **unknown: Never,
 ) -> Plan:
     """A plan ``f`` for which ``f * x`` is ``ifft(response * fft(x))``, fused where that is faster.
 
-    ``response`` is copied. It has ``x.ndim`` dimensions, each 1 or the spectrum's length, or fewer if
-    ``dims`` are the trailing ones. For real ``x`` the spectrum is the half spectrum and the result is real.
+    For real ``x`` the spectrum is the half spectrum, as from ``rfft``, and the result is real.
+
+    ``response``
+        The factor for each frequency, which is copied. It has x.ndim dimensions, each 1 or the spectrum's
+        length, or fewer if dims are the trailing ones.
 
     >>> x = np.array([1.0, 3.0])
     >>> fftgc.plan_filter(x, [1, 0]) * x
     array([2., 2.])
     """
+    if unknown:
+        raise unexpected(plan_filter, unknown)
     (adapter, x), (source, factors) = build.planning_array(x), adapt(response)
     arguments.is_double(source.dtype(factors))
     source.check_constant(factors, "a filter's response")
@@ -90,7 +107,7 @@ def plan_filter(
     return _with_response(found, factors, found.op.input.as_complex().dtype, adapter, x)
 
 
-@documented
+@_documented
 def convolve(
     x: Any,
     kernel: Any,
@@ -101,27 +118,24 @@ def convolve(
     threads: int | None = None,
     backend: str | None = None,
     effort: Effort = "estimate",
+    **unknown: Never,
 ) -> Any:
     """The linear convolution of ``x`` with ``kernel`` along ``dims``. torch's gradients reach both.
 
     The result has the precision of ``x``, and is real if both are.
 
-    ``kernel``
-        It has ``x.ndim`` dimensions, or fewer if ``dims`` are the trailing ones. The other axes broadcast.
-    ``mode``
-        "full", "same" or "valid", as in ``scipy.signal.fftconvolve``, or "causal" for the first ``len(x)``
-        values of "full".
-
     >>> fftgc.convolve([1, 2, 3], [1, 1]).round(12)
     array([1., 3., 5., 3.])
     """
+    if unknown:
+        raise unexpected(convolve, unknown)
     (adapter, array), (source, taps) = adapt(x), adapt(kernel)
     found, response = _convolving(adapter, array, source, taps, dims, mode, (threads, backend, effort), True)
     operand = Held(Placed(response, adapt(response)[0]))
     return Operator(found.op, found.scale, (operand,))(x if out is x else array, out)
 
 
-@documented
+@_documented
 def plan_convolve(
     x: Any,
     kernel: Any,
@@ -131,8 +145,9 @@ def plan_convolve(
     threads: int | None = None,
     backend: str | None = None,
     effort: Effort = "estimate",
+    **unknown: Never,
 ) -> Plan:
-    """A plan for ``convolve`` of arrays like ``x``, which explains ``kernel`` and ``mode``.
+    """A plan for ``convolve`` of arrays like ``x``.
 
     It takes the kernel's values now. Its adjoint correlates, and it has no inverse.
 
@@ -140,6 +155,8 @@ def plan_convolve(
     >>> (fftgc.plan_convolve(x, [1, 1], mode="causal") * x).round(12)
     array([1., 3., 5.])
     """
+    if unknown:
+        raise unexpected(plan_convolve, unknown)
     (adapter, x), (source, taps) = build.planning_array(x), adapt(kernel)
     source.check_constant(taps, "the kernel of a planned convolution")
     found, response = _convolving(

@@ -11,6 +11,9 @@ def queue_of(x: Any) -> Any:
     That is the current stream of the array's device for CuPy and torch, the ``dpctl.SyclQueue`` of a dpnp
     array, and None on the host.
 
+    ``x``
+        Any array that fftgc takes.
+
     >>> fftgc.queue_of(np.ones(4)) is None
     True
     """
@@ -23,6 +26,11 @@ def continue_on(queue: Any, *arrays: Any) -> Any:
 
     The arrays' memory stays safe until ``queue`` is done with it, so they and the old queue may be dropped
     at once. Returns the arrays as usable on ``queue``: one array by itself, or several as a tuple.
+
+    ``queue``
+        A stream or a SYCL queue of the arrays' library, as ``queue_of`` gives. For the host, None.
+    ``arrays``
+        One or more arrays that the work on ``queue`` will use.
 
     >>> x = np.ones(4)
     >>> fftgc.continue_on(fftgc.queue_of(x), x) is x

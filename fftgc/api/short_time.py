@@ -1,10 +1,11 @@
 """The short-time Fourier transform."""
 
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 
 from fftgc.api.documentation import Effort, documented
+from fftgc.api.keywords import unexpected
 from fftgc.arrays import adapt
 from fftgc.arrays.adapter import Adapter, Array
 from fftgc.plans import build
@@ -14,8 +15,16 @@ from fftgc.run.operands import Constant, Held, Operand, Placed
 from fftgc.run.operator import Operator
 from fftgc.transform.recipes import short_time
 
+_documented = documented.but(
+    window="Real numbers that multiply each frame, and so give its length.",
+    hop="The samples from the start of one frame to the next.",
+    dim="The one dimension to cut into frames. By default the last.",
+    n="The transform's length, to which each frame is padded with zeros at its end. By default the window's.",
+    pad="How many zeros to put at each end of x first.",
+)
 
-@documented
+
+@_documented
 def stft(
     x: Any,
     window: Any,
@@ -28,25 +37,19 @@ def stft(
     threads: int | None = None,
     backend: str | None = None,
     effort: Effort = "estimate",
+    **unknown: Never,
 ) -> Any:
     """The Fourier transform of every whole frame of ``x``. Axis ``dim`` becomes (frames, bins).
 
     Real ``x`` gives the half spectrum of each frame.
-
-    ``window``
-        Real numbers that multiply each frame, and so give its length.
-    ``hop``
-        The samples from the start of one frame to the next.
-    ``n``
-        The transform's length, to which each frame is padded at its end. By default the window's.
-    ``pad``
-        The zeros to put at each end of ``x`` first.
 
     >>> fftgc.stft(np.arange(6.0), np.ones(2), 2).real
     array([[ 1., -1.],
            [ 5., -1.],
            [ 9., -1.]])
     """
+    if unknown:
+        raise unexpected(stft, unknown)
     (adapter, array), (source, weights) = adapt(x), adapt(window)
     found = _template(adapter, array, source, weights, hop, dim, n, pad, (threads, backend, effort), True)
     operand: Operand = Held(Placed(weights, source))
@@ -55,7 +58,7 @@ def stft(
     return Operator(found.op, found.scale, (operand,))(array, out)
 
 
-@documented
+@_documented
 def plan_stft(
     x: Any,
     window: Any,
@@ -67,20 +70,19 @@ def plan_stft(
     threads: int | None = None,
     backend: str | None = None,
     effort: Effort = "estimate",
+    **unknown: Never,
 ) -> Plan:
-    """A plan for ``stft`` of arrays like ``x``, which explains ``window``, ``hop`` and ``pad``. The window is
-    copied.
+    """A plan for ``stft`` of arrays like ``x``. The window is copied.
 
     Its inverse is the least-squares overlap-add, with zeros for the samples that no window weighs.
-
-    ``n``
-        The transform's length, to which each frame is padded at its end. By default the window's.
 
     >>> x = np.arange(8.0)
     >>> p = fftgc.plan_stft(x, np.hamming(4), 2)
     >>> p.output_shape, np.allclose(p.inv * (p * x), x)
     ((3, 3), True)
     """
+    if unknown:
+        raise unexpected(plan_stft, unknown)
     (adapter, x), (source, weights) = build.planning_array(x), adapt(window)
     source.check_constant(weights, "the window of a planned transform")
     found = _template(adapter, x, source, weights, hop, dim, n, pad, (threads, backend, effort), False)

@@ -48,7 +48,15 @@ class Plan:
         return operator
 
     def __call__(self, x: Any, out: Any = None) -> Any:
-        """Transform ``x``, into ``out`` if that is given, and return the result."""
+        """Apply the plan, and return the result. ``p * x`` and ``p @ x`` are the same without ``out``.
+
+        ``x``
+            An array of the plan's shape on its device, in any layout. Its dtype is the plan's, or out of
+            place one that promotes to it.
+        ``out``
+            Where to write the result. It has exactly the result's shape and dtype, and may overlap ``x``.
+            An in-place plan takes only ``x`` itself.
+        """
         result = self._operator.quickly(x, out)
         return self._carefully(x, out) if result is None else result
 
@@ -78,8 +86,12 @@ class Plan:
         return plan_of(self._open().times(complex(scale) if is_complex else float(scale)))
 
     def power(self, x: Any, out: Any = None) -> Any:
-        """The real array ``abs(p * x) ** 2``, written to ``out`` if that is given. ``p * x`` itself is not
-        stored.
+        """The real array ``abs(p * x) ** 2``. ``p * x`` itself is not stored.
+
+        ``x``
+            An array that the plan takes.
+        ``out``
+            Where to write the result: a real array of the plan's output shape and precision.
 
         >>> import numpy as np, fftgc
         >>> x = np.array([1.0, 2.0])

@@ -16,6 +16,8 @@ from fftgc.transform.step import Signal
 
 
 def integer(value: Any, name: str) -> int:
+    if type(value) is int:
+        return value
     if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer; got {value!r}")
     return operator.index(value)

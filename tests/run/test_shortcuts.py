@@ -47,7 +47,7 @@ def check_usual_calls():
     for call in lambda: p(X), lambda: p(X, y), lambda: p(X, out=y), lambda: p * X:
         assert frames(call) == []
     assert "once" not in frames(lambda: fftgc.fft(X, (1, 0), n=[8, 8]))
-    assert frames(lambda: fftgc.ifft(X, (1, 0), norm="ortho", out=y)) == ["ifft", "_settings"]
+    assert frames(lambda: fftgc.ifft(X, (1, 0), norm="ortho", out=y)) == ["ifft"]
     assert frames(lambda: numpy_fft.fft(X)) == ["fft"]
     assert frames(lambda: numpy_fft.rfftn(real, [4, 6], (0, 1))) == ["rfftn"]
 
