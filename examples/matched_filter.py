@@ -1,7 +1,7 @@
 """A matched filter finds a chirp's echoes in noise that is stronger than they are.
 
-One filter plan correlates a whole batch of recordings with the chirp. The delays that it finds are checked
-against those that went in.
+One plan models the echoes, as a convolution with the chirp. Its adjoint is the matched filter, and takes a
+whole batch of recordings at once. The delays that it finds are checked against those that went in.
 """
 
 from types import ModuleType
@@ -19,9 +19,8 @@ RECORDINGS, SAMPLES, CHIRP = 64, 4096, 1024
 def correlate(recordings: np.ndarray, chirp: np.ndarray, xp: ModuleType, backend: str | None) -> np.ndarray:
     """The chirp's amplitude at each delay of each recording."""
     x = xp.asarray(recordings)
-    spectrum = fftgc.rfft(xp.asarray(np.pad(chirp, (0, SAMPLES - CHIRP))), backend=backend)
-    echo = fftgc.plan_filter(x, spectrum, dims=1, backend=backend)  # convolves with the chirp,
-    matched = (1 / (chirp @ chirp)) * echo.H  # so its adjoint correlates
+    echo = fftgc.plan_convolve(x, chirp, dims=1, mode="causal", backend=backend)
+    matched = (1 / (chirp @ chirp)) * echo.H  # the adjoint of a convolution correlates
     return to_host(xp, matched * x)
 
 

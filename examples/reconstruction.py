@@ -1,8 +1,8 @@
 """Reconstruct an image from a fifth of its spectrum, as a radio telescope or an MRI scanner must.
 
 The image is sparse and nowhere negative, so it is the only such image that fits the samples. Projected
-gradient descent finds it. The gradient needs the adjoint ``p.H``, which for a real transform is not a
-multiple of the inverse.
+gradient descent finds it. The scanner is one plan ``A``, a transform and a mask, and each step applies
+``A.H @ A`` as another. For a real transform the adjoint is not a multiple of the inverse.
 """
 
 from types import ModuleType
@@ -30,14 +30,16 @@ def reconstruct(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The image with its unknown bins taken as zero, and the reconstruction."""
     image, mask = xp.asarray(truth), xp.asarray(sampled)
-    p = (1 / SIZE) * fftgc.plan_rfft(image, backend=backend)  # of norm 1, so a step of 1 is safe
-    samples = mask * (p * image)
+    F = fftgc.plan_rfft(image, norm="ortho", backend=backend)  # of norm 1, so a step of 1 is safe
+    A = fftgc.plan_multiply(F * image, mask, backend=backend) @ F
+    samples = A * image
+    normal, target = A.H @ A, A.H * samples
     x = ahead = xp.zeros_like(image)
     for i in range(ITERATIONS):
-        gradient = p.H * (mask * (p * ahead) - samples)
+        gradient = normal * ahead - target
         x, previous = xp.maximum(ahead - gradient, 0), x
         ahead = x + i / (i + 3) * (x - previous)  # Nesterov's momentum
-    return to_host(xp, p.inv * samples), to_host(xp, x)
+    return to_host(xp, F.inv * samples), to_host(xp, x)
 
 
 def main() -> None:

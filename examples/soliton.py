@@ -1,7 +1,7 @@
 """A pseudo-spectral solver for the nonlinear Schrodinger equation, i u_t + u_xx / 2 + |u|^2 u = 0.
 
-Each step turns the phase by the nonlinear term in space and by the linear one in the spectrum. The pulse
-2 sech(x) sharpens and recovers with period pi / 2, and its closed form checks the result.
+Each step turns the phase by the nonlinear term in space and by the linear one in the spectrum, as one
+plan. The pulse 2 sech(x) sharpens and recovers with period pi / 2, and its closed form checks the result.
 """
 
 from types import ModuleType
@@ -26,14 +26,17 @@ def solve(start: np.ndarray, xp: ModuleType, backend: str | None) -> np.ndarray:
     dt = DURATION / (FRAMES * STEPS_PER_FRAME)
     k = 2 * np.pi * fftgc.fftfreq(POINTS, fs=POINTS / WIDTH)
     u = xp.array(start)
-    half_step = fftgc.plan_filter(u, np.exp(-0.25j * k**2 * dt), backend=backend)
-    full_step = fftgc.plan_filter(u, np.exp(-0.5j * k**2 * dt), backend=backend)
+    phase = xp.ones_like(u)
+    nonlinear = fftgc.plan_multiply(u, phase, backend=backend)  # holds phase, so it sees each new value
+    half_linear = fftgc.plan_filter(u, np.exp(-0.25j * k**2 * dt), backend=backend)
+    linear = fftgc.plan_filter(u, np.exp(-0.5j * k**2 * dt), backend=backend)
+    steps = [linear @ nonlinear] * (STEPS_PER_FRAME - 1) + [half_linear @ nonlinear]
     frames = [u.copy()]
     for _ in range(FRAMES):
-        half_step(u, out=u)
-        for linear in [full_step] * (STEPS_PER_FRAME - 1) + [half_step]:
-            u *= xp.exp(1j * dt * xp.abs(u) ** 2)
-            linear(u, out=u)
+        half_linear(u, out=u)
+        for step in steps:
+            xp.exp(1j * dt * xp.abs(u) ** 2, out=phase)
+            step(u, out=u)
         frames.append(u.copy())
     return to_host(xp, xp.stack(frames))
 

@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import inspect
+import pydoc
 import re
 
 import numpy as np
@@ -18,12 +19,21 @@ API = ["algebra", "cosine", "fourier", "frequencies", "products", "queues", "sho
 MODULES = ["", ".memory", *(f".api.{name}" for name in API)]  # Plan is found in the first
 
 
+def anchor_of(heading):
+    return re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+
+
 def programs():
-    """A page's Python blocks run in order, in one process."""
+    """A page's Python blocks run in order, in one process. A recipe must run by itself."""
     for page in PAGES:
-        if code := "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S)):
-            needs = [need for name, need in NEEDS.items() if re.search(rf"^(import|from) {name}", code, re.M)]
-            yield pytest.param(code, needs, id="-".join([page.stem, *needs]))
+        text = page.read_text()
+        for part in text.split("\n## ") if page.stem == "recipes" else [text]:
+            if code := "\n".join(re.findall(r"^```python\n(.*?)^```", part, re.M | re.S)):
+                needs = [
+                    need for name, need in NEEDS.items() if re.search(rf"^(import|from) {name}", code, re.M)
+                ]
+                title = page.stem if part is text else anchor_of(part.partition("\n")[0])
+                yield pytest.param(code, needs, id="-".join([title, *needs]))
 
 
 @pytest.mark.parametrize(("code", "needs"), list(programs()))
@@ -39,8 +49,7 @@ def test_a_pages_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.+)", target.read_text(), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+            assert anchor in map(anchor_of, re.findall(r"^#+ (.+)", target.read_text(), re.M))
 
 
 @pytest.mark.parametrize("module", MODULES)
@@ -58,3 +67,31 @@ def test_every_public_name_has_a_docstring_and_is_in_the_reference():
         for name in names:
             assert inspect.getdoc(getattr(owner, name)), name
             assert re.search(rf"`[^`\n]*\b{name}\b", reference), name
+
+
+@pytest.mark.parametrize("name", ["fftgc", "fftgc.memory", "fftgc.numpy_fft", "fftgc.scipy_fft"])
+def test_help_explains_each_argument_and_no_other(name):
+    if name == "fftgc.scipy_fft":
+        require("scipy")
+    module = importlib.import_module(name)
+    public = [getattr(module, each) for each in module.__all__]
+    if module is fftgc:
+        public += [value for key, value in vars(fftgc.Plan).items() if key == "__call__" or key[0] != "_"]
+    ours = [
+        each
+        for each in public
+        if inspect.isfunction(each.__init__ if inspect.isclass(each) else each)
+        and each.__module__.startswith("fftgc")
+    ]
+    assert len(ours) > len(public) / 2
+    for each in ours:
+        text = pydoc.plain(pydoc.render_doc(each))
+        own = text.partition("Methods defined here")[0]  # of a class
+        explained = re.findall(r"^[ |]+``(\w+)``\n[ |]+\S", own, re.M)
+        assert explained == [key for key in inspect.signature(each).parameters if key != "self"], each
+        assert "**unknown" not in text
+
+
+def test_fftgc_runs_without_docstrings():
+    code = "import fftgc.scipy_fft; print(fftgc.fft.__doc__, fftgc.fft([1, 2]).real)"
+    assert run_python(code, env={"PYTHONOPTIMIZE": "2"}) == "None [ 3. -1.]\n"
