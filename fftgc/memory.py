@@ -174,7 +174,7 @@ def set_cache_limit(limit: sizes.Size, device: Any = None) -> None:
 
 
 def drain() -> None:
-    """Return once everything finalized so far, on any device, has been cached or destroyed.
+    """Return once the handles of all dead plans, on any device, have been cached or destroyed.
 
     >>> fftgc.memory.drain()
     >>> fftgc.memory.stats().pending

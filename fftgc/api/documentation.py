@@ -62,7 +62,8 @@ documented = Glossary(
     norm='Which direction is divided by the number of points: "backward" (the default), "forward", or '
     'with "ortho" both by its root.',
     out="Where to write the result. It has exactly the result's shape and dtype, and may overlap the input.",
-    threads="The most threads to use on the host. By default, as many as the process may use.",
+    threads="The most threads to use on the host. By default, as many as the process may use, within "
+    "threadpoolctl's limit and, for a tensor, torch.get_num_threads().",
     backend='"mkl", "native", "portable", "mkl_fft", "sycl" or "cufft". By default the array decides.',
     effort='"estimate" picks the fastest way by its expected cost. "measure" times the candidates once, and '
     "keeps the choice on disk.",

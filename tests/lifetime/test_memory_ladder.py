@@ -1,4 +1,4 @@
-"""Each rung of the ladder, and the cache, on a fake device whose sizes are exact."""
+"""Each way to make room, and the cache, on a fake device whose sizes are exact."""
 
 import gc
 import math
