@@ -79,8 +79,12 @@ def planned(work: Work, effort: Effort, threads: int | None) -> Job:
     if case.task == "filter":
         f = fftgc.plan_filter(src, work.data.response, case.dims, **options)
         return Job(lambda: f(src, out=dst), plans=(f,))
-    planner = fftgc.plan_fft_ if case.task == "in place" else fftgc.plan_rfft if case.real else fftgc.plan_fft
-    p = planner(src, case.dims, **options)
+    if case.task == "in place":
+        p = fftgc.plan_fft_(src, case.dims, **options)
+    elif case.real:
+        p = fftgc.plan_rfft(src, case.dims, **options)
+    else:
+        p = fftgc.plan_fft(src, case.dims, **options)
     q = p.inv
     if case.task == "forward":
         return Job(lambda: p(src, out=mid), plans=(p,))
