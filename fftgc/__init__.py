@@ -38,6 +38,7 @@ from fftgc.api.queues import continue_on, queue_of
 from fftgc.api.short_time import plan_stft, stft
 from fftgc.devices.sycl_runtime import expose_cpu_device as _expose_cpu_device
 from fftgc.errors import BackendError, BackendUnavailableError, FFTError, OutOfMemoryError
+from fftgc.interop.thread_limits import register as _register_with_threadpoolctl
 from fftgc.plans.plan import Plan
 
 __version__ = "0.1.0"
@@ -98,6 +99,7 @@ __all__ = [
 
 # SYCL lists its devices once, perhaps before fftgc sees an array. This loads no vendor library.
 _expose_cpu_device()
+_register_with_threadpoolctl(__version__)
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -61,6 +61,8 @@ class Adapter(ABC):
     # For the compiled call on a GPU: the arrays' class, and the function that gives the current stream of a
     # device's number. Either they have CuPy's attributes, or they have torch's ``data_ptr`` and a ``finder``.
     gpu_access: tuple[type, Callable[[int], Any]] | None = None
+    # Gives the number of threads that the library itself is set to use on the host.
+    thread_setting: Callable[[], int] | None = None
 
     def coerce(self, x: Any) -> Array:
         """``x`` as an array of this library that the other methods take, sharing its memory if it has any."""

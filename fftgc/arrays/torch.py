@@ -43,6 +43,7 @@ def _strides_of(x: Array) -> list[int]:
 
 
 class TorchAdapter(Adapter):
+    thread_setting = staticmethod(torch.get_num_threads)
     if torch.version.cuda:
         gpu_access = torch.Tensor, torch._C._cuda_getCurrentRawStream
 

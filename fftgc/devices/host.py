@@ -2,19 +2,20 @@
 
 import contextlib
 import ctypes
-import functools
 import math
 import os
 import platform
 import re
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from fftgc.contract import Device, Queue
 from fftgc.devices.work_areas import work_areas
 
 HOST_QUEUE = Queue("cpu")
+_REREAD_SECONDS = 1.0  # reading the container's quota opens several files, so it is done only this often
 
 
 class HostDevice(Device):
@@ -86,10 +87,40 @@ def container_processors(root: Path = Path("/")) -> list[int]:
     return [math.ceil(int(pair[0]) / int(pair[1])) for pair in pairs if len(pair) == 2 and pair[0].isdigit()]
 
 
-@functools.cache
-def default_threads() -> int:
-    """Every processor that we may use, unless the usual variables ask for fewer."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    asked = (os.environ.get("MKL_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")).partition(",")[0]
-    wanted = int(asked) if asked.isdecimal() else 0
-    return min([allowed, wanted or allowed, *container_processors()])
+class DefaultThreads:
+    """What decides the number of threads for a call that names none.
+
+    ``is_default`` in fftgc/run/shortcuts.cpp is the compiled twin of ``count``, and reads these slots.
+    """
+
+    __slots__ = ("limit", "quota", "valid_until", "variable")
+
+    def __init__(self) -> None:
+        self.limit = 0  # threadpoolctl's, or 0 for none
+        self.variable = 0  # the environment's, likewise
+        self.quota = 1  # processors, of the machine or of the container
+        self.expire()
+
+    def expire(self) -> None:
+        """Have the next call read the quota and the environment again."""
+        self.valid_until = -math.inf
+
+    def _read(self) -> None:
+        asked = (os.environ.get("MKL_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")).partition(",")[0]
+        self.quota = min([os.cpu_count() or 1, *container_processors()])
+        self.variable = min(int(asked), self.quota) if asked.isdecimal() else 0
+        self.valid_until = time.monotonic() + _REREAD_SECONDS
+
+    def count(self, setting: Callable[[], int] | None = None) -> int:
+        """``setting`` gives an array library's own number. Like a limit, that overrides the environment."""
+        if time.monotonic() > self.valid_until:
+            self._read()
+        wanted = setting() if setting else self.limit or self.variable
+        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+        return min(filter(None, (wanted, self.limit, self.quota, allowed)))
+
+
+THREADS = DefaultThreads()
+default_threads = THREADS.count
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=THREADS.expire)

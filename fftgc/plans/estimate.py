@@ -35,7 +35,9 @@ def of_array(adapter: Adapter, x: Array, dims: Any, real: bool) -> int:
     if not found.op.output.nbytes:
         return 0
     planned = build.planned_layout(found, adapter, x)
-    jobs = [Operator(build.template(*arguments, True).op, planned=planned).planned_job()]
+    once = build.template(*arguments, True).op
+    found.op.thread_setting = once.thread_setting = adapter.thread_setting
+    jobs = [Operator(once, planned=planned).planned_job()]
     one_shot = build.one_shot(*arguments)
     if isinstance(one_shot, RaggedOperator | BatchOperator) and (job := one_shot.job_for(x, None)):
         jobs.append(job)

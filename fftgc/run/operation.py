@@ -21,6 +21,7 @@ from fftgc.registry import default_backend, find_backend, kind_of
 from fftgc.run.arguments import usable_threads
 from fftgc.run.bound import Bound, Call
 from fftgc.run.job import Job
+from fftgc.run.threads import LEAST_SHARED, while_default
 from fftgc.transform import headroom
 from fftgc.transform.chain import Transform
 from fftgc.transform.maps import CallScale, Square
@@ -63,6 +64,7 @@ class Operation:
         "loaded",
         "output",
         "spec",
+        "thread_setting",
         "transform",
     )
 
@@ -72,6 +74,7 @@ class Operation:
         self.allocator = allocator_for(spec.device)
         self.loaded: Backend | None = None
         self.calls: list[Call] = []  # the bound calls to try first, the latest first
+        self.thread_setting: Callable[[], int] | None = None  # of the array library that it last served
         self.last_job: Job | None = None
         self._jobs: dict[Hashable, Job] = {}
         self._memo: dict[Hashable, Any] = {}  # bound calls by job and adapter, and properties by name
@@ -164,14 +167,30 @@ class Operation:
         found = self._memo.get("scales")
         return found or self._memo.setdefault("scales", headroom.safe_scales(self.transform))
 
+    def _follows_default(self) -> bool:
+        return self.device == "cpu" and not self.spec.threads and self.transform.nbytes >= LEAST_SHARED
+
+    def _threads(self, adapter: Adapter | None) -> int:
+        """For a call now on that library's arrays, or else on the last library's."""
+        if not self._follows_default():
+            return usable_threads(self.spec.threads or 1) if self.device == "cpu" else 1
+        setting = self.thread_setting = adapter.thread_setting if adapter else self.thread_setting
+        return default_threads(setting)
+
     def job(
-        self, src: Layout, dst: Layout, operands: tuple[Layout, ...], overlap: Overlap, apart: Shape = ()
+        self,
+        src: Layout,
+        dst: Layout,
+        operands: tuple[Layout, ...],
+        overlap: Overlap,
+        apart: Shape = (),
+        adapter: Adapter | None = None,
     ) -> Job:
-        key = src, dst, operands, overlap, apart
+        threads = self._threads(adapter)
+        key = src, dst, operands, overlap, apart, threads
         job = self._jobs.get(key)
         if job is None:
-            _, device, _, threads, effort, _ = self.spec
-            threads = usable_threads(threads or default_threads()) if device == "cpu" else 1
+            effort = self.spec.effort
             problem = Problem(
                 self.transform,
                 src,
@@ -193,12 +212,15 @@ class Operation:
                 self._renew()
         return job
 
-    def dense_job(self, order: Shape | None, inplace: bool, operands: tuple[Layout, ...]) -> Job:
+    def dense_job(
+        self, order: Shape | None, inplace: bool, operands: tuple[Layout, ...], adapter: Adapter | None
+    ) -> Job:
         """On arrays of the transform's own dtypes, without gaps, and with their axes in ``order``."""
         job = self._jobs.get((order, inplace))
-        if job is None or job.problem.operands != operands:
+        if job is None or job.problem.operands != operands or job.problem.threads != self._threads(adapter):
             _, src, dst, *_ = Problem.dense(self.transform, order)
-            job = self._jobs[order, inplace] = self.job(src, dst, operands, "same" if inplace else "none")
+            overlap: Overlap = "same" if inplace else "none"
+            job = self._jobs[order, inplace] = self.job(src, dst, operands, overlap, (), adapter)
         return job
 
     def bound(self, job: Job, adapter: Adapter) -> tuple[Bound, Call]:
@@ -206,7 +228,10 @@ class Operation:
         found: tuple[Bound, Call] | None = self._memo.get((job, adapter))
         if found is None:
             bound = Bound(job, adapter, self.device)
-            found = self._memo[job, adapter] = bound, bound.entry()
+            call = bound.entry()
+            if self._follows_default():
+                call = while_default(call, job.problem.threads, adapter.thread_setting)
+            found = self._memo[job, adapter] = bound, call
         return found
 
     def try_first(self, call: Call) -> None:

@@ -173,7 +173,7 @@ class Operator:
             layout = adapter.layout(x, src)
             if out is None:
                 result = Layout.dense(*op.output, result_order(layout, op.output.shape))
-                job = op.job(layout, result, factors.layouts, "none")
+                job = op.job(layout, result, factors.layouts, "none", (), adapter)
             elif factors.clash(result := adapter.layout(out, dst), dst):
                 if queue.capture:
                     raise FFTError(
@@ -184,19 +184,19 @@ class Operator:
             else:
                 overlap = layout.overlap(result, dst - src)
                 apart = layout.axes_apart(result, dst - src) if overlap == "tangled" else ()
-                job = op.job(layout, result, factors.layouts, overlap, apart)
+                job = op.job(layout, result, factors.layouts, overlap, apart, adapter)
             op.last_job = job
             bound, entry = op.bound(job, adapter)
             if bound.learn(x, out):
                 op.try_first(entry)
             return bound.launch(x, out, src, dst, self.scale, self.owner, factors, queue)
 
-    def dense_job(self) -> Job:
+    def dense_job(self, adapter: Adapter | None = None) -> Job:
         """For arrays without gaps, whose axes lie as those of the planned array do."""
         op, layouts = self.runs, []
         for source, shape in op.transform.sources.items() if self.operands else ():
             layouts.append(self.operands[source.operand].dense_layout(shape))
-        return op.dense_job(self.planned and self.planned.order(), self.inplace, tuple(layouts))
+        return op.dense_job(self.planned and self.planned.order(), self.inplace, tuple(layouts), adapter)
 
     def planned_job(self, operands: tuple[Layout, ...] = ()) -> Job:
         """For a call without ``out`` on an array just like the planned one.
@@ -217,7 +217,7 @@ class Operator:
         queue, allocator = adapter.queue(x), self.op.allocator
         if allocator.store.pending and not queue.capture:
             allocator.drain()
-        job = self.runs.last_job = self.dense_job()
+        job = self.runs.last_job = self.dense_job(adapter)
         try:
             job.prepare(Caller(adapter, queue, self.owner))
         except OutOfMemoryError as error:

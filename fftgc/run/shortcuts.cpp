@@ -1,4 +1,6 @@
 // Takes a call of a plan or of a one-shot to its bound call in no Python frame. shortcuts.py describes it.
+#include <sched.h>
+
 #include <algorithm>
 #include <unordered_map>
 #include <vector>
@@ -15,6 +17,7 @@ namespace {
 struct Names {
     Field plans_operator{"_operator"}, inplace{"inplace"}, calls{"calls"}, scale{"scale"}, owner{"owner"},
         operands{"operands"};
+    Field limit{"limit"}, variable{"variable"}, quota{"quota"}, valid_until{"valid_until"};
     Name out{"out"}, dtype{"dtype"}, call{"__call__"}, carefully{"_carefully"}, times{"_times_carefully"},
         reflected_times{"__rmul__"};
 };
@@ -242,6 +245,45 @@ PyTypeObject* make_shortcut_type() {
     return reinterpret_cast<PyTypeObject*>(checked(PyType_FromSpec(&spec)).release().ptr());
 }
 
+// The default number of threads
+
+// In this thread's affinity mask, or 0 on a system that has none.
+Py_ssize_t allowed_processors() {
+#ifdef __linux__
+    cpu_set_t sets[8];  // room for 8192, the most that Linux supports
+    for (const size_t bytes : {sizeof *sets, sizeof sets})
+        if (sched_getaffinity(0, bytes, sets) == 0) return CPU_COUNT_S(bytes, sets);
+#endif
+    return 0;
+}
+
+// As `DefaultThreads.count` in fftgc/devices/host.py. Also false once that has to read its files again.
+bool is_default(Py_ssize_t threads, nb::handle state, nb::handle setting) {
+    if (nb::cast<double>(monotonic_time()) > nb::cast<double>(names->valid_until.of(state))) return false;
+    const auto number = [](const nb::object& value) { return nb::cast<Py_ssize_t>(value); };
+    const Py_ssize_t limit = number(names->limit.of(state));
+    Py_ssize_t wanted = limit ? limit : number(names->variable.of(state));
+    if (!setting.is_none()) wanted = number(call_python(setting, {}));
+    Py_ssize_t count = number(names->quota.of(state));
+    for (const Py_ssize_t bound : {wanted, limit, allowed_processors()})
+        if (bound) count = std::min(count, bound);
+    return count == threads;
+}
+
+// A bound call's five arguments, bound to the tuple (that call, its threads, the state, the setting).
+nb::object call_if_default(PyObject* self, PyObject* const* args, Py_ssize_t) {
+    const auto item = [&](int k) { return nb::handle(PyTuple_GET_ITEM(self, k)); };
+    if (!is_default(nb::cast<Py_ssize_t>(item(1)), item(2), item(3))) return nb::none();
+    return call_python(item(0), {args[0], args[1], args[2], args[3], args[4]});
+}
+
+PyMethodDef call_if_default_method = method("call_if_default", fastcall<call_if_default, 5>);
+
+nb::object while_default(nb::object call, nb::int_ threads, nb::object state, nb::object setting) {
+    const nb::tuple self = nb::make_tuple(call, threads, state, setting);
+    return checked(PyCFunction_New(&call_if_default_method, self.ptr()));
+}
+
 }  // namespace
 
 void set_python_error() noexcept {
@@ -258,6 +300,9 @@ void set_python_error() noexcept {
 
 }  // namespace fftgc
 
+// threadpoolctl tells this library from others of its name by this; see fftgc/interop/thread_limits.py.
+extern "C" NB_EXPORT void fftgc_shortcuts() {}
+
 NB_MODULE(_shortcuts, m) {
     using namespace fftgc;
     if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
@@ -265,4 +310,5 @@ NB_MODULE(_shortcuts, m) {
     names = new Names;
     shortcut_type = make_shortcut_type();
     m.def("take_over", &take_over).def("shortcut", &make_shortcut);
+    m.def("while_default", &while_default, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }
