@@ -197,7 +197,7 @@ def _convolving(
     found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
     spec = found.op.spec
     transform = _convolution(signal, arguments.normalise_dims(dims, len(signal.shape)), *settings).kernel
-    if adapter.lazy:
+    if adapter.lazy and not once:
         spec, kernel = Spec(transform, "cpu"), np.asarray(source.to_host(kernel))
     else:
         kernel = brought(source, kernel, transform.input.dtype, adapter, x)

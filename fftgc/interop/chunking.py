@@ -1,5 +1,6 @@
-"""Splits a transform of a chunked array into passes whose dimensions are whole in every chunk. Pure."""
+"""Chooses the chunks for each pass of a transform of a chunked array. Pure."""
 
+import itertools
 import math
 from collections.abc import Collection, Sequence
 
@@ -11,6 +12,15 @@ Chunks = tuple[Shape, ...]  # as in Dask: for each dimension, the lengths of its
 def largest(chunks: Chunks) -> int:
     """The number of elements in the largest chunk."""
     return math.prod(map(max, chunks))
+
+
+def replaced(chunks: Chunks, axis: int, pieces: Shape) -> Chunks:
+    return *chunks[:axis], pieces, *chunks[axis + 1 :]
+
+
+def spans(pieces: Shape) -> list[tuple[int, int]]:
+    """Where each piece starts and stops."""
+    return list(itertools.pairwise(itertools.accumulate(pieces, initial=0)))
 
 
 def next_dims(chunks: Chunks, pending: Shape, first: int | None, last: int | None, room: int) -> Shape:
@@ -44,14 +54,39 @@ def with_whole(chunks: Chunks, dims: Collection[int], later: Collection[int], ro
         size = largest(tuple(result))
         if size <= room:
             break
-        result[axis] = _divided(result[axis], max(1, max(result[axis]) * room // size))
+        result[axis] = divided(result[axis], max(1, max(result[axis]) * room // size))
     return tuple(result)
 
 
-def _divided(pieces: Sequence[int], most: int) -> Shape:
+def divided(pieces: Sequence[int], most: int) -> Shape:
     """Each piece in nearly equal parts of at most ``most``."""
     parts: list[int] = []
     for piece in pieces:
         count = -(-piece // most)
         parts += [(piece + i) // count for i in reversed(range(count))]
     return tuple(parts)
+
+
+def resized(pieces: Shape, length: int, most: int) -> Shape:
+    """Pieces for an axis that is cut or padded to ``length``. They grow to ``most`` before their number does."""
+    if length == sum(pieces):
+        return pieces
+    return divided((length,), max(*pieces, min(-(-length // len(pieces)), most)))
+
+
+def stretched(chunks: Chunks, shape: Shape, room: int) -> Chunks:
+    """Chunks of at most ``room`` elements for an array that is broadcast to ``shape``."""
+    result = ((1,),) * (len(shape) - len(chunks)) + chunks
+    for axis in reversed(range(len(shape))):
+        if sum(result[axis]) != shape[axis]:
+            result = replaced(result, axis, divided((shape[axis],), max(1, room // largest(result))))
+    return result
+
+
+def matrix_rows(n: int, room: int) -> int:
+    """The rows of the squarest matrix of ``n`` elements, or 0 if a row would not fit in ``room``.
+
+    A matrix that is nearly square is always taken, and every length without a prime factor above 7 has one.
+    """
+    rows = next(rows for rows in range(math.isqrt(n), 0, -1) if n % rows == 0)
+    return rows if n // rows <= max(room, 7 * rows) else 0

@@ -19,6 +19,7 @@ _BLOCK_OVER_KERNEL = 4  # at least, so that at most a quarter of each block is o
 _FEWEST_BLOCKS = 16  # with fewer, one transform of the whole line is as fast
 _FIXED_WORK, _WORK = 50, {2: 3.75, 3: 9.3, 5: 12, 7: 14.5}  # operations on a point, and for each prime factor
 _SIDES = (32, 64, 96, 128, 192, 256, 384, 512)  # of a block along two axes
+_SHORTEST_SIDE, _MOST_OVERHEAD = 64, 4  # of blocks along several axes of an array in chunks
 
 
 def _with_every_dimension(given: Shape, shape: Shape, dims: Shape, name: str) -> Shape:
@@ -93,9 +94,22 @@ def _cheapest_length(least: int) -> int:
     return min(lengths, key=work)
 
 
+def _block_for(span: _Span) -> int:
+    return 1 << (_BLOCK_OVER_KERNEL * span.taps - 1).bit_length()
+
+
+def _points(x: Signal, spans: dict[int, _Span], sides: Shape) -> int:
+    """In all the blocks with these sides, or 0 if the kernel leaves no room in one."""
+    along = [
+        Blocks.of(n, span.behind, span.start, span.kept, axis == len(x.shape) - 1)
+        for n, (axis, span) in zip(sides, spans.items(), strict=True)
+    ]
+    return math.prod([each.number * each.length for each in along])
+
+
 def _line_block(span: _Span, is_fused: bool) -> Shape | None:
     shortest = _SHORTEST_BLOCK * (4 if is_fused else 1)
-    block = max(shortest, 1 << (_BLOCK_OVER_KERNEL * span.taps - 1).bit_length())
+    block = max(shortest, _block_for(span))
     return (block,) if span.kept >= _FEWEST_BLOCKS * block else None
 
 
@@ -109,19 +123,22 @@ def _plane_block(x: Signal, spans: dict[int, _Span], whole: Shape, plane_bytes: 
 
     costs: dict[Shape | None, float] = {None: cost(whole, math.prod(whole))}
     for sides in itertools.product(_SIDES, repeat=2):
-        along = [
-            Blocks.of(n, span.behind, span.start, span.kept, axis == len(x.shape) - 1)
-            for n, (axis, span) in zip(sides, spans.items(), strict=True)
-        ]
-        if points := math.prod([each.number * each.length for each in along]):
+        if points := _points(x, spans, sides):
             costs[sides] = cost(sides, points) * (1 + 4 / sides[1])
     return min(costs, key=costs.__getitem__)
 
 
+def _block_in_chunks(x: Signal, spans: dict[int, _Span], whole: Shape) -> Shape | None:
+    """In blocks, chunks exchange only their edges. That is worth computing a few times as many points."""
+    sides = tuple([max(_SHORTEST_SIDE, _block_for(span)) for span in spans.values()])
+    is_cheap = _points(x, spans, sides) <= _MOST_OVERHEAD * math.prod(whole)
+    return sides if is_cheap and _FEWEST_BLOCKS * math.prod(sides) <= math.prod(whole) else None
+
+
 def convolution(
-    x: Signal, dims: Shape, kernel: Signal, mode: str, in_blocks: bool, plane_bytes: int = 0
+    x: Signal, dims: Shape, kernel: Signal, mode: str, in_memory: bool, plane_bytes: int = 0
 ) -> Convolution:
-    """``in_blocks`` allows overlap-save. ``plane_bytes`` is the ``Fuser``'s, if one will run it."""
+    """``x`` is in chunks unless ``in_memory``. ``plane_bytes`` is the ``Fuser``'s, if one will run it."""
     require(mode in MODES, f"mode must be one of {', '.join(map(repr, MODES))}; got {mode!r}")
     require(dims, "a convolution needs at least one dimension")
     taps = Signal(_with_every_dimension(kernel.shape, x.shape, dims, "kernel"), kernel.dtype)
@@ -142,9 +159,11 @@ def convolution(
         ]
     )
     block = None
-    if in_blocks and len(dims) == 1:
+    if len(dims) == 1:
         block = _line_block(spans[dims[0]], is_fused_line)
-    elif in_blocks and len(dims) == 2 and plane_bytes:
+    elif not in_memory:
+        block = _block_in_chunks(signal, spans, whole)
+    elif len(dims) == 2 and plane_bytes:
         block = _plane_block(signal, spans, whole, plane_bytes)
     lengths = dict(zip(dims, block or whole, strict=True))
     cuts = [step for axis in dims for step in resize(taps, axis, spans[axis].taps)]

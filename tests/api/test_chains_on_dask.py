@@ -1,21 +1,13 @@
-"""On a Dask array, every kind of plan stays lazy and is right, or says that it is not supported."""
+"""On a Dask array, every kind of plan stays lazy and is right."""
 
 import numpy as np
 import pytest
 import scipy.fft
 import scipy.signal
-from catalog import CASES, KERNEL, WINDOW, Library, W
+from catalog import CASES, KERNEL, WINDOW, Library, W, short_time
 
 import fftgc
 from support import assert_close, double, random, require
-
-UNSUPPORTED = [
-    "stretch",
-    "mri",
-    "bank of kernels",
-    "stft",
-    "complex stft",
-]
 
 
 @pytest.fixture
@@ -41,10 +33,6 @@ def test_every_plan(lazy, name):
     plan = -2 * case.planned(Library(np.array), single=True)
     for each in plan, plan.H, *([plan.inv] if case.inverse else []):
         x = random(each.shape, each.dtype)
-        if name in UNSUPPORTED:
-            with pytest.raises(TypeError, match="Dask"):
-                each * lazy(x)
-            continue
         assert (each * lazy(x)).dtype == each.output_dtype
         check(each * lazy(x), each * x)
         check(each.power(lazy(x)), each.power(x))
@@ -61,9 +49,9 @@ def test_the_one_shots(lazy):
         scipy.signal.fftconvolve(x, double(KERNEL)[None], "same"),
     )
     check(fftgc.plan_convolve(chunked, W) * chunked, scipy.signal.fftconvolve(x, double(W)))
-    for refused in lambda: fftgc.stft(chunked, WINDOW, 2), lambda: fftgc.dct(chunked, out=chunked):
-        with pytest.raises(TypeError, match="Dask"):
-            refused()
+    check(fftgc.stft(chunked, WINDOW, 2), short_time(x, WINDOW, 2))
+    with pytest.raises(TypeError, match="Dask"):
+        fftgc.dct(chunked, out=chunked)
 
 
 def test_a_lazy_w(lazy):
