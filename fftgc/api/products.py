@@ -203,7 +203,7 @@ def _convolving(
         kernel = brought(source, kernel, transform.input.dtype, adapter, x)
     spectrum = Operator(operation(Spec(transform, spec.device, spec.backend, spec.threads, "once")))
     try:
-        return found, spectrum(kernel.reshape(transform.input.shape))
+        return found, spectrum(kernel[(None,) * (len(signal.shape) - len(taps.shape))])
     except OutOfMemoryError as error:
         if adapter.lazy:
             raise

@@ -76,11 +76,10 @@ def resized(pieces: Shape, length: int, most: int) -> Shape:
 
 def stretched(chunks: Chunks, shape: Shape, room: int) -> Chunks:
     """Chunks of at most ``room`` elements for an array that is broadcast to ``shape``."""
-    result = ((1,),) * (len(shape) - len(chunks)) + chunks
     for axis in reversed(range(len(shape))):
-        if sum(result[axis]) != shape[axis]:
-            result = replaced(result, axis, divided((shape[axis],), max(1, room // largest(result))))
-    return result
+        if sum(chunks[axis]) != shape[axis]:
+            chunks = replaced(chunks, axis, divided((shape[axis],), max(1, room // largest(chunks))))
+    return chunks
 
 
 def matrix_rows(n: int, room: int) -> int:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -72,7 +73,7 @@ class Chunked:
     def result(self) -> Array:
         """``x``, with any conversion or scale that no pass has applied yet."""
         x = self.x.astype(self.dtype)
-        return x if self.scale == 1 else x * self.scale
+        return x if self.scale == 1 else x * self.dtype.type(self.scale)
 
     def room(self) -> int:
         """The elements that fit into the largest chunk so far."""
@@ -140,7 +141,7 @@ class Chunked:
     def run(self, *steps: Step, factors: Array | None = None, extra_axis: int | None = None) -> None:
         """One pass on every chunk. Along an axis whose length it changes, all chunks must be equal.
 
-        ``factors`` is the operand, with every dimension, in a Dask or a NumPy array.
+        ``factors`` is the operand, in a Dask or a NumPy array.
         """
         x, chunks = self.x, list(self.x.chunks)
         output = Transform(Signal(tuple(map(max, chunks)), self.dtype), steps).output
@@ -152,13 +153,19 @@ class Chunked:
         others = []
         if factors is not None:
             # Each task receives only its own part of them.
-            whole = set(steps[0].touches(self.signal))
+            factors, whole = _with_rank(factors, x.ndim), set(steps[0].touches(self.signal))
             parts = [(n,) if n == 1 or a in whole else x.chunks[a] for a, n in enumerate(factors.shape)]
             others.append((in_chunks(factors, tuple(parts)), tuple(range(x.ndim))))
         name = steps[0].label(False).rpartition(" ")[2] or type(steps[0]).__name__.lower()
         task = _Pass(steps, self.dtype, self.options, self.scale)
         self.dtype, self.scale = output.dtype, 1.0
         self.map(name, task, tuple(chunks), *others, extra_axis=extra_axis)
+
+    def stretch(self, shape: Shape) -> None:
+        self.x = _with_rank(self.x, len(shape))
+        chunks = chunking.stretched(self.x.chunks, shape, self.most())
+        spans = [(spans_of(pieces), (axis,)) for axis, pieces in enumerate(chunks)]
+        self.map("stretch", functools.partial(_stretched, self.dtype), chunks, *spans)
 
     def gather(self, step: Gather) -> None:
         """Pad, cut or reorder along an axis. One that is split stays so, and one that grows long is split."""
@@ -233,13 +240,25 @@ def in_chunks(array: Array, chunks: Chunks) -> Array:
 
 
 def rechunked(x: Array, chunks: Chunks) -> Array:
+    if dask.config.get("array.query-planning", None):
+        # That planner has no peer-to-peer method yet, and its graphs of several stages fail.
+        return x.rechunk(chunks, threshold=sys.maxsize, method="tasks")
     # To keep its graph small, Dask would merge chunks up to 128 MiB on the way, even into a single one.
     # Only where there are many may it merge a few.
     merged = min(max(math.prod(x.numblocks) // 64, 1), 4)
     limit = merged * max(chunking.largest(x.chunks), 1) * x.dtype.itemsize
-    # Under the query planner, Dask would pick its peer-to-peer method on a cluster, and has none yet.
-    method = "tasks" if dask.config.get("array.query-planning", None) else None
-    return x.rechunk(chunks, block_size_limit=limit, method=method)
+    return x.rechunk(chunks, block_size_limit=limit)
+
+
+def _with_rank(x: Array, ndim: int) -> Array:
+    """Dask's query planner has no ``reshape``."""
+    return x[(None,) * (ndim - x.ndim)] if ndim > x.ndim else x
+
+
+def _stretched(dtype: np.dtype, chunk: Array, *spans: Array) -> Array:
+    return np.broadcast_to(
+        chunk.astype(dtype, copy=False), tuple([len(range(*span.item())) for span in spans])
+    )
 
 
 def _on_only_chunk(function: Callable[..., Array], chunks: list[Array], *others: Array) -> Array:

@@ -23,8 +23,8 @@ def windowed(chunked: Chunked, step: WindowedFrames, window: Array) -> None:
             multiply_by_table(chunked, step.axis, values, in_chunks(window, (window.shape,)))
 
     def weigh() -> None:
-        shape = chunked.signal.along(step.axis + 1, step.length)
-        chunked.run(Multiply(shape), factors=window.reshape(shape))
+        factors = window[:, *[None] * (chunked.x.ndim - step.axis - 2)]
+        chunked.run(Multiply(chunked.signal.along(step.axis + 1, step.length)), factors=factors)
 
     if step.backward:
         weigh()
@@ -61,7 +61,7 @@ def _coverage(samples: int, hop: int, start: int, stop: int, window: np.ndarray)
     """A part of ``Coverage``. It repeats between its ends, so that of a short signal has every value."""
     frames = (samples - len(window)) // hop + 1
     few = min(frames, -(-len(window) // hop))
-    short = Coverage(samples - (frames - few) * hop, hop)(window)
+    short = np.pad(Coverage(samples - (frames - few) * hop, hop)(window), (0, hop))
     places = np.arange(start, stop)
     return short[places - hop * np.clip(places // hop - (few - 1), 0, frames - few)]
 
@@ -73,6 +73,6 @@ def overlap_save(chunked: Chunked, step: OverlapSave, response: Array) -> None:
         own = chunked.overlap(axis, count, 1, behind, behind + ahead, chunked.most_along(axis))
         kept.append(behind + own)
         cuts.append(Resize(axis, own, -behind))
-    chunked.run(step.but(kept=tuple(kept)), *cuts, factors=response.reshape(step.shape))
+    chunked.run(step.but(kept=tuple(kept)), *cuts, factors=response)
     for axis, count in zip(step.dims, step.kept, strict=True):
         chunked.resize(axis, count)

@@ -29,16 +29,18 @@ def transformed(x: Array, operator: Operator) -> Array:
     # Dask runs one task on each of its threads, so a task that started more would only compete with them.
     threads = spec.threads or (1 if math.prod(x.numblocks) > 1 else None)
     chunked = Chunked(x, transform.input.dtype, (spec.backend, threads, spec.effort), operator.scale)
+    chunked.rechunk(tuple([tuple(filter(None, pieces)) for pieces in x.chunks]))  # without empty ones
     operands = iter(operator.operands)
     for step in transform.steps:
-        _apply(chunked, step, _array_of(next(operands)) if step.takes_operand else None)
+        _apply(chunked, step, _array_of(next(operands), step) if step.takes_operand else None)
     return chunked.result()
 
 
-def _array_of(operand: Operand) -> Array:
+def _array_of(operand: Operand, step: Step) -> Array:
     """The values that it has now, unless it is lazy too."""
     operand.check()
-    return operand.original.array if operand.original.adapter.lazy else operand.on_host()
+    array, adapter, _ = operand.original
+    return array if adapter.lazy else operand.on_host().reshape(getattr(step, "shape", -1))
 
 
 def _apply(chunked: Chunked, step: Step, operand: Array = None) -> None:
@@ -46,13 +48,13 @@ def _apply(chunked: Chunked, step: Step, operand: Array = None) -> None:
         case Separable():
             _transform(chunked, step)
         case Filter():
-            _filter(chunked, step, operand.reshape(step.shape))
+            _filter(chunked, step, operand)
         case OverlapSave():
             dask_frames.overlap_save(chunked, step, operand)
         case WindowedFrames():
             dask_frames.windowed(chunked, step, operand)
         case Multiply():
-            chunked.run(step, factors=operand.reshape(step.shape))
+            chunked.run(step, factors=operand)
         case Elementwise():
             chunked.run(step)
         case AlongAxis():
@@ -63,8 +65,7 @@ def _apply(chunked: Chunked, step: Step, operand: Array = None) -> None:
             axis = step.shape.index(table.length)
             dask_lines.multiply_by_table(chunked, axis, functools.partial(_twiddles, table))
         case Stretch():
-            chunks = chunking.stretched(chunked.x.chunks, step.shape, chunked.most())
-            chunked.x = da.broadcast_to(chunked.x, step.shape, chunks)
+            chunked.stretch(step.shape)
         case Sum():
             added = chunked.x.ndim - len(step.shape)
             axes = *range(added), *[added + axis for axis, n in enumerate(step.shape) if n == 1]
@@ -100,7 +101,7 @@ def _transform_long(chunked: Chunked, step: Separable) -> None:
         parts = [Chunked(part, real, chunked.options) for part in (x.real, x.imag)]
         for part in parts:
             _expand(part, step)
-        chunked.x, chunked.scale = parts[0].x + 1j * parts[1].x, 1.0
+        chunked.x, chunked.scale = parts[0].x + chunked.dtype.type(1j) * parts[1].x, 1.0
     elif isinstance(step, Fourier | RealFourier) and step.expand(chunked.signal) is None:
         dask_lines.transform(chunked, step)
     else:

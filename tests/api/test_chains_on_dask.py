@@ -54,6 +54,12 @@ def test_the_one_shots(lazy):
         fftgc.dct(chunked, out=chunked)
 
 
+def test_a_lazy_kernel_or_window(lazy):
+    x = random((3, 20), "d")
+    check(fftgc.convolve(lazy(x), lazy(W), 1), scipy.signal.fftconvolve(x, double(W), axes=1))
+    check(fftgc.stft(lazy(x), lazy(WINDOW), 3), short_time(x, WINDOW, 3))
+
+
 def test_a_lazy_w(lazy):
     values = random((3, 4))
     x, w = lazy(values), lazy(W, 3)

@@ -25,6 +25,12 @@ def da():
         yield dask.array
 
 
+@pytest.fixture
+def small_chunks(da, monkeypatch):
+    """So that a line of a hundred points is long."""
+    monkeypatch.setattr("fftgc.interop.dask_chunks.SMALL_CHUNK", 0)
+
+
 def check(da, lazy, wanted):
     """Every chunk must be what the array says that it is."""
     assert isinstance(lazy, da.Array)
@@ -101,6 +107,8 @@ def test_degenerate_shapes(da):
     check(da, fftgc.fft(da.from_array(x[:0], 2), 1), x[:0])
     check(da, fftgc.fft(da.from_array(x, ((0, 3, 1), (6, 0)))), np.fft.fft2(x))
     check(da, fftgc.fftshift(da.from_array(x[:0], 2)), x[:0])
+    check(da, fftgc.fft(da.from_array(x[:0], 2), 0, n=3), np.zeros((3, 6), complex))
+    check(da, fftgc.plan_multiply(x[:1], x) * da.from_array(x[:1], ((0, 1), (6,))), x[:1] * x)
 
 
 @pytest.mark.parametrize("dims", [None, 1, (2, 0), ()])
@@ -124,6 +132,7 @@ def test_shifts_keep_the_chunks(da, chunks):
 def test_with_dasks_query_planner():
     code = """
         import dask.array as da, numpy as np, fftgc
+        from fftgc.interop import dask_chunks
         from support import assert_close, random
 
         values, response = random((4, 6, 10), float), random((4, 1, 6))
@@ -139,9 +148,16 @@ def test_with_dasks_query_planner():
                 lambda a: fftgc.ifftshift(a, ()),
                 lambda a: fftgc.numpy_fft.fftn(a, (5, 3), (0, 1)),
                 lambda a: fftgc.numpy_fft.hfft(a + 1j),
+                lambda a: fftgc.convolve(a, response[0, 0], 2),
+                lambda a: fftgc.plan_stft(a, np.ones(4), 2).inv * fftgc.stft(a, np.ones(4), 2),
+                lambda a: (bank := fftgc.plan_multiply(a, response[:2, :, :1, None])).H @ bank * a,
             ]:
                 assert isinstance(y := call(x), da.Array)
                 assert_close(y.compute(), call(values))
+
+        dask_chunks.SMALL_CHUNK = 0
+        line = random(1024, float)
+        assert_close(fftgc.rfft(da.from_array(line, 64)).compute(), np.fft.rfft(line))
     """
     run_python(code, env={"DASK_ARRAY__QUERY_PLANNING": "True"})
 
@@ -228,6 +244,102 @@ def test_chunks_on_each_backend(da, target):
         return
     lazy = target.fft(da.from_array(target.put(x), (2, 7, 8), asarray=False))
     target.check(lazy.compute(scheduler="threads"), np.fft.fftn(x))
+
+
+def test_cupy_chunks(da, gpu, small_chunks):
+    """Every way in which a chunk is treated keeps it on the GPU."""
+    x, line, window = random((6, 40), np.float64), random(9000, np.float64), np.hanning(8) + 0.1
+    kernel, coils = random(5, np.float64, 1), random((2, 6, 40), seed=2)
+    calls = [
+        (x, lambda a, put: fftgc.fft(a, centered=True, n=(8, 36), modes=(4, 10))),
+        (x, lambda a, put: fftgc.dct(a, type=3)),
+        (x, lambda a, put: fftgc.plan_filter(a, put(coils[0, :, :21])).H * a),
+        (x, lambda a, put: (bank := fftgc.plan_multiply(a, put(coils))).H @ bank * a),
+        (x, lambda a, put: fftgc.plan_stft(a, window, 3).inv * fftgc.stft(a, put(window), 3)),
+        (x, lambda a, put: fftgc.convolve(a, put(kernel), 1)),
+        (line, lambda a, put: fftgc.convolve(a, kernel, mode="same")),
+        (line, lambda a, put: fftgc.irfft(2 * fftgc.rfft(a), 9000)),
+        (line[:101], lambda a, put: fftgc.fft(a)),
+        (line[:100], lambda a, put: fftgc.dst(a)),
+    ]
+    for values, call in calls:
+        chunks = [-(-n // 4) for n in values.shape]
+        lazy = call(da.from_array(gpu.put(values), tuple(chunks), asarray=False), gpu.put)
+        assert type(lazy._meta) is gpu.xp.ndarray
+        gpu.check(lazy.compute(scheduler="threads"), call(values, np.array))
+
+
+@pytest.mark.parametrize("n", [64, 90, 99, 74, 101])  # the last two have no factors that fit, so take a chirp
+@pytest.mark.parametrize("dtype", ["f", "D"])
+def test_a_long_line_is_never_in_one_chunk(da, small_chunks, n, dtype):
+    x = random(n, dtype)
+    p = fftgc.plan_rfft(x, norm="ortho") if dtype == "f" else 2j * fftgc.plan_fft(x)
+    for q in p, p.inv:
+        values = random(q.shape, q.dtype)  # a half spectrum is not Hermitian
+        y = q * da.from_array(values, 12)
+        check(da, y, q * values)
+        assert largest_chunk(y) <= 24
+
+
+@pytest.mark.parametrize(
+    "planner",
+    [
+        lambda x: fftgc.plan_rfft(x, (0, 1)).inv.H,
+        lambda x: fftgc.plan_rfft(x, (1, 2), n=(70, 2), modes=(50, 2)),
+        lambda x: fftgc.plan_fft(x, 1, centered=True),
+        lambda x: fftgc.plan_dct(x, type=1),
+        lambda x: fftgc.plan_dct(x, 1, norm="ortho"),
+        lambda x: 1j * fftgc.plan_dst(x + 0j, 1, type=4),
+        lambda x: fftgc.plan_filter(x, random((2, 31, 1), seed=1), 1),
+        lambda x: fftgc.plan_convolve(x, random((1, 9, 2)), 1, mode="same"),
+    ],
+)
+def test_operators_along_a_long_axis(da, small_chunks, planner):
+    p = planner(np.zeros((2, 60, 2)))
+    for q in p, p.H:
+        x = random(q.shape, q.dtype)
+        y = q * da.from_array(x, (1, 10, 2))
+        assert_close(y.compute(), q * x)
+        assert y.dtype == q.output_dtype
+
+
+@pytest.mark.parametrize(("length", "hop", "pad"), [(8, 3, 0), (12, 4, 6), (5, 5, 0), (3, 7, 2), (30, 1, 0)])
+def test_frames_need_only_the_edges_of_other_chunks(da, small_chunks, length, hop, pad):
+    x, window = random((200, 2), np.float64), np.hanning(length)
+    p = fftgc.plan_stft(x, window, hop, 0, pad=pad)
+    for q in p, p.H, p.inv, p.inv.H:
+        values = random(q.shape, q.dtype)
+        y = q * da.from_array(values, (len(values) // 5, *values.shape[1:]))
+        check(da, y, q * values)
+        assert y.numblocks[0] > 3
+
+
+@pytest.mark.parametrize(("shape", "taps"), [((9000,), (30,)), ((300, 280), (5, 8))])
+@pytest.mark.parametrize("mode", ["full", "same", "valid", "causal"])
+def test_a_short_kernel_needs_only_the_edges_of_other_chunks(da, shape, taps, mode):
+    x, kernel, chunks = random(shape, np.float64), random(taps, np.float64, 1), [n // 3 for n in shape]
+    lazy, in_memory = da.from_array(x, chunks), fftgc.plan_convolve(x, kernel, mode=mode)
+    p, wanted = fftgc.plan_convolve(lazy, kernel, mode=mode), in_memory * x
+    assert len(pickle.dumps(p)) < x.nbytes / 10
+    check(da, p * lazy, wanted)
+    check(da, p.H * da.from_array(wanted, chunks), in_memory.H * wanted)
+    assert largest_chunk(p * lazy) < 1.2 * math.prod(chunks)
+
+
+def test_twiddles_are_accurate_at_any_length():
+    from fftgc.interop.dask_lines import roots
+
+    for n in 2**31 + 11, 10**12 + 39, 2**49 + 1:
+        a, b = np.random.default_rng(0).integers(n, size=(2, 1000))
+        turns = np.array([int(i) * int(j) % n / n for i, j in zip(a, b, strict=True)])
+        assert abs(roots(a, b, n, False) - np.exp(-2j * np.pi * turns)).max() < 2e-15
+
+
+def test_a_graph_has_the_factors_of_the_time_that_it_was_built(da):
+    x, w = random(SHAPE), random(8, seed=1)
+    lazy, wanted = fftgc.plan_multiply(x, w) * da.from_array(x, 3), w * x
+    w[:] = 0
+    check(da, lazy, wanted)
 
 
 def test_refusals(da):

@@ -1,4 +1,4 @@
-"""A transform of an array that no worker could hold, on two worker processes."""
+"""Transforms of an array and of a line that no worker could hold, on two worker processes."""
 
 import os
 
@@ -11,6 +11,8 @@ from support import assert_close, random, require
 SHAPE = (400, 512, 512)  # 400 MiB of float32
 WORKER_MEMORY = 384 * 2**20  # the libraries, the buffers and the chunks at hand take about half
 WAVES = {(3, 5, 7): 1.0, (397, 200, 101): 0.5}  # amplitudes by frequency
+LINE = 7000 * 7500  # 400 MiB of float64
+TONES = {5: 1.0, 23_456_789: 0.5}
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +75,42 @@ def test_array_larger_than_a_worker(client):
     assert client.run(os.getpid) == workers  # none was killed for its memory
     assert all(stats.commits for stats in client.run(fftgc.memory.stats).values())
     assert fftgc.memory.stats().commits == commits
+
+
+def tones(block_info):
+    """One chunk of a long line."""
+    places = np.arange(*block_info[None]["array-location"][0])
+    return sum(each * np.cos(places * k % LINE * (2 * np.pi / LINE)) for k, each in TONES.items())
+
+
+def spikes(block_info):
+    """One chunk of its normalised half spectrum."""
+    start, stop = block_info[None]["array-location"][0]
+    block = np.zeros(stop - start, complex)
+    for k, amplitude in TONES.items():
+        if start <= k < stop:
+            block[k - start] = amplitude / 2
+    return block
+
+
+@pytest.mark.timeout(300)
+def test_line_longer_than_a_worker(client):
+    import dask.array as da
+
+    def made(function, length, dtype):
+        chunks = da.core.normalize_chunks((8 << 20) // np.dtype(dtype).itemsize, (length,))
+        return da.map_blocks(function, chunks=chunks, meta=np.zeros(0, dtype))
+
+    def distance(a, b):
+        return float((abs(a - b.rechunk(a.chunks)) ** 2).sum().compute()) ** 0.5
+
+    x, spectrum = made(tones, LINE, float), made(spikes, LINE // 2 + 1, complex)
+    assert x.nbytes > WORKER_MEMORY
+    workers, p = client.run(os.getpid), fftgc.plan_rfft(x, norm="forward")
+    size = np.linalg.norm(list(TONES.values()))
+    assert distance(p * x, spectrum) < 1e-14 * size / 2
+    assert distance(p.inv * spectrum, x) < 1e-14 * size * (LINE / 2) ** 0.5
+    assert client.run(os.getpid) == workers
 
 
 def test_plans_travel_and_each_worker_keeps_its_own_budget(client):
