@@ -68,7 +68,7 @@ def divided(pieces: Sequence[int], most: int) -> Shape:
 
 
 def resized(pieces: Shape, length: int, most: int) -> Shape:
-    """Pieces for an axis that is cut or padded to ``length``. They grow to ``most`` before their number does."""
+    """Pieces for an axis that is cut or padded to ``length``. They first grow, up to ``most``."""
     if length == sum(pieces):
         return pieces
     return divided((length,), max(*pieces, min(-(-length // len(pieces)), most)))

@@ -23,10 +23,9 @@ from fftgc.run.operation import Spec, operation
 from fftgc.run.operator import Operator
 from fftgc.transform.chain import Transform
 from fftgc.transform.maps import Gather, Run, common
-from fftgc.transform.moving import Resize
 from fftgc.transform.step import Signal, Step
 
-# A chunk may always grow to this many bytes. Dask spends longer on a smaller one's task than we do.
+# A chunk may always grow to this many bytes. On a much smaller one, Dask's overhead outweighs the work.
 SMALL_CHUNK = 4 << 20
 _LONG_LINE = 2  # chunks. A line of more is never put into one.
 
@@ -115,7 +114,7 @@ class Chunked:
     ) -> None:
         """``function`` takes each chunk, with the parts of the ``others``, which lie along the axes given.
 
-        It gives ``chunks``, in ``dtype``. If it adds or removes an axis, that is ``extra_axis``, and is whole.
+        It gives ``chunks``, in ``dtype``. ``extra_axis`` is a whole axis that it adds or removes.
         """
         axes = labels = tuple(range(self.x.ndim))
         new_axes = {}
@@ -141,14 +140,14 @@ class Chunked:
     def run(self, *steps: Step, factors: Array | None = None, extra_axis: int | None = None) -> None:
         """One pass on every chunk. Along an axis whose length it changes, all chunks must be equal.
 
-        ``factors`` is the operand, in a Dask or a NumPy array.
+        ``factors`` is the operand, in a Dask or a NumPy array. ``extra_axis`` is that of ``map``.
         """
         x, chunks = self.x, list(self.x.chunks)
         output = Transform(Signal(tuple(map(max, chunks)), self.dtype), steps).output
-        if extra_axis is not None:
-            chunks[extra_axis : extra_axis + (len(output.shape) < x.ndim)] = [(0,)] * (
-                len(output.shape) > x.ndim
-            )
+        if extra_axis is not None and len(output.shape) > x.ndim:
+            chunks.insert(extra_axis, (output.shape[extra_axis],))
+        elif extra_axis is not None:
+            del chunks[extra_axis]
         chunks = [c if n == max(c) else (n,) * len(c) for n, c in zip(output.shape, chunks, strict=True)]
         others = []
         if factors is not None:
@@ -176,10 +175,11 @@ class Chunked:
             self.run(step)
 
     def resize(self, axis: int, length: int) -> None:
-        if length <= self.x.shape[axis]:
+        """Cut or pad at the end."""
+        if length <= (n := self.x.shape[axis]):
             self.x = along(self.x, axis, range(length))
         else:
-            self.gather(*Resize(axis, length).expand(self.signal))  # type: ignore[arg-type]
+            self.gather(Gather(axis, length, (Run(range(n), range(n)),)))
 
     def join(
         self, axis: int, length: int, sources: Sequence[tuple[Array, Run]], pieces: Shape | None = None
@@ -204,12 +204,13 @@ class Chunked:
     def overlap(self, axis: int, count: int, hop: int, lead: int, depth: int, most: int) -> int:
         """Make equal chunks that cover ``count`` hops, each followed by the next ``depth`` elements.
 
-        ``lead`` zeros come first. Returns the hops in a chunk, which are at most ``most`` if ``depth`` allows.
+        ``lead`` zeros come first. Returns the hops in a chunk: up to ``most``, unless ``depth`` needs more.
         """
-        wanted = max(1, min(-(-max(self.x.chunks[axis]) // hop), most))
-        is_whole = self.x.numblocks[axis] == 1 and count <= _LONG_LINE * most
-        hops = count if is_whole else max(-(-count // -(-count // wanted)), -(-depth // hop))
-        pieces = (*[hops * hop] * (-(-count // hops) - 1), hops * hop + depth)
+        hops = count
+        if self.x.numblocks[axis] > 1 or count > _LONG_LINE * most:
+            wanted = max(1, min(math.ceil(max(self.x.chunks[axis]) / hop), most))
+            hops = max(*chunking.divided((count,), wanted), math.ceil(depth / hop))
+        pieces = *[hops * hop] * (math.ceil(count / hops) - 1), hops * hop + depth
         kept = range(min(self.x.shape[axis], sum(pieces) - lead))
         self.join(axis, sum(pieces), [(self.x, Run(kept, range(lead, lead + len(kept))))], pieces)
         if depth and len(pieces) > 1:
@@ -222,9 +223,8 @@ def along(x: Array, axis: int, indices: range) -> Array:
 
 
 def _index(axis: int, indices: range) -> tuple[slice, ...]:
-    return *[slice(None)] * axis, slice(
-        indices.start, indices.stop if indices.stop >= 0 else None, indices.step
-    )
+    stop = indices.stop if indices.stop >= 0 else None  # a slice would count it from the end
+    return *[slice(None)] * axis, slice(indices.start, stop, indices.step)
 
 
 def spans_of(pieces: Shape) -> Array:

@@ -1,4 +1,4 @@
-"""Frames, the overlap-add and short convolutions on Dask arrays. Each chunk needs only its neighbour's edge."""
+"""Frames, the overlap-add and short kernels on Dask arrays. A chunk needs only its neighbour's edge."""
 
 import functools
 

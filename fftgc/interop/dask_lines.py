@@ -1,9 +1,9 @@
 """The Fourier transform of a line that is too long for one chunk.
 
-With ``n = a * b``, the line is folded into ``a`` rows of ``b``. The columns are transformed, element ``(k, j)``
-is multiplied by the twiddle ``exp(-2 pi i k j / n)``, and the rows are transformed. Element ``(k, l)`` is then
-bin ``k + a * l``, so the result is read column by column. Each of the three turns between rows and columns
-is a rechunk. A real line keeps only half of the rows or columns on the way, since the others mirror them.
+With ``n = a * b``, the line is folded into ``a`` rows of ``b``. The columns are transformed, element
+``(k, j)`` is multiplied by the twiddle ``exp(-2 pi i k j / n)``, and the rows are transformed. Element
+``(k, l)`` is then bin ``k + a * l``, so the result is read column by column. Each of the three turns between
+rows and columns is a rechunk. A real line keeps only half of its matrix, since the other half mirrors that.
 
 A length with no such factors is a convolution with a chirp (Bluestein's algorithm), over a length that has.
 """
@@ -108,10 +108,12 @@ def _twiddled(axis: int, n: int, backward: bool, chunk: Array, span: Array) -> A
     adapter, chunk = adapt(chunk)
     rows, columns = chunk.shape[axis], np.arange(*span.item(), dtype=np.int64)
     group = math.isqrt(rows)
-    coarse, fine = (
-        adapter.from_host(roots(k[:, None], columns, n, backward), adapter.queue(chunk))
-        for k in (np.arange(0, rows, group), np.arange(group))
-    )
+    queue = adapter.queue(chunk)
+    with queue.current():
+        coarse, fine = (
+            adapter.from_host(roots(k[:, None], columns, n, backward), queue)
+            for k in (np.arange(0, rows, group), np.arange(group))
+        )
     result, later_axes = np.empty_like(chunk), (1,) * (chunk.ndim - axis - 2)
     for first, factors in zip(range(0, rows, group), coarse, strict=True):
         part = range(first, min(first + group, rows))

@@ -94,7 +94,8 @@ def spikes(block_info):
 
 
 @pytest.mark.timeout(300)
-def test_line_longer_than_a_worker(client):
+@pytest.mark.parametrize("inverse", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_line_longer_than_a_worker(client, inverse):
     import dask.array as da
 
     def made(function, length, dtype):
@@ -108,8 +109,10 @@ def test_line_longer_than_a_worker(client):
     assert x.nbytes > WORKER_MEMORY
     workers, p = client.run(os.getpid), fftgc.plan_rfft(x, norm="forward")
     size = np.linalg.norm(list(TONES.values()))
-    assert distance(p * x, spectrum) < 1e-14 * size / 2
-    assert distance(p.inv * spectrum, x) < 1e-14 * size * (LINE / 2) ** 0.5
+    if inverse:
+        assert distance(p.inv * spectrum, x) < 1e-14 * size * (LINE / 2) ** 0.5
+    else:
+        assert distance(p * x, spectrum) < 1e-14 * size / 2
     assert client.run(os.getpid) == workers
 
 
