@@ -161,14 +161,15 @@ def multiply_by_table(line: Chunked, axis: int, values: Values, *arrays: Array) 
 
 def _table(line: Chunked, axis: int, values: Values, *arrays: Array) -> Array:
     pieces, axes = line.x.chunks[axis], tuple(range(line.x.ndim))
+    # The spans bring the other axes. With ``new_axes``, Dask can lose chunks when it fuses tasks.
+    spans = spans_of(pieces)[*[slice(None) if each == axis else None for each in axes]]
     return da.blockwise(
         functools.partial(_part_of_table, values, line.signal.along(axis, -1)),
         axes,
-        spans_of(pieces),
-        (axis,),
+        spans,
+        axes,
         *[each for array in arrays for each in (array, (len(axes),))],
         token="fftgc-table",
-        new_axes={other: 1 for other in axes if other != axis},
         adjust_chunks={axis: pieces},
         concatenate=True,
         meta=np.empty((0,) * len(axes), line.dtype),

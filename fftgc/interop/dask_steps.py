@@ -97,15 +97,22 @@ def _transform(chunked: Chunked, step: Separable) -> None:
 
 def _transform_long(chunked: Chunked, step: Separable) -> None:
     if isinstance(step, Cosine) and chunked.signal.is_complex:
-        x, real = chunked.result(), chunked.signal.as_complex(False).dtype
-        parts = [Chunked(part, real, chunked.options) for part in (x.real, x.imag)]
-        for part in parts:
-            _expand(part, step)
-        chunked.x, chunked.scale = parts[0].x + chunked.dtype.type(1j) * parts[1].x, 1.0
+        x, dtype = chunked.x.astype(chunked.dtype), chunked.signal.as_complex(False).dtype
+        real, imaginary = (Chunked(part, dtype, chunked.options) for part in (x.real, x.imag))
+        _expand(real, step)
+        _expand(imaginary, step)
+        chunked.x = real.x
+        chunked.map("complex", _of_parts, real.x.chunks, (imaginary.x, tuple(range(x.ndim))))
     elif isinstance(step, Fourier | RealFourier) and step.expand(chunked.signal) is None:
         dask_lines.transform(chunked, step)
     else:
         _expand(chunked, step)
+
+
+def _of_parts(real: Array, imaginary: Array) -> Array:
+    result = real.astype(np.promote_types(real.dtype, np.complex64))
+    result.imag = imaginary
+    return result
 
 
 def _all_but_last(chunked: Chunked, step: Separable) -> tuple[Separable, list[tuple[Step, chunking.Chunks]]]:

@@ -281,6 +281,11 @@ def test_a_long_line_is_never_in_one_chunk(da, small_chunks, n, dtype):
         assert largest_chunk(y) <= 24
 
 
+def test_long_prime_lines_in_a_batch_that_is_split(da, small_chunks):
+    x = random((2, 13))
+    assert_close(fftgc.fft(da.from_array(x, ((1, 1), (4, 1, 5, 1, 2))), 1).compute(), np.fft.fft(x))
+
+
 @pytest.mark.parametrize(
     "planner",
     [
