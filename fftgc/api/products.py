@@ -214,13 +214,13 @@ def _convolving(
     found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
     spec = found.op.spec
     transform = _convolution(signal, arguments.normalise_dims(dims, len(signal.shape)), *settings).kernel
-    if adapter.lazy:
+    if adapter.lazy and not once:
         spec, kernel = Spec(transform, "cpu"), np.asarray(source.to_host(kernel))
     else:
         kernel = brought(source, kernel, transform.input.dtype, adapter, x)
     spectrum = Operator(operation(Spec(transform, spec.device, spec.backend, spec.threads, "once")))
     try:
-        return found, spectrum(kernel.reshape(transform.input.shape))
+        return found, spectrum(kernel[(None,) * (len(signal.shape) - len(taps.shape))])
     except OutOfMemoryError as error:
         if adapter.lazy:
             raise
