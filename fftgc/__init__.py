@@ -39,6 +39,7 @@ from fftgc.api.short_time import plan_stft, stft
 from fftgc.devices.sycl_runtime import expose_cpu_device as _expose_cpu_device
 from fftgc.errors import BackendError, BackendUnavailableError, FFTError, OutOfMemoryError
 from fftgc.plans.plan import Plan
+from fftgc.registry import register_with_torch as _register_with_torch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -96,11 +97,12 @@ __all__ = [
     "stft",
 ]
 
+_register_with_torch()
 # SYCL lists its devices once, perhaps before fftgc sees an array. This loads no vendor library.
 _expose_cpu_device()
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name in ("numpy_fft", "scipy_fft"):
+    if name in ("numpy_fft", "scipy_fft", "torch_fft"):
         return _importlib.import_module(f"fftgc.{name}")
     raise AttributeError(f"module 'fftgc' has no attribute {name!r}")

@@ -7,6 +7,7 @@ from typing import Any
 from fftgc import installing
 from fftgc.contract import Backend, Device
 from fftgc.errors import BackendUnavailableError
+from fftgc.importing import import_after
 
 # Each backend's kind of device and its class. The first that loads is the default for its kind.
 BACKENDS = {
@@ -27,9 +28,14 @@ ADAPTERS = {
     "numpy": ("cpu", "fftgc.arrays.numpy:NumpyAdapter"),
     "cupy": ("cuda", "fftgc.arrays.cupy:CupyAdapter"),
     "dpnp": ("sycl", "fftgc.arrays.dpnp:DpnpAdapter"),
-    "torch": ("cpu", "fftgc.interop.torch:AutogradAdapter"),
+    "torch": ("cpu", "fftgc.interop.torch.adapter:AutogradAdapter"),
     "dask": ("cpu", "fftgc.interop.dask:DaskAdapter"),
 }
+
+
+def register_with_torch() -> None:
+    """As soon as it is imported, since a saved model or program may be loaded before any tensor is seen."""
+    import_after("torch", "fftgc.interop.torch")
 
 
 def load(path: str, kind: str) -> Any:

@@ -9,6 +9,7 @@ from fftgc.api.documentation import Dims
 from fftgc.arrays import adapt
 from fftgc.factors import next_smooth
 from fftgc.run.arguments import checked_out, integer, layout_of, normalise_dims
+from fftgc.untraced import in_graph
 
 
 def fftshift(x: Any, dims: Dims = None) -> Any:
@@ -47,6 +48,7 @@ def ifftshift_(dest: Any, src: Any, dims: Dims = None) -> Any:
     return _shift_into(dest, src, dims, -1)
 
 
+@in_graph
 def _shifted(x: Any, dims: Dims, sign: int) -> Any:
     adapter, x = adapt(x)
     axes = normalise_dims(dims, len(x.shape))
@@ -54,8 +56,9 @@ def _shifted(x: Any, dims: Dims, sign: int) -> Any:
         return adapter.roll(x, tuple(sign * (x.shape[axis] // 2) for axis in axes), axes)
 
 
-def _shift_into(dest: Any, src: Any, dims: Dims, sign: int) -> Any:
-    adapter, x = adapt(src)
+@in_graph
+def _shift_into(dest: Any, x: Any, dims: Dims, sign: int) -> Any:
+    adapter, x = adapt(x)
     if adapter.lazy:
         raise TypeError("a lazy array cannot be written to; use fftshift or ifftshift")
     axes = normalise_dims(dims, len(x.shape))
@@ -63,8 +66,11 @@ def _shift_into(dest: Any, src: Any, dims: Dims, sign: int) -> Any:
     if 0 in x.shape:
         return dest
     with adapter.queue(x).current():
-        if not axes or adapter.address(out) - adapter.address(x) in layout_of(adapter, x).clashes(
-            layout_of(adapter, out)
+        if (
+            not axes
+            or adapter.is_abstract(x)
+            or adapter.address(out) - adapter.address(x)
+            in layout_of(adapter, x).clashes(layout_of(adapter, out))
         ):
             out[...] = _shifted(x, axes, sign)
             return dest

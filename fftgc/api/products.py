@@ -16,17 +16,19 @@ from fftgc.planner.schedule import best_rows
 from fftgc.plans import build
 from fftgc.plans.plan import Plan, plan_of
 from fftgc.run import arguments
-from fftgc.run.operands import Constant, Held, Placed, Striped, brought
+from fftgc.run.operands import Constant, Held, Operand, Placed, Striped, brought
 from fftgc.run.operation import Spec, backend_for, operation
 from fftgc.run.operator import Operator
 from fftgc.transform import convolution, recipes
 from fftgc.transform.step import Signal
+from fftgc.untraced import copying_in_graph, in_graph, planned_in_graph
 
 Mode = Literal["full", "same", "valid", "causal"]
 _convolution = functools.lru_cache(maxsize=256)(convolution.convolution)
 
 
 @documented
+@planned_in_graph
 def plan_multiply(
     x: Any,
     w: Any,
@@ -63,6 +65,7 @@ def plan_multiply(
 
 
 @documented
+@copying_in_graph
 def plan_filter(
     x: Any,
     response: Any,
@@ -91,6 +94,7 @@ def plan_filter(
 
 
 @documented
+@in_graph
 def convolve(
     x: Any,
     kernel: Any,
@@ -122,6 +126,7 @@ def convolve(
 
 
 @documented
+@copying_in_graph
 def plan_convolve(
     x: Any,
     kernel: Any,
@@ -151,7 +156,9 @@ def plan_convolve(
 def _rows(found: Operator, dtype: np.dtype, adapter: Adapter, x: Array) -> int:
     """To stripe the response into, or 0."""
     op, rules = found.op, found.op.backend.rules
-    if not (rules.fuser and op.output.nbytes) or adapter.lazy or adapter.queue(x).capture:
+    if not rules.fuser or adapter.lazy or adapter.is_abstract(x):
+        return 0
+    if not op.output.nbytes or adapter.queue(x).capture:
         return 0
     layouts = tuple([Layout.dense(shape, dtype) for shape in op.transform.sources.values()])
     planned = build.planned_layout(found, adapter, x)
@@ -161,7 +168,7 @@ def _rows(found: Operator, dtype: np.dtype, adapter: Adapter, x: Array) -> int:
 def _with_response(found: Operator, response: Array, dtype: np.dtype, adapter: Adapter, x: Array) -> Plan:
     """With a copy of it, in the order in which the plan will read it."""
     source = adapt(response)[0]
-    copy: Constant
+    copy: Operand
     if rows := _rows(found, dtype, adapter, x):
         copy = Striped.of(
             brought(source, response, dtype, adapter, x), rows, dtype, adapter, adapter.queue(x)
@@ -171,8 +178,20 @@ def _with_response(found: Operator, response: Array, dtype: np.dtype, adapter: A
     return build.committed(found, (copy,), adapter, x)
 
 
+def _chains(x: Signal, dims: Shape, kernel: Signal, *settings: Any) -> convolution.Convolution:
+    if all(type(n) is int for n in (*x.shape, *kernel.shape)):
+        return _convolution(x, dims, kernel, *settings)
+
+    def fixed(signal: Signal) -> Signal:
+        """The padding is chosen for the very lengths, so only a tracer's other sizes can stay symbolic."""
+        axes = enumerate(signal.shape, len(x.shape) - len(signal.shape))
+        return Signal(tuple([int(n) if axis in dims else n for axis, n in axes]), signal.dtype)
+
+    return convolution.convolution(fixed(x), dims, fixed(kernel), *settings)
+
+
 def _recipe(x: Signal, dims: Shape, *settings: Any) -> recipes.Recipe:
-    return _convolution(x, dims, *settings).recipe
+    return _chains(x, dims, *settings).recipe
 
 
 def _convolving(
@@ -192,11 +211,14 @@ def _convolving(
     taps, device = arguments.signal_of(source, kernel), adapter.device(x)
     arguments.check_options(device, *options)
     signal, fuser = arguments.signal_of(adapter, x), backend_for(device, options[1]).rules.fuser
-    is_fused = fuser is not None and fuser.is_worthwhile(math.prod(signal.shape), is_bare=False, once=once)
+    size = math.prod(signal.shape)  # which is taken to be large if it is symbolic
+    is_fused = fuser is not None and (
+        type(size) is not int or fuser.is_worthwhile(size, is_bare=False, once=once)
+    )
     settings = taps, mode, not adapter.lazy, fuser.plane_bytes if fuser and is_fused else 0
     found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
     spec = found.op.spec
-    transform = _convolution(signal, arguments.normalise_dims(dims, len(signal.shape)), *settings).kernel
+    transform = _chains(signal, arguments.normalise_dims(dims, len(signal.shape)), *settings).kernel
     if adapter.lazy:
         spec, kernel = Spec(transform, "cpu"), np.asarray(source.to_host(kernel))
     else:

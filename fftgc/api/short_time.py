@@ -13,9 +13,11 @@ from fftgc.run.arguments import integer, is_double
 from fftgc.run.operands import Constant, Held, Operand, Placed
 from fftgc.run.operator import Operator
 from fftgc.transform.recipes import short_time
+from fftgc.untraced import copying_in_graph, in_graph
 
 
 @documented
+@in_graph
 def stft(
     x: Any,
     window: Any,
@@ -56,6 +58,7 @@ def stft(
 
 
 @documented
+@copying_in_graph
 def plan_stft(
     x: Any,
     window: Any,

@@ -10,6 +10,7 @@ import numpy as np
 
 from fftgc.contract import Queue
 from fftgc.layout import Layout, Shape
+from fftgc.transform.maps import Derivation
 
 Array = Any
 # (x, out). Their addresses and the queue, or None unless a pattern fits them. ``out`` may be None.
@@ -156,6 +157,29 @@ class Adapter(ABC):
     def has_derivative(self, x: Array) -> bool:
         """Whether automatic differentiation is following ``x``."""
         return False
+
+    def is_parameter(self, x: Array) -> bool:
+        """Whether ``x`` belongs to a model that is trained."""
+        return False
+
+    def is_nowhere(self, x: Array) -> bool:
+        """Whether ``x`` has only a shape and a dtype. Its plans are the host's, and any plan takes it."""
+        return False
+
+    def is_abstract(self, x: Array) -> bool:
+        """Whether ``x`` has no values, or a tracer or a transform must see all that is done for it.
+
+        Planning for it then commits nothing, and a plan's own copy of an array comes from ``cloned``.
+        """
+        return False
+
+    def cloned(self, x: Array, dtype: np.dtype) -> Array:
+        """A constant copy, by the library's own operations."""
+        raise NotImplementedError
+
+    def derived(self, x: Array, derivation: Derivation) -> Array:
+        """Likewise an array that is derived from a held one."""
+        raise NotImplementedError
 
     def is_traced(self) -> bool:
         """Whether something is recording the library's operations, so that timing them would spoil both."""

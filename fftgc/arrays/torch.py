@@ -1,4 +1,4 @@
-"""torch tensors on the CPU and on CUDA, without copies. ``fftgc/interop/torch.py`` adds autograd."""
+"""torch tensors on the CPU and on CUDA, without copies. ``fftgc/interop/torch/`` adds autograd."""
 
 import functools
 import importlib
@@ -16,14 +16,17 @@ from fftgc.contract import Queue
 from fftgc.devices.host import HOST_QUEUE
 from fftgc.layout import BFLOAT16, Layout, Shape, c_strides
 from fftgc.registry import load
+from fftgc.transform.fourier import Conjugated
+from fftgc.transform.frames import Coverage
+from fftgc.transform.maps import Derivation
 
 _NAMES = "bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
 TO_TORCH = {np.dtype(name): getattr(torch, name) for name in _NAMES.split()}
-_TO_NUMPY = {theirs: ours for ours, theirs in TO_TORCH.items()}
-_TO_NUMPY[torch.bfloat16] = np.dtype(np.float16)  # NumPy lacks it, and both become single precision
+TO_NUMPY = {theirs: ours for ours, theirs in TO_TORCH.items()}
+TO_NUMPY[torch.bfloat16] = np.dtype(np.float16)  # NumPy lacks it, and both become single precision
 _TO_STORED = {**TO_TORCH, BFLOAT16: torch.bfloat16}
 NO_MEMORY = "fftgc takes dense tensors that have memory, and this one has none"
-_CALLER_OF_A_PLANNER = 3  # frames up from a check of its arguments
+_CALLER_OF_A_PLANNER = 4  # frames up from a check of its arguments
 
 
 @functools.cache
@@ -56,24 +59,23 @@ class TorchAdapter(Adapter):
         return x
 
     def dtype(self, x: Array) -> np.dtype:
-        if x.dtype not in _TO_NUMPY:
+        if x.dtype not in TO_NUMPY:
             raise TypeError(f"cannot transform a tensor of {x.dtype}; convert it to single precision first")
-        return _TO_NUMPY[x.dtype]
+        return TO_NUMPY[x.dtype]
 
     def device(self, x: Array) -> str:
         if x.is_nested:
             raise TypeError("a nested tensor has no single shape; transform its parts one by one")
-        if x.layout is not torch.strided or not (x.is_cpu or (x.is_cuda and torch.version.cuda)):
+        is_host = x.is_cpu or x.is_meta
+        if x.layout is not torch.strided or not (is_host or (x.is_cuda and torch.version.cuda)):
             raise TypeError(f"fftgc takes dense tensors on the CPU or on CUDA; got {x.layout} on {x.device}")
-        return "cpu" if x.is_cpu else f"cuda:{x.get_device()}"
+        return "cpu" if is_host else f"cuda:{x.get_device()}"
 
     def signature(self, x: Array) -> Hashable:
-        if type(x) is not torch.Tensor and not x.is_nested and not all(type(n) is int for n in x.shape):
-            raise TypeError(f"fftgc needs fixed sizes, and this tensor's are symbolic: {tuple(x.shape)}")
         return x.is_nested or x.shape, x.dtype, x.device, x.layout
 
     def is_gpu_batch(self, x: Array) -> bool:
-        return bool(x.is_cuda and x.ndim > 1 and not x.is_nested)
+        return bool(x.is_cuda and x.ndim > 1 and not x.is_nested and not state.is_recording())
 
     def queue(self, x: Array) -> Queue:
         if self.device(x) == "cpu":
@@ -100,10 +102,16 @@ class TorchAdapter(Adapter):
         dtype, place = _TO_STORED.get(layout.dtype), torch.device(device)
         is_dense, is_complex = layout.strides == c_strides(shape, itemsize), layout.dtype.kind == "c"
         strides = [stride // itemsize for stride in layout.strides]
-        tensor, is_unwatched = torch.Tensor, state.is_unwatched
+        plain_types, is_unwatched, is_grad_enabled = (
+            state.PLAIN_TYPES,
+            state.is_unwatched,
+            torch.is_grad_enabled,
+        )
 
         def find(x: Any) -> int | None:
-            if not ((type(x) is tensor and is_unwatched() and not x.requires_grad) or state.is_plain(x)):
+            if type(x) not in plain_types or (x.requires_grad and is_grad_enabled()):
+                return None
+            if not (is_unwatched() or state.is_plain(x)):
                 return None
             try:
                 if x.dtype is not dtype or x.shape != shape or x.device != place:
@@ -159,21 +167,14 @@ class TorchAdapter(Adapter):
         return torch.zeros(x.shape, dtype=x.dtype, device=x.device)
 
     def empty(self, shape: Shape, dtype: np.dtype, queue: Queue, like: Array = None) -> Array:
-        if state.in_func_transform():
-            raise TypeError("make filters and measured plans outside torch.func's transforms")
         try:
-            array = torch.empty(shape, dtype=TO_TORCH[dtype], device=queue.device)
+            return torch.empty(shape, dtype=TO_TORCH[dtype], device=queue.device)
         except RuntimeError as error:
             if isinstance(error, torch.OutOfMemoryError) or "allocate memory" in str(error):
                 raise MemoryError(
                     f"torch could not allocate {math.prod(shape) * dtype.itemsize} bytes"
                 ) from None
             raise
-        if state.is_opaque(array):
-            raise TypeError(
-                "a filter keeps real values, so make it outside torch's fake and functional modes"
-            )
-        return array
 
     def maker(self, shape: Shape, dtype: np.dtype, device: str) -> Make:
         """torch's compiled graphs allocate without its dispatcher, in a quarter of the time. So does this."""
@@ -201,6 +202,29 @@ class TorchAdapter(Adapter):
     def roll(self, x: Array, shifts: Shape, axes: Shape) -> Array:
         return torch.roll(x, shifts, axes) if axes else x.clone()
 
+    def is_parameter(self, x: Array) -> bool:
+        return isinstance(x, torch.nn.Parameter)
+
+    def is_nowhere(self, x: Array) -> bool:
+        return bool(x.is_meta)
+
+    def is_abstract(self, x: Array) -> bool:
+        if type(x) in state.PLAIN_TYPES and state.is_unwatched():
+            return bool(x.is_meta)
+        return x.is_meta or state.is_opaque(x) or state.in_func_transform() or state.is_recording()
+
+    def cloned(self, x: Array, dtype: np.dtype) -> Array:
+        return x.detach().to(TO_TORCH[dtype], copy=True, memory_format=torch.contiguous_format)
+
+    def derived(self, x: Array, derivation: Derivation) -> Array:
+        if isinstance(derivation, Conjugated):
+            return torch.conj_physical(x)
+        assert isinstance(derivation, Coverage)
+        samples, hop, length = derivation.samples, derivation.hop, x.numel()
+        squares = x.double().square().reshape(length, 1).expand(length, (samples - length) // hop + 1)
+        total = torch.nn.functional.fold(squares, (1, samples), (1, length), stride=(1, hop)).reshape(samples)
+        return torch.where(total > 1 / torch.finfo(x.dtype).max, 1 / total, 0).to(x.dtype)
+
     def is_traced(self) -> bool:
         return state.is_tracing()
 
@@ -208,10 +232,10 @@ class TorchAdapter(Adapter):
         return x.detach()
 
     def has_derivative(self, x: Array) -> bool:
-        return bool(x.requires_grad and torch.is_grad_enabled()) or state.has_dual_part(x)
+        return state.has_derivative(x)
 
     def check_constant(self, x: Array, name: str) -> None:
-        if state.is_opaque(x):
+        if state.is_opaque(x) and not state.is_recording():
             raise TypeError(f"{name} must hold plain values; got a {type(x).__name__}")
         if self.has_derivative(x):
             warnings.warn(

@@ -12,9 +12,13 @@ _dispatch_modes, _has_function_mode = (
 )
 in_func_transform, is_jit_tracing = torch._C._are_functorch_transforms_active, torch._C._get_tracing_state
 is_compiling = torch.compiler.is_dynamo_compiling
-_is_legacy_batched, _is_wrapped = _functorch.is_legacy_batchedtensor, _functorch.is_functorch_wrapped_tensor
+_is_legacy_batched, _is_func_wrapped = (
+    _functorch.is_legacy_batchedtensor,
+    _functorch.is_functorch_wrapped_tensor,
+)
 _forward = torch.autograd.forward_ad
-_PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
+_OWN_MODES = list(torch._C._TorchDispatchModeKey.__members__.values())
+PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
 _ORDINARY_FUNCTIONS = torch.Tensor.__torch_function__.__func__, torch.nn.Parameter.__torch_function__
 
 
@@ -31,9 +35,8 @@ def is_tracing() -> bool:
 
 def is_recording() -> bool:
     """Whether one of torch's own tracers is active, which makes a program of the operations that it sees."""
-    own_modes = torch._C._TorchDispatchModeKey.__members__.values()
     return bool(
-        any(torch._C._get_dispatch_mode(mode) is not None for mode in own_modes)
+        (_dispatch_modes() and any(torch._C._get_dispatch_mode(mode) is not None for mode in _OWN_MODES))
         or torch._ops._len_torch_dispatch_stack_pre_dispatch()
         or torch._C._get_tracing_state()
         or _is_functionalizing()
@@ -57,12 +60,10 @@ def is_opaque(x: Any) -> bool:
     )
 
 
-def must_see_steps(x: Any) -> bool:
+def _gives_own_meaning(x: Any) -> bool:
     """Whether ``x`` is a tensor that gives torch's operations a meaning of its own."""
     if type(x) is torch.Tensor:
         return bool(torch._is_functional_tensor(x))
-    if not isinstance(x, torch.Tensor):
-        return False
     override = type(x).__torch_function__
     return is_opaque(x) or getattr(override, "__func__", override) not in _ORDINARY_FUNCTIONS
 
@@ -86,12 +87,12 @@ def is_plain(x: Any) -> bool:
     """Whether ``x`` is a dense tensor whose memory holds its values, and which no derivative is following."""
     return (
         not is_compiling()
-        and type(x) in _PLAIN_TYPES
+        and type(x) in PLAIN_TYPES
         and x.layout is torch.strided
-        and not (x.requires_grad and torch.is_grad_enabled())
-        and not (x.is_nested or x.is_conj() or x.is_neg() or has_tangent(x))
+        and not (in_func_transform() or is_wrapped(x) or has_derivative(x))
+        and not (x.is_nested or x.is_conj() or x.is_neg())
         and not is_jit_tracing()
-        and not ((_dispatch_modes() or _has_function_mode()) and is_tracing())  # has_tangent saw to the rest
+        and not ((_dispatch_modes() or _has_function_mode()) and is_tracing())
     )
 
 
@@ -115,8 +116,17 @@ def has_dual_part(x: Any) -> bool:
     return bool(_forward._current_level >= 0 and _forward.unpack_dual(x).tangent is not None)
 
 
-def has_tangent(x: Any) -> bool:
-    """Whether forward-mode differentiation or a ``torch.func`` transform may be following ``x``."""
-    if _is_legacy_batched(x):
-        raise TypeError("torch.autograd's vectorize=True cannot batch an fftgc transform; use torch.func")
-    return bool(in_func_transform() or _is_wrapped(x)) or has_dual_part(x)
+def has_derivative(x: Any) -> bool:
+    return bool(x.requires_grad and torch.is_grad_enabled()) or has_dual_part(x)
+
+
+def is_wrapped(x: Any) -> bool:
+    """By a transform of ``torch.func``, which may have ended, or by autograd's ``vectorize=True``."""
+    return bool(_is_func_wrapped(x) or _is_legacy_batched(x))
+
+
+def is_followed(x: Any) -> bool:
+    """Whether a derivative, a transform or the class of ``x`` has to know what is done with it."""
+    return bool(
+        in_func_transform() or is_wrapped(x) or has_derivative(x) or x.is_meta or _gives_own_meaning(x)
+    )

@@ -23,6 +23,7 @@ from fftgc.registry import load
 from fftgc.run import arguments
 from fftgc.run.operator import Operator
 from fftgc.run.shortcuts import Outcome, recalling
+from fftgc.untraced import in_graph
 
 Norm = Literal["backward", "ortho", "forward"] | None
 Ints = Sequence[int] | None
@@ -72,6 +73,7 @@ def numpy_transform(name: str, x: Any, lengths: Any, axes: Any, norm: Norm, out:
     return _NUMPY[name](x, lengths, axes, norm, out), None
 
 
+@in_graph
 def scipy_transform(
     name: str, x: Any, lengths: Any, axes: Any, norm: Norm, overwrite_x: bool, workers: int | None, plan: Any
 ) -> Any:
@@ -90,6 +92,7 @@ def scipy_transform(
     return in_scipy(name, x, lengths, axes, norm, overwrite_x, workers, plan=plan)
 
 
+@in_graph
 def scipy_cosine(
     name: str,
     x: Any,
@@ -120,10 +123,11 @@ def _for_scipy(
     if function.one_axis:
         lengths, axes = _one_axis(lengths, axes)
     else:
-        lengths, axes = _scipy_ints(lengths, "s"), _scipy_ints(axes, "axes")
+        lengths, axes = _scipy_ints(lengths, "s", arguments.index), _scipy_ints(axes, "axes", operator.index)
     return operator_for(function, adapter, x, lengths, axes, norm, _threads(workers), cosine)
 
 
+@in_graph
 def shift(x: Any, axes: Any, sign: int) -> Any:
     """``fftshift`` or its inverse. An axis that is repeated is shifted again."""
     adapter, x = _adapt(x)
@@ -183,14 +187,14 @@ def _adapt(x: Any) -> tuple[Adapter, Array]:
 
 
 def _one_axis(n: Any, axis: Any) -> tuple[Lengths | None, tuple[int]]:
-    return None if n is None else (operator.index(n),), (operator.index(axis),)
+    return None if n is None else (arguments.index(n),), (operator.index(axis),)
 
 
 def _numpy_axes(s: Any, axes: Any) -> tuple[Lengths | None, tuple[int, ...] | None]:
     dims = None if axes is None else tuple(map(operator.index, axes))
     if s is None:
         return None, dims
-    lengths = tuple([None if n is None else operator.index(n) for n in s])
+    lengths = tuple([None if n is None else arguments.index(n) for n in s])
     # NumPy is retiring these two forms. A tiny call of its own gives the installed version's verdict.
     if dims is None:
         _NUMPY["fftn"](np.zeros(1), (1,))
@@ -199,11 +203,11 @@ def _numpy_axes(s: Any, axes: Any) -> tuple[Lengths | None, tuple[int, ...] | No
     return lengths, dims
 
 
-def _scipy_ints(given: Any, name: str) -> tuple[int, ...] | None:
+def _scipy_ints(given: Any, name: str, index: Callable[[Any], int]) -> tuple[int, ...] | None:
     if given is None:
         return None
     try:
-        return tuple(map(operator.index, given if np.iterable(given) else [given]))
+        return tuple(map(index, given if np.iterable(given) else [given]))
     except TypeError:
         raise ValueError(f"{name} must be an integer or a sequence of integers; got {given!r}") from None
 

@@ -27,7 +27,7 @@ Lengths = tuple[int | None, ...]
 
 
 class Function(NamedTuple):
-    """One of the transforms of ``numpy.fft`` or ``scipy.fft``."""
+    """One of the transforms of ``numpy.fft``, ``scipy.fft`` or ``torch.fft``."""
 
     library: str
     name: str
@@ -92,11 +92,13 @@ def _exact(
     threads: int | None,
     cosine: tuple[int, bool | None] | None,
 ) -> Operator | None:
-    key = function, adapter, adapter.signature(x), lengths, axes, norm, threads, cosine
+    key: Hashable = function, adapter, adapter.signature(x), lengths, axes, norm, threads, cosine
     try:
         return _operators[key]
     except KeyError:
         pass
+    except TypeError:  # a norm that is refused below, or a tracer's symbolic size
+        key = object()
     recipes.scale_for(norm, False, 1)
     device, signal = adapter.device(x), arguments.signal_of(adapter, x)
     passes = _passes(function, signal.shape, lengths, axes)
@@ -159,7 +161,7 @@ def _passes(function: Function, shape: Shape, lengths: Lengths | None, axes: Sha
         if not -ndim <= axis < ndim:
             raise AxisError(axis, ndim)
     axes = tuple([axis % ndim for axis in axes])
-    if function.library == "scipy" and len(set(axes)) < len(axes):
+    if function.library != "numpy" and len(set(axes)) < len(axes):
         raise ValueError(f"axes {axes} names an axis twice")
     if real and not axes:
         raise AxisError(f"{function.name} needs an axis to halve")

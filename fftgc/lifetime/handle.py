@@ -121,7 +121,7 @@ class Reservation:
         self.nbytes = 0
         self.waiting_since = math.inf
         self.buffers: dict[Hashable, Any] = {}  # the arrays that its bytes pay for
-        self.graph: Hashable = None  # names the captured call
+        self.graph: Any = None  # names the captured call: a tuple that begins with its capture
         self.owner: Any = None  # of the plan that was captured
         self._bell: queue.SimpleQueue[None] | None = None
 

@@ -210,6 +210,12 @@ class Store:
     def graphs(self) -> list[Reservation]:
         return [each for each in list(self.reservations) if each.thread is None]
 
+    def drop_work_areas(self, capture: Hashable) -> None:
+        """Of the calls in a capture whose graph keeps that memory by itself. Their bytes stay reserved."""
+        for reservation in self.graphs():
+            if reservation.graph[0] == capture:
+                reservation.buffers.clear()
+
     def release_graphs(self, owner: Owner | None = None) -> None:
         """Give up what captured graphs have reserved through one owner, or through any."""
         for reservation in self.graphs():

@@ -17,7 +17,7 @@ from fftgc.run.operator import Operator
 from fftgc.run.ragged import ragged_operator
 from fftgc.run.shortcuts import Outcome, recalling
 from fftgc.transform.recipes import Recipe
-from fftgc.untraced import untraced
+from fftgc.untraced import planned_in_graph, untraced
 
 # (signal, dims, *settings) -> Recipe. Its settings are hashable, and integers among them are exactly of type
 # int.
@@ -45,11 +45,13 @@ def template(
         dims = arguments.integers(dims, "dims")
     if options[0] is not None and type(options[0]) is not int:
         options = arguments.integer(options[0], "threads"), *options[1:]
-    key = builder, settings, adapter, adapter.signature(x), dims, options, once
+    key: Hashable = builder, settings, adapter, adapter.signature(x), dims, options, once
     try:
         return _templates[key]
-    except (KeyError, TypeError):
+    except KeyError:
         pass
+    except TypeError:  # an argument that is refused below, or a tracer's symbolic size
+        key = object()
     threads, backend, effort = options
     device = adapter.device(x)
     threads = arguments.check_options(device, threads, backend, effort)
@@ -108,6 +110,7 @@ def once(
     return operator(x if out is x else array, out), operator
 
 
+@planned_in_graph
 def plan(builder: Builder, settings: tuple[Any, ...], x: Any, dims: Any, options: Options) -> Plan:
     adapter, x = planning_array(x)
     return committed(template(builder, settings, adapter, x, dims, options, False), (), adapter, x)
@@ -125,8 +128,12 @@ def committed(found: Operator, operands: tuple[Operand, ...], adapter: Adapter, 
 def planned_layout(found: Operator, adapter: Adapter, x: Array) -> Layout | None:
     """See ``Operator.planned``. An in-place plan takes no other dtype than its own."""
     dtype = found.op.input.dtype
-    if adapter.lazy or (
-        adapter.is_c_ordered(x) and (found.inplace or adapter.dtype(x) == dtype) and adapter.is_aligned(x)
+    if (
+        adapter.lazy
+        or adapter.is_abstract(x)
+        or (
+            adapter.is_c_ordered(x) and (found.inplace or adapter.dtype(x) == dtype) and adapter.is_aligned(x)
+        )
     ):
         return None
     layout = arguments.layout_of(adapter, x)

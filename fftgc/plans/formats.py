@@ -1,4 +1,4 @@
-"""The stored forms of a plan: plain Python values under a version number.
+"""The stored forms of a plan: plain Python values, and torch's parameters, under a version number.
 
 Format 1 holds a bare transform or a filter as flags, and is still written for those, so that earlier releases
 open them. Format 2 holds any chain, as the name and the fields of each step; so a step that a plan can hold
@@ -12,13 +12,15 @@ import dataclasses
 import math
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from fftgc.arrays import adapt
 from fftgc.layout import Shape, squeezed
 from fftgc.registry import BACKENDS, kind_of
-from fftgc.run.operands import Constant, Operand, Striped
+from fftgc.run.operands import Constant, Held, Operand, Placed, Striped
 from fftgc.run.operation import Spec, operation
 from fftgc.run.operator import Operator
 from fftgc.transform.chain import Transform
@@ -33,6 +35,20 @@ _DEVICE = re.compile(r"cpu|cuda:\d+|sycl:.+")
 _OPERAND_DTYPE = re.compile(r"\|[biu]1|<([iuf][248]|c8|c16)")
 
 
+def _stored(operand: Operand) -> Any:
+    """A model's parameter is pickled as itself, so that the loaded plan holds the loaded model's."""
+    array, adapter, _ = operand.original
+    if isinstance(operand, Held) and adapter.is_parameter(array):
+        operand.check()
+        return array
+    values = operand.on_host()
+    return (
+        values.shape,
+        (little := values.dtype.newbyteorder("<")).str,
+        values.astype(little, copy=False).tobytes(),
+    )
+
+
 def write(operator: Operator) -> dict[str, Any]:
     spec, transform = operator.op.spec, operator.op.transform
     common: dict[str, Any] = {
@@ -42,10 +58,9 @@ def write(operator: Operator) -> dict[str, Any]:
         "effort": spec.effort,
     }
     common |= {"scale": operator.scale, "inplace": operator.inplace}
-    if any(rows := tuple([each.rows if isinstance(each, Striped) else 0 for each in operator.operands])):
+    if any(rows := tuple([each.rows for each in operator.operands])):
         common["rows"] = rows
-    values = [operand.on_host() for operand in operator.operands]
-    values = [each.astype(each.dtype.newbyteorder("<"), copy=False) for each in values]
+    operands = [_stored(each) for each in operator.operands]
     if [type(step) for step in transform.steps] in (
         [Fourier],
         [RealFourier],
@@ -55,7 +70,7 @@ def write(operator: Operator) -> dict[str, Any]:
             "version": 1,
             **common,
             **_flags(transform),
-            "values": values[0].tobytes() if values else None,
+            "values": operands[0][2] if operands else None,
         }
     return {
         "version": 2,
@@ -65,7 +80,7 @@ def write(operator: Operator) -> dict[str, Any]:
         "complex": transform.input.is_complex,
         "double": transform.input.double,
         "steps": [(type(step).__name__, dict(vars(step))) for step in transform.steps],
-        "operands": [(each.shape, each.dtype.str, each.tobytes()) for each in values],
+        "operands": operands,
     }
 
 
@@ -123,6 +138,14 @@ def _constant(shape: Any, dtype: Any, data: Any) -> Operand:
     )
 
 
+def _operand(stored: Any) -> Operand:
+    if isinstance(stored, tuple | list):
+        return _constant(*stored)
+    adapter, array = adapt(stored)
+    require(adapter.is_parameter(array), f"it has a {type(stored).__name__} for an array")
+    return Held(Placed(array, adapter))
+
+
 def _read_flags(state: dict[str, Any]) -> tuple[Transform, list[Operand], bool]:
     shape, dims = _field(state, "shape", Shape), _field(state, "dims", Shape)
     real, double, backward, conjugate = (
@@ -147,12 +170,12 @@ def _read_chain(state: dict[str, Any]) -> tuple[Transform, list[Operand], bool]:
     signal = Signal.of(
         _field(state, "shape", Shape), _field(state, "complex", bool), _field(state, "double", bool)
     )
-    steps = tuple([_step(name, fields) for name, fields in _field(state, "steps", list)])
-    operands = [_constant(*each) for each in _field(state, "operands", list)]
+    steps = tuple([read_step(name, fields) for name, fields in _field(state, "steps", list)])
+    operands = [_operand(each) for each in _field(state, "operands", list)]
     return Transform(signal, steps), operands, _field(state, "keeps_half", bool)
 
 
-def _step(name: str, fields: Any) -> Step:
+def read_step(name: str, fields: Any) -> Step:
     kind = Step.kinds.get(name)
     require(
         kind is not None and kind.adjoint is not Step.adjoint and kind is not Square,
@@ -167,23 +190,25 @@ def _step(name: str, fields: Any) -> Step:
     return kind(**{field: _field(fields, field, declared[field]) for field in declared})
 
 
-def _check_operands(transform: Transform, operands: list[Operand]) -> None:
+def check_operands(transform: Transform, operands: Sequence[Operand]) -> None:
     require(
         len(operands) == sum(step.takes_operand for step in transform.steps),
         "it has the wrong number of arrays",
     )
     for step, x in transform.primitives:
         if isinstance(step, Times) and isinstance(step.factors, tuple):
-            values = operands[step.factors.operand].on_host()
+            operand = operands[step.factors.operand]
+            (array, adapter, _), shape = operand.original, operand.stored(step.shape)
+            values = np.broadcast_to(np.zeros((), adapter.dtype(array)), tuple(array.shape))  # a stand-in
             require(
                 x.is_complex or values.dtype.kind != "c", "it multiplies a real signal by a complex array"
             )
             if step.factors.derivation is None:
-                fits = squeezed(values.shape) == squeezed(step.shape)
-                require(fits, f"it has an array of shape {values.shape} for one of {step.shape}")
+                fits = squeezed(values.shape) == squeezed(shape)
+                require(fits, f"it has an array of shape {values.shape} for one of {shape}")
             else:
                 require(
-                    step.factors.derivation.accepts(values, step.shape),
+                    step.factors.derivation.accepts(values, shape),
                     f"it has an unsuitable array of {values.dtype} {values.shape}",
                 )
 
@@ -204,7 +229,7 @@ def _striped(transform: Transform, operands: list[Operand], rows: Shape) -> list
 def _operator(
     state: dict[str, Any], transform: Transform, operands: list[Operand], keeps_half: bool
 ) -> Operator:
-    _check_operands(transform, operands)
+    check_operands(transform, operands)
     if "rows" in state:
         operands = _striped(transform, operands, _field(state, "rows", Shape))
     device, backend, effort = _field(state, "device", str), state["backend"], state["effort"]

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fftgc import untraced
 from fftgc.layout import Shape
 from fftgc.lifetime.descriptor import Descriptor
 from fftgc.plans import formats, report
@@ -43,12 +44,17 @@ class Plan:
 
     def _open(self) -> Operator:
         operator = self._operator  # read once, in case another thread is closing this plan
+        if untraced.is_compiling():
+            operator = untraced.compiler.noted(operator)
+            return operator
         if operator.descriptor is None:
             raise ValueError("this plan is closed")
         return operator
 
     def __call__(self, x: Any, out: Any = None) -> Any:
         """Transform ``x``, into ``out`` if that is given, and return the result."""
+        if untraced.is_compiling():
+            return self._open()(x, out)
         result = self._operator.quickly(x, out)
         return self._carefully(x, out) if result is None else result
 
@@ -56,7 +62,7 @@ class Plan:
         return self._open().carefully(x, out)
 
     def __mul__(self, x: Any) -> Any:
-        result = self._operator.quickly(x, None)
+        result = None if untraced.is_compiling() else self._operator.quickly(x, None)
         return self._times_carefully(x) if result is None else result
 
     def _times_carefully(self, x: Any) -> Any:

@@ -15,10 +15,17 @@ from fftgc.registry import BACKENDS, kind_of
 from fftgc.transform.step import Signal
 
 
+def index(value: Any) -> int:
+    """``operator.index``, but a size that torch is tracing stays symbolic."""
+    return value if type(value) is int or type(value).__name__ == "SymInt" else operator.index(value)
+
+
 def integer(value: Any, name: str) -> int:
+    if type(value) is int:
+        return value
     if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer; got {value!r}")
-    return operator.index(value)
+    return index(value)
 
 
 def integers(given: Any, name: str) -> int | Shape | None:
@@ -34,7 +41,7 @@ def normalise_dims(dims: Any, ndim: int) -> Shape:
     given = integers(dims, "dims")
     if given is None:
         return tuple(range(ndim))
-    given = (given,) if isinstance(given, int) else given
+    given = tuple(map(int, given if isinstance(given, tuple) else (given,)))
     for axis in given:
         if not -ndim <= axis < ndim:
             raise np.exceptions.AxisError(axis, ndim, "dims")
@@ -72,7 +79,7 @@ def check_options(device: str, threads: Any, backend: Any, effort: Any) -> int |
             )
     if threads is None:
         return None
-    if (count := integer(threads, "threads")) < 1:
+    if (count := int(integer(threads, "threads"))) < 1:
         raise ValueError(f"threads must be at least 1; got {count}")
     return count
 
@@ -87,7 +94,7 @@ def layout_of(adapter: Adapter, x: Array) -> Layout:
 
 
 def check_input(expected: Signal, device: str, adapter: Adapter, x: Array) -> None:
-    if (actual := adapter.device(x)) != device:
+    if (actual := adapter.device(x)) != device and not adapter.is_nowhere(x):
         raise TypeError(f"the plan is for arrays on {device}, and this one is on {actual}")
     if tuple(x.shape) != expected.shape:
         raise ValueError(f"the plan is for shape {expected.shape}; got {tuple(x.shape)}")

@@ -41,8 +41,12 @@ class BatchOperator(Operator):
 
     def carefully(self, x: Any, out: Any) -> Any:
         self.call.learn(x, out)
-        result = self.quickly(x, out)
-        return self.exact(self.call.adapter.coerce(x))(x, out) if result is None else result
+        if (result := self.quickly(x, out)) is None:
+            exact = self.exact(self.call.adapter.coerce(x))
+            result = exact(x, out)
+            if exact.op.interceptor is not None:
+                self.calls[:] = exact.op.interceptor, self.call
+        return result
 
 
 _operators: dict[Hashable, BatchOperator | None] = {}

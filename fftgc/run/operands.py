@@ -35,10 +35,11 @@ def _rounded(array: Array) -> Array:
 
 
 class Operand(ABC):
-    __slots__ = ("arrays", "original", "shape")
+    __slots__ = ("arrays", "original", "rows", "shape")
 
-    def __init__(self, original: Placed) -> None:
-        self.original, self.shape = original, original.array.shape
+    def __init__(self, original: Placed, rows: int = 0) -> None:
+        """``rows`` is 0 unless the array is striped."""
+        self.original, self.shape, self.rows = original, original.array.shape, rows
         # The latest of each, for the compiled call.
         self.arrays: dict[Derivation | None, Placed] = {None: original}
 
@@ -60,7 +61,7 @@ class Operand(ABC):
 
     def stored(self, shape: Shape) -> Shape:
         """The shape of the array for a source of this shape."""
-        return shape
+        return striped_shape(shape, self.rows) if self.rows else shape
 
     def dense_layout(self, shape: Shape) -> Layout:
         return Layout.dense(self.stored(shape), self.original.adapter.dtype(self.original.array))
@@ -76,7 +77,6 @@ class Held(Operand):
     __slots__ = ()
 
     def on(self, adapter: Adapter, x: Array, queue: Queue, derivation: Derivation | None) -> Placed:
-        assert derivation is None
         self.check()
         array, own, _ = self.original
         if (device := own.device(array)) != queue.device or own.lazy:
@@ -84,7 +84,8 @@ class Held(Operand):
             raise TypeError(f"the plan multiplies by {what}, and the input is an array on {queue.device}")
         if own is adapter:
             adapter.check_together(x, array, "w")
-        return Placed(_rounded(own.readable(array)), own)
+        array = _rounded(own.readable(array))
+        return Placed(own.derived(array, derivation) if derivation else array, own)
 
     def layout(self, shape: Shape) -> Layout:
         array, own, _ = self.original
@@ -108,9 +109,9 @@ class Constant(Operand):
     Uploads and derived arrays are made at first use.
     """
 
-    def __init__(self, original: Placed) -> None:
+    def __init__(self, original: Placed, rows: int = 0) -> None:
         assert original.home is not None
-        super().__init__(original)
+        super().__init__(original, rows)
         self._copies: dict[Hashable, Placed] = {(original.home.space, None): original}
 
     @classmethod
@@ -118,10 +119,10 @@ class Constant(Operand):
         return cls(Placed(array, adapter_of("numpy"), HOST_QUEUE))
 
     @classmethod
-    def copy_of(
-        cls, source: Adapter, array: Array, dtype: np.dtype, adapter: Adapter, x: Array
-    ) -> "Constant":
+    def copy_of(cls, source: Adapter, array: Array, dtype: np.dtype, adapter: Adapter, x: Array) -> Operand:
         """Copy ``array`` to where the work on ``x`` runs."""
+        if adapter.is_abstract(x):
+            return Held(Placed(adapter.cloned(brought(source, array, dtype, adapter, x), dtype), adapter))
         if adapter.lazy:
             return cls.of_host(np.array(source.to_host(array), dtype, order="C"))
         queue = adapter.queue(x)
@@ -147,8 +148,8 @@ class Striped(Constant):
     """A long filter's response, stored as transform/striping.py says. Its derivations are elementwise."""
 
     def __init__(self, original: Placed, bins: int) -> None:
-        super().__init__(original)
-        self.bins, self.rows = bins, self.shape[-2]
+        super().__init__(original, original.array.shape[-2])
+        self.bins = bins
 
     @classmethod
     def of(cls, array: Array, rows: int, dtype: np.dtype, adapter: Adapter, queue: Queue) -> "Striped":
@@ -162,9 +163,6 @@ class Striped(Constant):
 
     def on_host(self) -> np.ndarray:
         return np.asarray(unstriped(super().on_host(), self.bins))
-
-    def stored(self, shape: Shape) -> Shape:
-        return striped_shape(shape, self.rows)
 
 
 def brought(source: Adapter, array: Array, dtype: np.dtype, adapter: Adapter, x: Array) -> Array:

@@ -57,8 +57,10 @@ class Operation:
         "_memo",
         "allocator",
         "calls",
+        "description",
         "device",
         "input",
+        "interceptor",
         "last_job",
         "loaded",
         "output",
@@ -75,6 +77,9 @@ class Operation:
         self.last_job: Job | None = None
         self._jobs: dict[Hashable, Job] = {}
         self._memo: dict[Hashable, Any] = {}  # bound calls by job and adapter, and properties by name
+        # An adapter's short way for the calls that it intercepts. It takes turns with the bound calls.
+        self.interceptor: Call | None = None
+        self.description = ""  # for torch.compile, once that has met it
         self._entries: list[tuple[dict[Any, Any], Hashable]] = []
         self._is_new = False
 
@@ -100,7 +105,7 @@ class Operation:
         entries, self._entries = self._entries, []
         for table, key in entries:
             table.pop(key, None)
-        self._jobs, self._memo, self.last_job = {}, {}, None
+        self._jobs, self._memo, self.last_job, self.interceptor = {}, {}, None, None
         self.calls.clear()
         self.transform.shrink()
 
@@ -128,8 +133,15 @@ class Operation:
     def of(self, transform: Transform) -> "Operation":
         return operation(self.spec._replace(transform=transform))
 
-    @untraced
-    def _related(self, name: str, make: Callable[[], "Operation"]) -> "Operation":
+    def memoised(self, name: Hashable, make: Callable[[], T]) -> T:
+        """Something that follows from this operation, and refers to no other."""
+        try:
+            found: T = self._memo[name]
+        except KeyError:
+            return self.remember(self._memo, name, make())
+        return found
+
+    def related(self, name: Hashable, make: Callable[[], "Operation"]) -> "Operation":
         """The other operation removes itself when it is forgotten, so the two never form a lasting cycle."""
         found: Operation | None = self._memo.get(name)
         if found is None:
@@ -139,11 +151,11 @@ class Operation:
 
     @property
     def inverse(self) -> "Operation":
-        return self._related("inverse", lambda: self.of(self.transform.inverse()))
+        return self.related("inverse", lambda: self.of(self.transform.inverse()))
 
     @property
     def adjoint(self) -> "Operation":
-        return self._related("adjoint", lambda: self.of(self.transform.adjoint()))
+        return self.related("adjoint", lambda: self.of(self.transform.adjoint()))
 
     @property
     def squared(self) -> "Operation":
@@ -152,12 +164,12 @@ class Operation:
                 self.spec._replace(transform=self.transform.followed_by(Square()), keeps_half=False)
             )
 
-        return self._related("squared", make)
+        return self.related("squared", make)
 
     @property
     def for_complex_scale(self) -> "Operation":
         """The cores take only a real scale."""
-        return self._related("scaled", lambda: self.of(self.transform.followed_by(CallScale())))
+        return self.related("scaled", lambda: self.of(self.transform.followed_by(CallScale())))
 
     @property
     def safe_scales(self) -> tuple[float, float]:

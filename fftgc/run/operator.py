@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fftgc import untraced
 from fftgc.arrays import adapt
 from fftgc.arrays.adapter import Adapter, Array
 from fftgc.errors import FFTError, OutOfMemoryError
@@ -19,7 +20,6 @@ from fftgc.run.results import allocate
 from fftgc.transform import headroom
 from fftgc.transform.products import Multiply
 from fftgc.transform.step import Signal
-from fftgc.untraced import untraced
 
 
 class Operator:
@@ -44,7 +44,7 @@ class Operator:
         self.op, self.scale, self.operands, self.inplace = op, scale, operands, inplace
         self.descriptor, self.planned = descriptor, planned
         self.owner = None if descriptor is None else descriptor._owner
-        self.runs = op if type(scale) is float else op.for_complex_scale
+        self.runs = op.for_complex_scale if type(scale) is complex else op
         self.calls = self.runs.calls
 
     def out_of_place(self) -> "Operator":
@@ -82,16 +82,14 @@ class Operator:
         return Operator(op, scale, self.operands, self.inplace, self.descriptor, self.planned)
 
     def squared(self) -> "Operator":
-        return Operator(
-            self.op.squared, float(abs(self.scale)), self.operands, False, self.descriptor, self.planned
-        )
+        return Operator(self.op.squared, abs(self.scale), self.operands, False, self.descriptor, self.planned)
 
     def then(self, other: "Operator") -> "Operator":
         """This and then the other, with a descriptor of its own."""
         first, op, scale = self, composed(self.op, other.op), self.scale * other.scale
-        if type(scale) is not float and not op.transform.is_complex_linear:
+        if type(scale) is complex and not op.transform.is_complex_linear:
             first, other = (
-                each if type(each.scale) is float else each._with_product(each.scale, 1.0)
+                each._with_product(each.scale, 1.0) if type(each.scale) is complex else each
                 for each in (self, other)
             )
             op, scale = composed(first.op, other.op), first.scale * other.scale
@@ -112,6 +110,11 @@ class Operator:
         op = op.of(op.transform.followed_by(Multiply((1,) * len(y.shape))))
         number = Constant.of_host(np.full((1,) * len(y.shape), factor, y.dtype))
         return Operator(op, scale, (*self.operands, number), self.inplace, self.descriptor, self.planned)
+
+    @untraced.while_compiling
+    def prepare_to_compile(self) -> None:
+        """A method, since ``torch.compile`` can pass no other object to code that it really runs."""
+        untraced.compiler.prepare(self)
 
     def __call__(self, x: Any, out: Any = None) -> Any:
         result = self.quickly(x, out)
@@ -152,7 +155,7 @@ class Operator:
         out = arguments.checked_out(adapter, x, given_out, *op.output, "out")
         return x if given_out is given else out
 
-    @untraced
+    @untraced.untraced
     def run(self, adapter: Adapter, x: Array, out: Array | None) -> Array:
         """Finds or makes the bound call for arrays that have been checked, and launches it."""
         op, queue = self.runs, adapter.queue(x)
@@ -212,7 +215,7 @@ class Operator:
 
     def prepare(self, adapter: Adapter, x: Array) -> None:
         """Commit the handle for ``dense_job``."""
-        if adapter.lazy or not self.op.output.nbytes:
+        if adapter.lazy or adapter.is_abstract(x) or not self.op.output.nbytes:
             return
         queue, allocator = adapter.queue(x), self.op.allocator
         if allocator.store.pending and not queue.capture:

@@ -214,6 +214,7 @@ struct ShortcutObject {
     PyObject base;
     vectorcallfunc call;
     Shortcut* shortcut;
+    PyObject* plainly;  // the same one-shot in Python
 };
 PyTypeObject* shortcut_type;
 
@@ -224,17 +225,27 @@ PyObject* call_shortcut(PyObject* self, PyObject* const* args, size_t flagged_co
     return or_error([&] { return shortcut.call(args); });
 }
 
-nb::object make_shortcut(nb::object function, size_t count, size_t x_at, size_t out_at, size_t most) {
+nb::object make_shortcut(nb::object function, nb::object plainly, size_t count, size_t x_at, size_t out_at,
+                         size_t most) {
     nb::object made = checked(PyType_GenericAlloc(shortcut_type, 0));
     auto* const self = reinterpret_cast<ShortcutObject*>(made.ptr());
     self->call = call_shortcut;
+    self->plainly = plainly.release().ptr();
     self->shortcut = new Shortcut{std::move(function), count, x_at, out_at, most, {}};
     return made;
 }
 
+// Gives torch.compile a `__call__` to read. Setting it as an attribute would make Python call it too.
+void show_shortcuts_as(nb::handle method) {
+    if (PyDict_SetItem(shortcut_type->tp_dict, names->call.name, method.ptr())) throw nb::python_error();
+    PyType_Modified(shortcut_type);
+}
+
 PyTypeObject* make_shortcut_type() {
     static PyMemberDef members[] = {
-        {"__vectorcalloffset__", Py_T_PYSSIZET, offsetof(ShortcutObject, call), Py_READONLY, nullptr}, {}};
+        {"__vectorcalloffset__", Py_T_PYSSIZET, offsetof(ShortcutObject, call), Py_READONLY, nullptr},
+        {"plainly", Py_T_OBJECT_EX, offsetof(ShortcutObject, plainly), Py_READONLY, nullptr},
+        {}};
     PyType_Slot slots[] = {
         {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)}, {Py_tp_members, members}, {}};
     PyType_Spec spec{"fftgc._shortcuts.Shortcut", sizeof(ShortcutObject), 0,
@@ -264,5 +275,6 @@ NB_MODULE(_shortcuts, m) {
     nb::set_leak_warnings(false);
     names = new Names;
     shortcut_type = make_shortcut_type();
+    m.def("show_shortcuts_as", &show_shortcuts_as);
     m.def("take_over", &take_over).def("shortcut", &make_shortcut);
 }

@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from fftgc.run.operation import NEWEST
 from fftgc.run.operator import Operator
+from fftgc.untraced import in_graph
 
 P = ParamSpec("P")
 T = TypeVar("T", bound=type)
@@ -20,6 +21,8 @@ try:
     _compiled: Any = importlib.import_module("fftgc._shortcuts")
 except ImportError:
     _compiled = None
+else:
+    _compiled.show_shortcuts_as(lambda shortcut, *args: shortcut.plainly(*args))
 
 
 def called_directly(plan_class: T) -> T:
@@ -38,11 +41,14 @@ def recalling(function: Callable[P, Outcome]) -> Callable[P, Any]:
     That operator's bound calls check the arrays ``x`` and ``out`` themselves. So of those, only these count
     as arguments: the class of ``x``, its dtype, since a plan may have taught a bound call to widen another,
     whether there is an ``out``, and whether NumPy's arrays are in C order.
+
+    ``torch.compile`` reads the plain function instead.
     """
+    plainly = in_graph(functools.wraps(function)(lambda *args, **options: function(*args, **options)[0]))
     if not _compiled:
-        return functools.wraps(function)(lambda *args, **options: function(*args, **options)[0])
+        return plainly
     names = list(inspect.signature(function).parameters)
     shortcut: Callable[P, Any] = _compiled.shortcut(
-        function, len(names), names.index("x"), names.index("out"), NEWEST
+        function, plainly, len(names), names.index("x"), names.index("out"), NEWEST
     )
     return shortcut

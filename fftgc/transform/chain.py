@@ -14,23 +14,23 @@ Keeps = Callable[[Step, Signal], bool]
 class Transform:
     """Immutable. Making one checks every step against its signal. It has no scale and no operands."""
 
-    __slots__ = ("__dict__", "_hash", "input", "nbytes", "output", "steps")
+    __slots__ = ("__dict__", "_hash", "input", "output", "steps")
 
     def __init__(self, input: Signal, steps: tuple[Step, ...], _known: tuple[Signal, ...] = ()) -> None:
         self.input, self.steps = input, steps
-        signals, nbytes = _known or (input,), 0
+        signals = _known or (input,)
         for step in steps[len(signals) - 1 :]:
             signals += (step.output(signals[-1]),)
-        for shape, dtype in signals:
-            nbytes = max(nbytes, math.prod(shape) * dtype.itemsize)
         self.signals = signals
         self.output = signals[-1]
-        self.nbytes = nbytes  # of the largest signal
         self._hash = 0
 
     def __hash__(self) -> int:
         if not self._hash:
-            self._hash = hash((self.input, self.steps))
+            try:
+                self._hash = hash((self.input, self.steps))
+            except TypeError:  # a tracer's symbolic size, with which it finds no other in a memo
+                self._hash = id(self)
         return self._hash
 
     def __eq__(self, other: object) -> bool:
@@ -50,6 +50,11 @@ class Transform:
     def signals(self) -> tuple[Signal, ...]:
         """What goes into each step, and last the output."""
         return Transform(self.input, self.steps).signals
+
+    @lazy
+    def nbytes(self) -> int:
+        """Of the largest signal."""
+        return max([x.nbytes for x in self.signals])
 
     def __iter__(self) -> Iterator[tuple[Step, Signal]]:
         return zip(self.steps, self.signals, strict=False)

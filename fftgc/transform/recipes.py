@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from fftgc.layout import Shape
 from fftgc.transform.chain import Transform, converted
 from fftgc.transform.cosine import Cosine
@@ -36,18 +34,19 @@ def scale_for(norm: str | None, inverse: bool, points: float) -> float:
     if norm not in (None, "backward", "ortho", "forward"):
         raise ValueError(f'norm must be None, "backward", "ortho" or "forward"; got {norm!r}')
     if norm == "ortho":
-        return 1 / math.sqrt(points)
+        # math.sqrt would fix a tracer's symbolic size at its present value.
+        return 1 / (math.sqrt(points) if isinstance(points, int | float) else points**0.5)
     return 1 / points if inverse != (norm == "forward") else 1.0
 
 
 def _for_each(dims: Shape, given: Lengths, name: str) -> dict[int, int]:
     if given is None:
         return {}
-    lengths = (given,) * len(dims) if isinstance(given, int) else given
+    lengths = given if isinstance(given, tuple) else (given,) * len(dims)
     require(
         len(lengths) == len(dims), f"{name} has {len(lengths)} entries for the {len(dims)} of dims {dims}"
     )
-    require(min(lengths, default=1) > 0, f"{name} must be at least 1; got {given}")
+    require(all(n > 0 for n in lengths), f"{name} must be at least 1; got {given}")
     return dict(zip(dims, lengths, strict=True))
 
 
@@ -121,11 +120,11 @@ def stretched(x: Signal, shape: Shape) -> list[Step]:
 
 
 def multiply(x: Signal, dims: Shape, shape: Shape, is_complex: bool) -> Recipe:
-    try:
-        result = np.broadcast_shapes(x.shape, shape)
-    except ValueError:
-        raise ValueError(f"w of shape {shape} does not broadcast with x of shape {x.shape}") from None
-    product = Multiply((1,) * (len(result) - len(shape)) + shape)
+    product = Multiply((1,) * (len(x.shape) - len(shape)) + shape)
+    pairs = list(zip((1,) * (len(shape) - len(x.shape)) + x.shape, product.shape, strict=True))
+    if not all(1 in (n, m) or n == m for n, m in pairs):
+        raise ValueError(f"w of shape {shape} does not broadcast with x of shape {x.shape}")
+    result = tuple([m if n == 1 else n for n, m in pairs])
     return Recipe(
         Transform(
             x, (*converted(x, x.as_complex(x.is_complex or is_complex)), *stretched(x, result), product)

@@ -167,3 +167,69 @@ def test_the_one_shots_are_differentiable_and_traced(torch, lib):
     traced = make_fx(function)(lib.put(0 * x), lib.put(np.ones(3)), 0 * window)
     wanted = short_time(np.convolve(scipy.fft.dst(x, 3), KERNEL), WINDOW, 2, pad=1)
     check(traced(lib.put(x), lib.put(double(KERNEL)), window), wanted)
+
+
+def test_the_window_gets_a_gradient(torch, lib):
+    check_derivatives(
+        torch, lambda x, w: fftgc.stft(x, w, 2, n=6), lib.put(random((2, 9), "d")), lib.put(double(WINDOW))
+    )
+
+
+@pytest.mark.parametrize("modes", [4, 24])
+def test_gradients_reach_every_array_of_a_long_chain(torch, lib, modes):
+    """With few modes, the chain is differentiated in parts."""
+
+    def function(x, coils, response, mask):
+        spread = fftgc.plan_multiply(x, coils)
+        low = fftgc.plan_fft(coils, 1, modes=modes) @ spread
+        weigh = fftgc.plan_multiply(low * x, response)
+        return (2j * fftgc.plan_multiply(x, mask).inv @ low.H @ weigh.H @ low) * x
+
+    arrays = random(24), random((3, 24), "D", 1), random(modes, "D", 2), random(24, "d", 3) + 4
+    check_derivatives(torch, function, *map(lib.put, arrays))
+
+
+def test_a_change_before_the_backward_pass_is_noticed(torch, lib):
+    x, w = lib.put(random(4)).requires_grad_(), lib.put(random(4))
+    y = fftgc.plan_multiply(x, w) * x
+    w *= 2
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.backward(w)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_all_of_torch_func(torch, lib):
+    def ours(x, w):
+        return fftgc.plan_rfft(x, n=8).power(fftgc.convolve(x, w, mode="causal")).sum()
+
+    def theirs(x, w):
+        y = torch.fft.irfft(torch.fft.rfft(x, 10) * torch.fft.rfft(w, 10))[:5]
+        return torch.view_as_real(torch.fft.rfft(y, 8)).square().sum()
+
+    func, x, w = torch.func, lib.put(random(5, "d")), lib.put(random(3, "d", 1))
+    xs, ws = lib.put(random((4, 5), "d", 2)), lib.put(random((3, 2), "d", 3))
+    for use in (
+        lambda f: func.grad(f, 1)(x, w),
+        lambda f: func.vjp(f, x, w)[1](x[0])[1],
+        lambda f: func.jvp(f, (x, w), (x.flip(0), w.flip(0)))[1],
+        lambda f: func.hessian(f, 1)(x, w),
+        lambda f: func.jacrev(func.jacrev(f), 1)(x, w),
+        lambda f: func.jacfwd(func.jacfwd(f), 1)(x, w),
+        lambda f: func.vmap(func.grad(f, 1), (0, None))(xs, w),
+        lambda f: func.grad(lambda w: func.vmap(f, (0, None))(xs, w).sum())(w),
+        lambda f: func.vmap(func.vmap(f, (None, 1)), (0, None))(xs, ws),
+        lambda f: func.vmap(lambda each: each * f(x, w))(xs),
+        lambda f: func.functionalize(func.grad(f))(x, w),
+        lambda f: func.linearize(f, x, w)[1](x.flip(0), w.flip(0)),
+        lambda f: torch.autograd.functional.hessian(lambda w: f(x, w), w, vectorize=True),
+    ):
+        check(use(ours), use(theirs).numpy(force=True))
+
+
+def test_vmap_is_one_transform(torch, lib):
+    x, windows = lib.put(random((40, 9), "d")), lib.put(random((40, 4), "d", 1))
+    mapped, before = torch.vmap(lambda x, w: fftgc.stft(x, w, 2)), fftgc.memory.stats(x)
+    pairs = zip(x.numpy(force=True), windows.numpy(force=True), strict=True)
+    check(mapped(x, windows), [short_time(*pair, 2) for pair in pairs])
+    after = fftgc.memory.stats(x)
+    assert after.commits + after.cache_hits == before.commits + before.cache_hits + 1

@@ -67,7 +67,8 @@ def test_a_warm_call_notices_every_other_kind_of_tensor(torch, put):
         version = y._version
         call(x, y)
         assert y._version > version
-        for wrong in x.to_sparse(), x.to("meta"), torch.nested.nested_tensor(list(x)):
+        assert call(x.to("meta")).is_meta
+        for wrong in x.to_sparse(), torch.nested.nested_tensor(list(x)):
             with pytest.raises(TypeError):
                 call(wrong)
 
@@ -133,7 +134,7 @@ PLANS = {
 def test_gradients(torch, put, name):
     plan = PLANS[name](put(random((4, 5))))
     x = put(random(plan.shape, plan.dtype)).requires_grad_()
-    assert torch.autograd.gradcheck(plan, x, check_forward_ad=True)
+    assert torch.autograd.gradcheck(plan, x, check_forward_ad=True, check_batched_grad=True)
     assert torch.autograd.gradgradcheck(plan, x, fast_mode=True)
 
 
@@ -151,9 +152,8 @@ def test_vmap(torch, put):
 
 
 def test_tensors_that_are_refused(torch):
-    for x in (torch.ones(4, device="meta"), torch.ones(4).to_sparse()):
-        with pytest.raises(TypeError, match="dense tensors"):
-            fftgc.fft(x)
+    with pytest.raises(TypeError, match="dense tensors"):
+        fftgc.fft(torch.ones(4).to_sparse())
     with pytest.raises(TypeError, match="out must be a torch"):
         fftgc.fft(torch.ones(4), out=np.empty(4, np.complex64))
 
@@ -187,8 +187,8 @@ def test_inside_torch_func(torch, put):
     values = random((3, 4))
     check(torch.vmap(fftgc.fft_)(put(values)), np.fft.fft(values))
     assert torch.vmap(fftgc.rfft)(put(np.ones((0, 4)))).shape == (0, 3)
-    with pytest.raises(TypeError, match="outside torch"):
-        torch.func.grad(lambda a: (fftgc.plan_filter(a, np.ones(3)) * a).sum())(x)
+    doubled = torch.func.grad(lambda a: (fftgc.plan_filter(a, np.full(3, 2), effort="measure") * a).sum())
+    check(doubled(x), np.full(4, 2.0))
 
 
 def test_out_loses_its_old_tangent(torch, put):
@@ -207,9 +207,6 @@ def test_what_cannot_be_done_right_is_refused(torch, put):
         "trace": lambda: torch.jit.trace(lambda a: fftgc.rfft(a), x),
         "masked": lambda: fftgc.rfft(torch.masked.masked_tensor(x, x > 0)),
         "nested": lambda: fftgc.rfft(torch.nested.nested_tensor([x, x[:2]])),
-        "vectorize": lambda: torch.autograd.functional.jacobian(
-            lambda a: fftgc.rfft(a).real, x, vectorize=True
-        ),
     }.items():
         with pytest.raises(TypeError, match=message):
             call()

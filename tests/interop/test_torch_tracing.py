@@ -53,7 +53,7 @@ def test_a_traced_plan_is_right_on_other_values(make_fx, put, name, pre_dispatch
     check(got, wanted.numpy(force=True))
 
 
-@pytest.mark.parametrize("mode", ["real", "fake"])
+@pytest.mark.parametrize("mode", ["real", "fake", "symbolic"])
 def test_traced_one_shots_writes_and_gradients(torch, make_fx, put, mode):
     def program(x):
         out = torch.empty_like(x)
@@ -67,12 +67,13 @@ def test_traced_one_shots_writes_and_gradients(torch, make_fx, put, mode):
         check(got, wanted.numpy(force=True))
 
 
-def test_plans_made_inside_a_trace(make_fx, put):
+@pytest.mark.parametrize("mode", ["real", "fake", "symbolic"])
+def test_plans_made_inside_a_trace(make_fx, put, mode):
     def program(x, h):
         return fftgc.plan_filter(x, h).H * (fftgc.plan_fft(x, effort="measure") * x)
 
     x, h = random(24, seed=1), random(24, seed=2)
-    traced = make_fx(program)(put(random(24)), put(random(24)))
+    traced = make_fx(program, tracing_mode=mode)(put(random(24)), put(random(24)))
     check(traced(put(x), put(h)), filtered(np.fft.fft(x), h.conj(), (0,)))
 
 
@@ -84,9 +85,6 @@ def test_what_a_trace_would_freeze_is_refused(torch, make_fx):
         "NumPy, where": lambda: make_fx(lambda a: fftgc.scipy_fft.fht(a, 1, 0), pre_dispatch=True)(x),
         "values in NumPy": lambda: make_fx(lambda a: fftgc.plan_filter(np.ones(6), a))(x),
         "transforms cannot": lambda: torch.vmap(lambda a: fftgc.scipy_fft.fht(a, 1, 0))(x[None]),
-        "symbolic": lambda: make_fx(lambda a: fftgc.fft(a), tracing_mode="symbolic")(x),
-        "outside": lambda: make_fx(lambda a: fftgc.plan_filter(a, np.ones(3)), tracing_mode="fake")(x),
-        "plain values": lambda: make_fx(lambda a: fftgc.plan_filter(x, a[:3]), tracing_mode="fake")(x),
         "not a tensor": lambda: torch.fx.symbolic_trace(lambda a: fftgc.fft(a)),
     }.items():
         with pytest.raises(TypeError, match=message):
@@ -102,7 +100,7 @@ def test_fake_tensors(torch, put):
         plan * real
     with mode:
         results = [plan * x, fftgc.rfft(x), fftgc.plan_rfft(x) * x, torch.vmap(fftgc.rfft)(x)]
-        with pytest.raises(TypeError, match="refused"):
+        with pytest.raises(AssertionError, match="convert all Tensors to FakeTensors"):
             plan * real
     for y in (*results, plan * x):
         assert (type(y), y.shape, y.dtype, y.device) == (FakeTensor, (3, 5), torch.complex64, real.device)
@@ -130,7 +128,7 @@ def test_a_mode_sees_the_transform(torch, put):
         with type("Noting", (base,), {hook: note})():
             y = fftgc.fft(x)
         check(y, np.fft.fft(values))
-        assert any("fft" in name for name in seen)
+        assert any("fftgc.transform" in name for name in seen)
 
 
 def test_checkpointing_with_a_mode_around_one_pass_only(torch, put):

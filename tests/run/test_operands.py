@@ -101,8 +101,9 @@ def test_a_striped_tensor_under_a_tracer(six_rows):
     x, kernel = random(31, float), random(6, float, 1)
     plan = fftgc.plan_convolve(torch.tensor(x), torch.tensor(kernel))
     assert_close((plan * torch.tensor(x)).numpy(), np.convolve(x, kernel))
-    visible = require("fftgc.interop.torch_steps").interop.torch_steps.in_torch_operations
-    assert_close(visible(plan._operator, torch.tensor(x)).numpy(), np.convolve(x, kernel))
+    normal = plan.H @ plan
+    traced = torch.func.functionalize(torch.vmap(normal))(torch.tensor(x[None]))
+    assert_close(traced[0].numpy(), np.correlate(np.convolve(x, kernel), kernel))
 
 
 @pytest.mark.parametrize("rows", [(), (1,), (5,), (48,), (6, 6), [6]])
