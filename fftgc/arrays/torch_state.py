@@ -17,6 +17,7 @@ _is_legacy_batched, _is_func_wrapped = (
     _functorch.is_functorch_wrapped_tensor,
 )
 _forward = torch.autograd.forward_ad
+_AUTOGRAD = torch._C.DispatchKey.AutogradFunctionality
 _OWN_MODES = list(torch._C._TorchDispatchModeKey.__members__.values())
 PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
 _ORDINARY_FUNCTIONS = torch.Tensor.__torch_function__.__func__, torch.nn.Parameter.__torch_function__
@@ -113,7 +114,10 @@ def lacks_memory(x: Any) -> bool:
 
 
 def has_dual_part(x: Any) -> bool:
-    return bool(_forward._current_level >= 0 and _forward.unpack_dual(x).tangent is not None)
+    """Never within an operator's kernel, where autograd is off and it would be an error to ask."""
+    if _forward._current_level < 0 or torch._C._dispatch_tls_is_dispatch_key_excluded(_AUTOGRAD):
+        return False
+    return _forward.unpack_dual(x).tangent is not None
 
 
 def has_derivative(x: Any) -> bool:

@@ -42,11 +42,9 @@ def _stored(operand: Operand) -> Any:
         operand.check()
         return array
     values = operand.on_host()
-    return (
-        values.shape,
-        (little := values.dtype.newbyteorder("<")).str,
-        values.astype(little, copy=False).tobytes(),
-    )
+    values = values.astype(values.dtype.newbyteorder("<"), copy=False)
+    # torch.load with weights_only=True refuses the way in which empty bytes are pickled.
+    return values.shape, values.dtype.str, values.tobytes() or bytearray()
 
 
 def write(operator: Operator) -> dict[str, Any]:
@@ -132,7 +130,9 @@ def _constant(shape: Any, dtype: Any, data: Any) -> Operand:
         _is_a(shape, Shape) and _OPERAND_DTYPE.fullmatch(dtype), f"it has an array of {dtype!r} {shape!r}"
     )
     nbytes = math.prod(shape) * np.dtype(dtype).itemsize
-    require(isinstance(data, bytes) and len(data) == nbytes, f"an array of its is not {nbytes} bytes")
+    require(
+        isinstance(data, bytes | bytearray) and len(data) == nbytes, f"an array of its is not {nbytes} bytes"
+    )
     return Constant.of_host(
         np.frombuffer(data, dtype).astype(np.dtype(dtype).newbyteorder("=")).reshape(shape)
     )

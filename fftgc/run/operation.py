@@ -141,6 +141,7 @@ class Operation:
             return self.remember(self._memo, name, make())
         return found
 
+    @untraced
     def related(self, name: Hashable, make: Callable[[], "Operation"]) -> "Operation":
         """The other operation removes itself when it is forgotten, so the two never form a lasting cycle."""
         found: Operation | None = self._memo.get(name)

@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from fftgc.run.operation import NEWEST
 from fftgc.run.operator import Operator
-from fftgc.untraced import in_graph
+from fftgc.untraced import in_graph, untraced
 
 P = ParamSpec("P")
 T = TypeVar("T", bound=type)
@@ -49,6 +49,6 @@ def recalling(function: Callable[P, Outcome]) -> Callable[P, Any]:
         return plainly
     names = list(inspect.signature(function).parameters)
     shortcut: Callable[P, Any] = _compiled.shortcut(
-        function, plainly, len(names), names.index("x"), names.index("out"), NEWEST
+        untraced(function), plainly, len(names), names.index("x"), names.index("out"), NEWEST
     )
     return shortcut

@@ -16,7 +16,7 @@ NAMES = [i + stem + end for stem in ("fft", "rfft", "hfft") for i in ("", "i") f
 
 
 def test_the_names_and_signatures_are_torchs(torch):
-    assert set(fftgc.torch_fft.__all__) == set(torch.fft.__all__)
+    assert set(fftgc.torch_fft.__all__) == {*torch.fft.__all__, *NAMES}
     for name in NAMES:
         ours = inspect.signature(getattr(fftgc.torch_fft, name))
         bare = [each.replace(annotation=each.empty) for each in ours.parameters.values()]

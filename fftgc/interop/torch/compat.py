@@ -20,7 +20,7 @@ from fftgc.run.operator import Operator
 from fftgc.run.shortcuts import Outcome, recalling
 
 # Taken now, in case a program goes on to put our functions in their place.
-_TORCH = {name: getattr(torch.fft, name) for name in torch.fft.__all__}
+_TORCH = dict(vars(torch.fft))
 _function = functools.cache(functools.partial(Function.named, "torch"))
 _DTYPES = torch.float32, torch.float64, torch.complex64, torch.complex128
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from fftgc.arrays.adapter import Array
 from fftgc.interop.torch.tensors import held, held_tensors, holding
@@ -51,7 +52,8 @@ class Transformed(torch.autograd.Function):
             return _input_gradient(ctx.operator, ctx.is_real, gradient), None, None
         if gradient is None:
             return (None,) * len(needs)
-        x, operator = _saved(ctx)
+        x, *tensors = ctx.saved_tensors
+        operator = holding(ctx.operator, zip(ctx.places, tensors, strict=True))
         others = [
             _operand_gradient(operator, place, x, gradient) if is_needed else None
             for place, is_needed in zip(ctx.places, needs[3:], strict=True)
@@ -60,23 +62,21 @@ class Transformed(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, tangent: Array, _operator: None, _run: None, *tangents: Array) -> Array:
-        if not tangents:
-            return ctx.operator(tangent)
-        x, operator = _saved(ctx)
-        terms = [] if tangent is None else [operator(tangent)]
-        pairs = zip(ctx.places, tangents, strict=True)
-        terms += [_operand_tangent(operator, place, x, each) for place, each in pairs if each is not None]
-        return sum(terms[1:], terms[0])
+        # torch has turned forward mode off, though an enclosing ``jvp`` has to follow this too.
+        with forward_ad._set_fwd_grad_enabled(True):
+            if not tangents:
+                return ctx.operator(tangent)
+            x, *tensors = (forward_ad.unpack_dual(each).primal for each in ctx.saved_tensors)
+            operator = holding(ctx.operator, zip(ctx.places, tensors, strict=True))
+            terms = [] if tangent is None else [operator(tangent)]
+            pairs = zip(ctx.places, tangents, strict=True)
+            terms += [_operand_tangent(operator, place, x, each) for place, each in pairs if each is not None]
+            return sum(terms[1:], terms[0])
 
 
 _NOTHING = torch.empty(0, device="meta")
 # ``Function.apply`` without its part in Python, which is for torch.func and as slow as a small transform.
 record = super(torch.autograd.Function, Transformed).apply
-
-
-def _saved(ctx: Any) -> tuple[Array, Operator]:
-    x, *tensors = ctx.saved_tensors
-    return x, holding(ctx.operator, zip(ctx.places, tensors, strict=True))
 
 
 def in_parts(operator: Operator, x: Array, run: Run) -> Array | None:

@@ -21,8 +21,12 @@ from fftgc.run.operator import Operator
 from fftgc.transform.step import Signal
 from fftgc.untraced import untraced
 
-is_compiling, is_tensor, outside = torch.compiler.is_dynamo_compiling, torch.is_tensor, torch.compiler.disable
+is_compiling, outside = torch.compiler.is_dynamo_compiling, torch.compiler.disable
 Arguments = tuple[Any, ...]
+
+
+def is_tensor(x: Any) -> bool:
+    return isinstance(x, torch.Tensor) and not isinstance(x, np.ndarray)
 
 
 def _nodes() -> Any:
@@ -142,7 +146,9 @@ class Noted:
         return self._after("times", factor)
 
     def then(self, other: Any) -> Any:
-        return Noted(("then", self.note, other.note)) if is_compiling() else self._operator().then(other)
+        return (
+            Noted(("then", self.note, noted(other).note)) if is_compiling() else self._operator().then(other)
+        )
 
     def _after(self, method: str, *arguments: Any) -> Any:
         if is_compiling():
@@ -153,6 +159,8 @@ class Noted:
         if is_compiling() and is_tensor(x):
             return _nodes().apply_plan(_described(self.note), x, out)
         return self._applied(x, out)
+
+    carefully = __call__
 
     @untraced
     def _applied(self, x: Any, out: Any) -> Any:

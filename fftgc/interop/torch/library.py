@@ -91,7 +91,7 @@ def _real(x: Array, arrays: list[Array], text: str, sizes: list[int], scale: com
 
 
 def _unfollowed(x: Array) -> Array:
-    return x.detach() if x.requires_grad or state.has_dual_part(x) else x
+    return x.detach() if x.requires_grad else x
 
 
 def _leaving_no_work_area(operator: Operator, result: Array) -> Array:
