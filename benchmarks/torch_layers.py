@@ -76,7 +76,7 @@ def _neural_operator(fft: object, modes: int) -> Model:
 
 
 def neural_operators(rng: random.Random) -> Iterator[Case]:
-    """To the low modes and back. One weight for each channel and mode stands in for the mixing of channels."""
+    """To the low modes and back. A weight for each channel and mode stands in for the mixing of channels."""
     for sides in [64] * 2, [rng.choice([128, 256])] * 2, [rng.randrange(80, 240, 4) for _ in range(2)]:
         modes, channels = rng.choice([16, 24, 32]), rng.choice([20, 32])
         x = torch.randn(_batch(rng, channels * math.prod(sides)), channels, *sides)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Hashable
 from typing import Any, Literal
 
 import numpy as np
@@ -178,6 +179,9 @@ def _with_response(found: Operator, response: Array, dtype: np.dtype, adapter: A
     return build.committed(found, (copy,), adapter, x)
 
 
+_operators: dict[Hashable, tuple[Operator, Operator]] = {}  # of convolutions, by their arguments
+
+
 def _chains(x: Signal, dims: Shape, kernel: Signal, *settings: Any) -> convolution.Convolution:
     if all(type(n) is int for n in (*x.shape, *kernel.shape)):
         return _convolution(x, dims, kernel, *settings)
@@ -194,6 +198,22 @@ def _recipe(x: Signal, dims: Shape, *settings: Any) -> recipes.Recipe:
     return _chains(x, dims, *settings).recipe
 
 
+def _both_operators(
+    adapter: Adapter, x: Array, taps: Signal, dims: Any, mode: str, options: build.Options, once: bool
+) -> tuple[Operator, Operator]:
+    """The convolution, and the operator from the kernel to its response."""
+    device = adapter.device(x)
+    arguments.check_options(device, *options)
+    signal, fuser = arguments.signal_of(adapter, x), backend_for(device, options[1]).rules.fuser
+    size = math.prod(signal.shape)  # which is taken to be large if it is symbolic
+    is_fused = fuser and (type(size) is not int or fuser.is_worthwhile(size, is_bare=False, once=once))
+    settings = taps, mode, not adapter.lazy, fuser.plane_bytes if fuser and is_fused else 0
+    found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
+    transform = _chains(signal, arguments.normalise_dims(dims, len(signal.shape)), *settings).kernel
+    spec = Spec(transform, "cpu") if adapter.lazy else found.op.spec
+    return found, Operator(operation(Spec(transform, spec.device, spec.backend, spec.threads, "once")))
+
+
 def _convolving(
     adapter: Adapter,
     x: Array,
@@ -208,22 +228,21 @@ def _convolving(
     if not isinstance(mode, str):
         raise TypeError(f"mode must be a string; got {mode!r}")
     dims = arguments.integers(dims, "dims")
-    taps, device = arguments.signal_of(source, kernel), adapter.device(x)
-    arguments.check_options(device, *options)
-    signal, fuser = arguments.signal_of(adapter, x), backend_for(device, options[1]).rules.fuser
-    size = math.prod(signal.shape)  # which is taken to be large if it is symbolic
-    is_fused = fuser is not None and (
-        type(size) is not int or fuser.is_worthwhile(size, is_bare=False, once=once)
-    )
-    settings = taps, mode, not adapter.lazy, fuser.plane_bytes if fuser and is_fused else 0
-    found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
-    spec = found.op.spec
-    transform = _chains(signal, arguments.normalise_dims(dims, len(signal.shape)), *settings).kernel
+    arrays = adapter, adapter.signature(x), source, source.signature(kernel)
+    key: Any = arrays, dims, mode, options, type(options[0]), once
+    try:
+        known = _operators.get(key)
+    except TypeError:  # an argument that is refused below, or a tracer's symbolic size
+        known, key = None, object()
+    if known is None:
+        known = _both_operators(adapter, x, arguments.signal_of(source, kernel), dims, mode, options, once)
+        known[0].op.remember(_operators, key, known)
+    found, spectrum = known
+    transform = spectrum.op.transform
     if adapter.lazy:
-        spec, kernel = Spec(transform, "cpu"), np.asarray(source.to_host(kernel))
+        kernel = np.asarray(source.to_host(kernel))
     else:
         kernel = brought(source, kernel, transform.input.dtype, adapter, x)
-    spectrum = Operator(operation(Spec(transform, spec.device, spec.backend, spec.threads, "once")))
     try:
         return found, spectrum(kernel.reshape(transform.input.shape))
     except OutOfMemoryError as error:

@@ -108,6 +108,10 @@ class Adapter(ABC):
     def address(self, x: Array) -> int:
         """Of the first element."""
 
+    def address_of_new(self, x: Array) -> int:
+        """Likewise for an array that this adapter has just allocated."""
+        return self.address(x)
+
     def strides(self, x: Array) -> Shape:
         """In bytes."""
         return tuple(x.strides)

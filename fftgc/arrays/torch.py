@@ -14,7 +14,7 @@ from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Adapter, Array, Find, Make, with_whole_scalars
 from fftgc.contract import Queue
 from fftgc.devices.host import HOST_QUEUE
-from fftgc.layout import BFLOAT16, Layout, Shape, c_strides
+from fftgc.layout import BFLOAT16, Layout, Shape
 from fftgc.registry import load
 from fftgc.transform.fourier import Conjugated
 from fftgc.transform.frames import Coverage
@@ -97,31 +97,24 @@ class TorchAdapter(Adapter):
         return (x.shape, x.dtype, x.is_contiguous() or x.stride(), x.device), address
 
     def finder(self, layout: Layout, device: str) -> Find:
-        """``locate`` and ``state.is_plain`` for one layout, in half their time."""
+        """``locate`` and ``state.is_plain`` for one layout, in a fraction of their time."""
         shape, itemsize, alignment = layout.shape, layout.dtype.itemsize, self.alignment(layout.dtype)
-        dtype, place = _TO_STORED.get(layout.dtype), torch.device(device)
-        is_dense, is_complex = layout.strides == c_strides(shape, itemsize), layout.dtype.kind == "c"
+        dtype, place = _TO_STORED[layout.dtype], torch.device(device)
         strides = [stride // itemsize for stride in layout.strides]
-        plain_types, is_unwatched, is_grad_enabled = (
-            state.PLAIN_TYPES,
-            state.is_unwatched,
-            torch.is_grad_enabled,
-        )
+        recognises, plain_types = state.recogniser(shape, strides, dtype, place), state.PLAIN_TYPES
+
+        def suits(x: Any) -> bool:
+            if type(x) not in plain_types or (x.requires_grad and torch.is_grad_enabled()) or x.is_nested:
+                return False
+            is_alike = x.dtype is dtype and x.shape == shape and x.device == place
+            return bool(is_alike and state.is_plain(x) and _strides_of(x) == strides)
 
         def find(x: Any) -> int | None:
-            if type(x) not in plain_types or (x.requires_grad and is_grad_enabled()):
-                return None
-            if not (is_unwatched() or state.is_plain(x)):
+            if not (recognises(x) or suits(x)):
                 return None
             try:
-                if x.dtype is not dtype or x.shape != shape or x.device != place:
-                    return None
-                if not (x.is_contiguous() if is_dense else _strides_of(x) == strides):
-                    return None
-                if x.is_neg() or (is_complex and x.is_conj()):
-                    return None
                 address: int = x.data_ptr()
-            except RuntimeError:  # it is nested, sparse or wrapped, and has no such shape or memory
+            except RuntimeError:  # it has no memory
                 return None
             has_memory = address and address != x.storage_offset() * itemsize
             return address if has_memory and not address % alignment else None
@@ -142,6 +135,8 @@ class TorchAdapter(Adapter):
 
     def address(self, x: Array) -> int:
         return state.address(x)
+
+    address_of_new = staticmethod(torch.Tensor.data_ptr)
 
     def strides(self, x: Array) -> Shape:
         return tuple(stride * x.element_size() for stride in x.stride())
@@ -226,7 +221,7 @@ class TorchAdapter(Adapter):
         return torch.where(total > 1 / torch.finfo(x.dtype).max, 1 / total, 0).to(x.dtype)
 
     def is_traced(self) -> bool:
-        return state.is_tracing()
+        return state.has_mode()
 
     def detached(self, x: Array) -> Array:
         return x.detach()

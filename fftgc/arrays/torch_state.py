@@ -1,10 +1,15 @@
 """Whether torch is tracing a tensor, wrapping it, or following its derivative."""
 
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch._C import _functorch
 from torch.utils._device import DeviceContext
+
+from fftgc.layout import Shape
 
 _dispatch_modes, _has_function_mode = (
     torch._C._len_torch_dispatch_stack,
@@ -23,15 +28,12 @@ PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
 _ORDINARY_FUNCTIONS = torch.Tensor.__torch_function__.__func__, torch.nn.Parameter.__torch_function__
 
 
-def is_tracing() -> bool:
-    """Whether a tracer, a mode or ``functionalize`` is active. A default device does not count."""
+def has_mode() -> bool:
+    """Whether a mode is active, as under every tracer. A default device does not count."""
     if _dispatch_modes():
         return True
-    if _has_function_mode():
-        modes = torch.overrides._get_current_function_mode_stack()
-        if not all(type(mode) is DeviceContext for mode in modes):
-            return True
-    return _is_functionalizing()
+    modes = torch.overrides._get_current_function_mode_stack() if _has_function_mode() else ()
+    return bool(modes) and not all(type(mode) is DeviceContext for mode in modes)
 
 
 def is_recording() -> bool:
@@ -39,14 +41,7 @@ def is_recording() -> bool:
     return bool(
         (_dispatch_modes() and any(torch._C._get_dispatch_mode(mode) is not None for mode in _OWN_MODES))
         or torch._ops._len_torch_dispatch_stack_pre_dispatch()
-        or torch._C._get_tracing_state()
-        or _is_functionalizing()
-    )
-
-
-def _is_functionalizing() -> bool:
-    return in_func_transform() and any(
-        level.key() == _functorch.TransformType.Functionalize for level in _functorch.get_interpreter_stack()
+        or is_jit_tracing()
     )
 
 
@@ -86,15 +81,11 @@ def address(x: Any) -> int:
 
 def is_plain(x: Any) -> bool:
     """Whether ``x`` is a dense tensor whose memory holds its values, and which no derivative is following."""
-    return (
-        not is_compiling()
-        and type(x) in PLAIN_TYPES
-        and x.layout is torch.strided
-        and not (in_func_transform() or is_wrapped(x) or has_derivative(x))
-        and not (x.is_nested or x.is_conj() or x.is_neg())
-        and not is_jit_tracing()
-        and not ((_dispatch_modes() or _has_function_mode()) and is_tracing())
-    )
+    if is_compiling() or type(x) not in PLAIN_TYPES or (x.requires_grad and torch.is_grad_enabled()):
+        return False
+    if not is_unwatched() and (in_func_transform() or is_jit_tracing() or has_mode() or has_dual_part(x)):
+        return False
+    return x.layout is torch.strided and not (x.is_nested or x.is_conj() or x.is_neg() or is_wrapped(x))
 
 
 def is_unwatched() -> bool:
@@ -107,6 +98,34 @@ def is_unwatched() -> bool:
         or is_jit_tracing()
         or _forward._current_level >= 0
     )
+
+
+def recogniser(shape: Shape, strides: list[int], dtype: Any, device: Any) -> Callable[[Any], bool]:
+    """A test that passes only plain tensors with this layout, and nearly all of them, in half the time.
+
+    torch's compiled graphs guard their inputs with the same call. Besides the layout it compares the dispatch
+    keys, which say whether a tensor is wrapped, lazily conjugated or otherwise special.
+    """
+    if not is_unwatched():
+        return lambda x: False
+    guard = functools.partial(
+        torch._C._dynamo.guards.TensorGuards,
+        dynamic_dims_sizes=[list(shape)],
+        dynamic_dims_strides=[[None if n == 1 else each for n, each in zip(shape, strides, strict=True)]],
+    )
+    is_constant, is_learned = (
+        guard(torch.empty(0, dtype=dtype, device=device, requires_grad=learns)).check
+        for learns in (False, dtype.is_floating_point or dtype.is_complex)
+    )
+    is_grad_enabled, tensor, strided = torch.is_grad_enabled, torch.Tensor, torch.strided
+
+    def recognises(x: Any) -> bool:
+        # The guard does not survive the C++ exception of a tensor that has no sizes or no strides.
+        if type(x) is not tensor or not is_unwatched() or x.is_nested or x.layout is not strided:
+            return False
+        return is_constant(x) or (not is_grad_enabled() and is_learned(x))
+
+    return recognises
 
 
 def lacks_memory(x: Any) -> bool:
@@ -122,6 +141,19 @@ def has_dual_part(x: Any) -> bool:
 
 def has_derivative(x: Any) -> bool:
     return bool(x.requires_grad and torch.is_grad_enabled()) or has_dual_part(x)
+
+
+@contextlib.contextmanager
+def differentiating(backward: bool, forward: bool) -> Iterator[None]:
+    """Turns each of autograd's two modes on or off."""
+    before = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+    try:
+        torch._C._set_grad_enabled(backward)
+        torch._C._set_fwd_grad_enabled(forward)
+        yield
+    finally:
+        torch._C._set_grad_enabled(before[0])
+        torch._C._set_fwd_grad_enabled(before[1])
 
 
 def is_wrapped(x: Any) -> bool:

@@ -37,6 +37,7 @@ class Plan:
     __slots__ = ("__weakref__", "_operator")
     __array_ufunc__ = None  # has ``array * p`` and ``np.float32(2) * p`` come to ``__rmul__``
     __module__ = "fftgc"
+    __name__ = "plan"  # of an instance. torch.vmap would otherwise ask for its repr at every call.
     _operator: Operator  # of a closed plan: one without a descriptor
 
     def __init__(self) -> None:

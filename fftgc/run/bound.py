@@ -227,7 +227,7 @@ class Bound:
                     return None
         if out is None:
             out = self.result(x, queue)
-            dst = adapter.address(out)
+            dst = adapter.address_of_new(out)
         elif adapter.claim is not None and not adapter.claim(x, out):
             return None
         if job.run_if_ready(src, dst, scale, factors.addresses, owner, queue):

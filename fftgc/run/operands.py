@@ -245,12 +245,13 @@ class KnownFactors(NamedTuple):
     def like(
         cls, factors: Factors, transform: Transform, operands: tuple[Operand, ...], adapter: Adapter
     ) -> "KnownFactors | None":
-        """None unless each array is aligned, is of the call's library, and is used as it is."""
+        """None unless each array is aligned, is of the call's library, and needed no conversion."""
         sources = []
         for source, placed, layout in zip(transform.sources, factors.arrays, factors.layouts, strict=True):
             operand = operands[source.operand]
             stored = operand.arrays.get(source.derivation)
-            if stored is None or stored.array is not placed.array or placed.adapter is not adapter:
+            is_derived = type(operand) is Held and source.derivation is not None
+            if not (is_derived or (stored and stored.array is placed.array)) or placed.adapter is not adapter:
                 return None
             if not layout.aligned or (kind := adapter.locate(placed.array)[0]) is None:
                 return None
@@ -263,6 +264,8 @@ class KnownFactors(NamedTuple):
         for index, derivation, shape, kind, alignment in self.sources:
             operand = operands[index]
             placed = operand.arrays.get(derivation)
+            if placed is None and type(operand) is Held and adapter.locate(operand.original.array)[0]:
+                placed = operand.on(adapter, x, queue, derivation)
             if placed is None or placed.adapter is not adapter or operand.shape != shape:
                 return None
             array, _, home = placed

@@ -1,7 +1,7 @@
 """The same transform, for each of a batch of signals that lie along a new first axis."""
 
-from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Container, Iterator
+from itertools import accumulate, count
 from typing import Any
 
 from fftgc.layout import Shape
@@ -11,13 +11,13 @@ from fftgc.transform.products import Stretch, Sum
 from fftgc.transform.step import Signal, Step
 
 
-def batched(transform: Transform, size: int, varying: Sequence[bool]) -> Transform:
-    """``varying`` says of each operand whether it has that axis too.
+def batched(transform: Transform, size: int, varying: Container[int]) -> Transform:
+    """The operands in the places ``varying`` have that axis too.
 
     Broadcasting puts new axes in front, where they would come before the batch's. So if the chain adds or
     sums away any, each signal that lacks them gets axes of length 1 after the batch's in their place.
     """
-    steps = list(_with_operands(transform, iter(varying)))
+    steps = list(_with_operands(transform, varying))
     signals = Transform(transform.input, tuple([step for step, _ in steps])).signals
     growth = [
         len(y.shape) - len(x.shape) if isinstance(step, Stretch | Sum) else 0
@@ -29,10 +29,11 @@ def batched(transform: Transform, size: int, varying: Sequence[bool]) -> Transfo
     return Transform(Signal((*leads[0], *transform.input.shape), transform.input.dtype), tuple(moved))
 
 
-def _with_operands(transform: Transform, varying: Iterator[bool]) -> Iterator[tuple[Step, bool]]:
+def _with_operands(transform: Transform, varying: Container[int]) -> Iterator[tuple[Step, bool]]:
     """Each step, and whether its operand varies. A window can do so only in a step of its own."""
+    places = count()
     for step, x in transform:
-        varies = step.takes_operand and next(varying)
+        varies = step.takes_operand and next(places) in varying
         if varies and isinstance(step, WindowedFrames):
             yield from ((each, each.takes_operand) for each in step.expand(x))
         else:

@@ -68,7 +68,7 @@ def test_a_warm_call_notices_every_other_kind_of_tensor(torch, put):
         call(x, y)
         assert y._version > version
         assert call(x.to("meta")).is_meta
-        for wrong in x.to_sparse(), torch.nested.nested_tensor(list(x)):
+        for wrong in x.to_sparse(), x.to_sparse_csr(), torch.nested.nested_tensor(list(x)):
             with pytest.raises(TypeError):
                 call(wrong)
 

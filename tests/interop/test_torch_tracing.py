@@ -125,6 +125,7 @@ def test_a_mode_sees_the_transform(torch, put):
     values = random(8)
     for base, hook in (TorchDispatchMode, "__torch_dispatch__"), (TorchFunctionMode, "__torch_function__"):
         seen, x = [], put(values)
+        fftgc.fft(x)  # so that the short way for repeated calls is ready
         with type("Noting", (base,), {hook: note})():
             y = fftgc.fft(x)
         check(y, np.fft.fft(values))
@@ -146,7 +147,7 @@ def test_checkpointing_with_a_mode_around_one_pass_only(torch, put):
 
 
 def test_ordinary_subclasses_and_a_default_device_stay_on_fftgc(torch, put):
-    values = random(8)
+    values = random(17)  # a length that is never left to torch
     x, before = put(values), commits_and_hits(put(values))
     results = [fftgc.fft(torch.nn.Parameter(x)), fftgc.fft(x.as_subclass(type("Mine", (torch.Tensor,), {})))]
     with torch.device("meta"):
@@ -199,12 +200,12 @@ def test_distributed_tensors(torch):
         distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
         mesh, values = init_device_mesh("cpu", (1,)), random((4, 8), float)
         for placement in (Replicate(), Shard(0), Shard(1)):
-            try:
-                y = fftgc.rfft(distribute_tensor(torch.tensor(values), mesh, [placement]))
-            except TypeError as error:
-                assert "DTensor" in str(error)
-            else:
-                assert_close(y.full_tensor().numpy(), np.fft.rfft2(values))
+            x = distribute_tensor(torch.tensor(values), mesh, [placement]).requires_grad_()
+            y = fftgc.rfft(x, 1)
+            assert y.placements == (Shard(0) if placement == Shard(0) else Replicate(),)
+            assert_close(y.full_tensor().numpy(force=True), np.fft.rfft(values))
+            (fftgc.plan_multiply(x, x) * fftgc.irfft(y, 8, 1)).sum().backward()
+            assert_close(x.grad.full_tensor().numpy(), 2 * values)
         distributed.destroy_process_group()
     """,
         env={"GLOO_SOCKET_IFNAME": "lo"},

@@ -5,7 +5,9 @@ Read the files in this order:
 - ``adapter``: which way a call goes
 - ``direct``: a call that nothing follows
 - ``tensors``: the operands as tensors
-- ``derivatives`` and ``mapping``: the rules for autograd and for ``vmap``
+- ``derivatives`` and ``autograd``: the gradients and tangents, and the node that gives them
+- ``func``: ``vmap`` and the other transforms of ``torch.func``
+- ``distributed``: the rule for a ``DTensor``
 - ``interceptor``: the short way to those rules, for a call like an earlier one
 - ``description`` and ``library``: the operator ``torch.ops.fftgc.transform``, which tracers record
 - ``dynamo``, ``notes`` and ``nodes``: what ``torch.compile`` reads, what it notes down, and what it calls

@@ -1,4 +1,4 @@
-"""The short way for a tensor that needs a gradient, or is under ``vmap``, once such a call has been checked.
+"""The short way for a tensor that needs a gradient, or is under a transform of ``torch.func``.
 
 It stands among an operation's bound calls, so the compiled shortcuts lead straight to it.
 """
@@ -11,65 +11,91 @@ import torch
 
 from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Array
-from fftgc.interop.torch.derivatives import record
-from fftgc.interop.torch.mapping import under_vmap, vmap_level
+from fftgc.arrays.torch import TO_TORCH
+from fftgc.factors import rough_part
+from fftgc.interop.torch.autograd import record, recorded
+from fftgc.interop.torch.func import under_transform
+from fftgc.interop.torch.tensors import held_tensors
 from fftgc.lifetime.descriptor import Owner
 from fftgc.run.bound import Call
-from fftgc.run.operands import Held, Operand
+from fftgc.run.operands import Operand
 from fftgc.run.operation import Operation
 from fftgc.run.operator import Operator
 from fftgc.transform.fourier import Fourier, RealFourier
 
-# Up to these sizes, torch.fft takes less time on the host than autograd needs to record Python code.
-_LONGEST_TINY, _MOST_TINY = 256, 2048
+# Up to this length and this many elements, torch.fft takes less time on the host than autograd needs to
+# record a call of Python code. With a prime factor above 13 it is slower, and less accurate.
+_LONGEST_TINY, _MOST_TINY = 1024, 8192
 
 
-def _left_to_torch(op: Operation) -> dict[float, Callable[[Array], Array]]:
-    """For a tiny transform of rows, torch's own function for each scale that it can apply."""
+def _left_to_torch(op: Operation) -> dict[float, tuple[Callable[..., Array], tuple[Any, ...]]]:
+    """For a tiny transform of rows: by scale, torch's own function and its further arguments."""
     shape, steps = op.input.shape, op.transform.steps
     if op.device != "cpu" or op.spec.backend or len(steps) != 1 or not 0 < math.prod(shape) <= _MOST_TINY:
         return {}
-    (step,) = steps
+    (step,), n = steps, int(op.transform.gain)
     if not isinstance(step, Fourier | RealFourier) or step.dims != (len(shape) - 1,):
         return {}
-    n = int(op.transform.gain)
-    if n > _LONGEST_TINY or (isinstance(step, RealFourier) and step.weight):
+    if n > _LONGEST_TINY or rough_part(n, 13) > 1 or (isinstance(step, RealFourier) and step.weight):
         return {}
     names = ("fft", "ifft") if isinstance(step, Fourier) else ("rfft", "irfft")
     function = getattr(torch.fft, names[step.backward])
-    unscaled, scaled = ("forward", None) if step.backward else (None, "forward")
-    norms = {1 / math.sqrt(n): "ortho", 1 / n: scaled, 1.0: unscaled}
-
-    def with_norm(norm: str | None) -> Callable[[Array], Array]:
-        return lambda x: function(x, n, -1, norm)
-
-    return {scale: with_norm(norm) for scale, norm in norms.items()}
+    length = (n,) if names[step.backward] == "irfft" else ()
+    usual, other = (1 / n, 1.0) if step.backward else (1.0, 1 / n)
+    return {
+        1 / math.sqrt(n): (function, (n, -1, "ortho")),
+        other: (function, (n, -1, "forward")),
+        usual: (function, length),
+    }
 
 
 def interceptor(op: Operation) -> Call:
     """For a linear operation. It declines whatever is unusual."""
-    shape, device, dtype = op.input.shape, torch.device(op.device), getattr(torch, op.input.dtype.name)
-    theirs, plain_types = _left_to_torch(op), state.PLAIN_TYPES
-    is_grad_enabled, is_unwatched, is_wrapped = torch.is_grad_enabled, state.is_unwatched, state.is_wrapped
-    dtypes = dtype, dtype.to_real()
-    run = Operator.__call__
+    shape, device, dtype = op.input.shape, torch.device(op.device), TO_TORCH[op.input.dtype]
+    dtypes, theirs, plain_types = (dtype, dtype.to_real()), _left_to_torch(op), state.PLAIN_TYPES
+    is_grad_enabled, in_func_transform = torch.is_grad_enabled, state.in_func_transform
+    is_unwatched, is_wrapped, run = state.is_unwatched, state.is_wrapped, Operator.__call__
 
     def call(
         x: Any, out: Any, scale: Any, owner: Owner | None, operands: tuple[Operand, ...]
     ) -> Array | None:
-        if out is not None or type(x) not in plain_types or state.is_compiling():
+        if type(x) not in plain_types:
             return None
-        is_recorded = x.requires_grad and is_grad_enabled()
-        if not (is_recorded or is_wrapped(x)) or x.is_nested or x.shape != shape or x.device != device:
+        is_learned = x.requires_grad or (operands and any(map(_is_learned, operands)))
+        if not ((is_learned and is_grad_enabled()) or in_func_transform()):
             return None
-        if scale in theirs and x.dtype in dtypes and x.is_contiguous() and is_unwatched():
-            return theirs[scale](x)
-        if operands and any(type(each) is Held for each in operands):
+        try:
+            if out is not None or x.shape != shape:
+                return None
+        except RuntimeError:  # it is nested
+            return None
+        if (
+            scale in theirs
+            and x.is_cpu
+            and x.dtype in dtypes
+            and x.is_contiguous()
+            and not in_func_transform()
+        ):
+            function, arguments = theirs[scale]
+            return function(x, *arguments)
+        if x.device != device:
             return None
         operator = Operator(op, scale, operands, False, None if owner is None else owner())
-        if is_unwatched():
-            return None if is_wrapped(x) else record(x, operator, run)
-        level = vmap_level()
-        return None if level is None or state.is_tracing() else under_vmap(operator, x, level)
+        if not is_unwatched():
+            if state.is_compiling() or not in_func_transform() or state.has_mode():
+                return None
+            for each in operands:
+                each.check()
+            return under_transform(operator, x)
+        if not operands:
+            return None if is_wrapped(x) else record(x, operator, run, ())
+        tensors = held_tensors(operator)
+        if is_wrapped(x) or any(type(w) not in plain_types or is_wrapped(w) for w in tensors.values()):
+            return None
+        return recorded(operator, x, tensors, run)
 
     return call
+
+
+def _is_learned(operand: Operand) -> bool:
+    return getattr(operand.original.array, "requires_grad", False)

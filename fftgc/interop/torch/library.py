@@ -3,21 +3,18 @@
 It applies any chain of steps to ``x``, with ``arrays`` as the operands, and gives a new contiguous tensor.
 """
 
-import contextlib
 from collections.abc import Hashable
 from typing import Any
 
 import torch
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd.forward_ad import _set_fwd_grad_enabled
 
 from fftgc.arrays import adapter_of
 from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Array
-from fftgc.interop.torch.derivatives import in_parts, record
+from fftgc.interop.torch.autograd import recorded
 from fftgc.interop.torch.description import describe, described, rows_in
 from fftgc.interop.torch.direct import computed, result_dtype
-from fftgc.interop.torch.mapping import mapped
+from fftgc.interop.torch.func import mapped
 from fftgc.interop.torch.tensors import as_tensor, held
 from fftgc.layout import Shape
 from fftgc.plans import formats
@@ -118,21 +115,18 @@ def _autograd(keys: Any, x: Array, arrays: list[Array], *others: Any) -> Array:
             return redispatch(keys & torch._C._after_autograd_keyset, x, arrays, *others)
 
     def with_outer_levels(*unused: Any) -> Array:
-        """A node's forward pass turns differentiation off, which the enclosing transforms still need."""
-        with torch.enable_grad(), _set_fwd_grad_enabled(True):
+        """A node's forward pass turns differentiation off, which outer levels of torch.func still need."""
+        with state.differentiating(*modes):
             return below_autograd()
 
     if not any(map(state.has_derivative, [x, *arrays])):
         return below_autograd()
-    operator = _operator(x.shape, x, arrays, *others)
-    if (result := in_parts(operator, x, dispatched)) is not None:
-        return result
-    # Under torch.func this is called once for each level, as the rules of torch's own operators are.
-    is_level = state.in_func_transform()
-    with enable_single_level_autograd_function() if is_level else contextlib.nullcontext():
-        return record(x, operator, with_outer_levels if is_level else below_autograd, *arrays)
+    modes = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+    run = with_outer_levels if state.in_func_transform() else below_autograd
+    return recorded(_operator(x.shape, x, arrays, *others), x, dict(enumerate(arrays)), run, dispatched)
 
 
 def _vmap(info: Any, axes: tuple[Any, ...], x: Array, arrays: list[Array], *others: Any) -> tuple[Array, int]:
     shape = tuple([n for axis, n in enumerate(x.shape) if axis != axes[0]])
-    return mapped(_operator(shape, x, arrays, *others), x, axes[0], axes[1], dispatched), 0
+    varying = {place: axis for place, axis in enumerate(axes[1]) if axis is not None}
+    return mapped(_operator(shape, x, arrays, *others), x, axes[0], varying, dispatched), 0

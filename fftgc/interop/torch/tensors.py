@@ -1,6 +1,5 @@
 """An operator's operands as tensors, which is how torch follows them."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -27,10 +26,10 @@ def held_tensors(operator: Operator) -> dict[int, Array]:
     }
 
 
-def holding(operator: Operator, tensors: Iterable[tuple[int, Array]]) -> Operator:
+def holding(operator: Operator, tensors: dict[int, Array]) -> Operator:
     """With these in those places, and out of place."""
     operands = list(operator.operands)
-    for place, tensor in tensors:
+    for place, tensor in tensors.items():
         operands[place] = held(tensor, operands[place].rows)
     return Operator(operator.op, operator.scale, tuple(operands), False, operator.descriptor)
 

@@ -1,0 +1,94 @@
+"""Puts a call into autograd's graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._C import _functorch
+from torch.autograd import forward_ad
+
+from fftgc.arrays.adapter import Array
+from fftgc.interop.torch.derivatives import Run, in_parts, input_gradient, operand_gradient, operand_tangent
+from fftgc.interop.torch.tensors import holding
+from fftgc.run.operands import Held
+from fftgc.run.operator import Operator
+
+_NOTHING = torch.empty(0, device="meta")
+
+
+class Transformed(torch.autograd.Function):
+    """The node. ``run`` computes its result, and ``tensors`` are the operands in those ``places``."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Array, operator: Operator, run: Run, places: Sequence[int], *tensors: Array
+    ) -> Array:
+        result = run(operator, x)
+        if tensors:
+            # The node must have them only as saved tensors, which autograd checks, frees and lets hooks pack.
+            operator = holding(operator, dict.fromkeys(places, _NOTHING))
+            ctx.save_for_backward(x if any(ctx.needs_input_grad[4:]) else None, *tensors)
+            ctx.save_for_forward(x, *tensors)
+            ctx.set_materialize_grads(False)
+        ctx.call = operator, places, not x.is_complex()
+        return result.detach() if result._is_view() else result  # autograd lets nobody change such a view
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Array) -> tuple[Array, ...]:
+        operator, places, is_real = ctx.call
+        if not places:
+            return input_gradient(operator, is_real, gradient), None, None, None
+        needs = ctx.needs_input_grad
+        gradients = [None] * len(needs)
+        if gradient is not None:
+            x, *tensors = ctx.saved_tensors
+            operator = holding(operator, dict(zip(places, tensors, strict=True)))
+            for at, place in enumerate(places, 4):
+                if needs[at]:
+                    gradients[at] = operand_gradient(operator, place, x, gradient)
+            if needs[0]:  # last, so that its memory is not needed beside that of the correlations
+                gradients[0] = input_gradient(operator, is_real, gradient)
+        return tuple(gradients)
+
+    @staticmethod
+    def jvp(ctx: Any, tangent: Array, *others: Array) -> Array:
+        operator, places, _ = ctx.call
+        # torch has turned forward mode off, though an enclosing ``jvp`` has to follow this too.
+        with forward_ad._set_fwd_grad_enabled(True):
+            if not places:
+                return operator(tangent)
+            x, *tensors = (forward_ad.unpack_dual(each).primal for each in ctx.saved_tensors)
+            operator = holding(operator, dict(zip(places, tensors, strict=True)))
+            terms = [] if tangent is None else [operator(tangent)]
+            for place, each in zip(places, others[3:], strict=True):
+                if each is not None:
+                    terms.append(operand_tangent(operator, place, x, each))
+            return sum(terms[1:], terms[0])
+
+
+# ``Function.apply`` without its part in Python, which is for torch.func and as slow as a small transform.
+record = super(torch.autograd.Function, Transformed).apply
+
+
+def recorded(
+    operator: Operator, x: Array, tensors: dict[int, Array], run: Run, run_part: Run = Operator.__call__
+) -> Array:
+    """The result, from one node that calls ``run``, or else from parts. ``tensors`` are the held ones.
+
+    Under torch.func the node is for the innermost level alone, as those of torch's own operators are.
+    """
+    if len(tensors) < len(operator.operands):
+        # torch notices if a tensor changes before the backward pass, but not if another kind of array does.
+        operands = [
+            each.copied({}) if isinstance(each, Held) and place not in tensors else each
+            for place, each in enumerate(operator.operands)
+        ]
+        operator = Operator(operator.op, operator.scale, tuple(operands), False, operator.descriptor)
+    if (result := in_parts(operator, x, tensors, run_part)) is not None:
+        return result
+    was_allowed = _functorch.get_single_level_autograd_function_allowed()
+    _functorch.set_single_level_autograd_function_allowed(True)
+    try:
+        return record(x, operator, run, tuple(tensors), *tensors.values())
+    finally:
+        _functorch.set_single_level_autograd_function_allowed(was_allowed)

@@ -1,0 +1,101 @@
+"""The transforms of ``torch.func``, a level at a time: a call's tensors are unwrapped, and it is made again.
+
+torch would do the same around the rules of the custom operator, but takes ten times as long over it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._C import _functorch
+
+from fftgc.arrays import torch_state as state
+from fftgc.arrays.adapter import Array
+from fftgc.interop.torch.autograd import recorded
+from fftgc.interop.torch.derivatives import Run
+from fftgc.interop.torch.tensors import held_tensors, holding
+from fftgc.run.operation import Operation
+from fftgc.run.operator import Operator
+from fftgc.transform.batching import batched
+
+_KINDS = _functorch.TransformType
+_VMAP, _GRAD, _JVP = _KINDS.Vmap.value, _KINDS.Grad.value, _KINDS.Jvp.value
+
+
+def under_transform(operator: Operator, x: Array) -> Array | None:
+    """The result under the innermost transform, or None if that is ``functionalize``."""
+    innermost = _functorch.peek_interpreter_stack()
+    kind = innermost.key().value
+    if kind == _VMAP:
+        return _under_vmap(operator, x, innermost.level())
+    return _under_derivative(operator, x, innermost, kind == _JVP) if kind in (_GRAD, _JVP) else None
+
+
+def _a_level_down(operator: Operator, x: Array) -> Array:
+    layer = _functorch.pop_dynamic_layer_stack()
+    try:
+        return operator(x)
+    finally:
+        _functorch.push_dynamic_layer_stack(layer)
+
+
+def _under_vmap(operator: Operator, x: Array, level: int) -> Array:
+    x, axis = _functorch._unwrap_batched(_functorch.unwrap_if_dead(x), level)
+    axes: dict[int, int] = {}
+    if operator.operands:
+        tensors = held_tensors(operator)
+        for place, tensor in tensors.items():
+            tensors[place], along = _functorch._unwrap_batched(_functorch.unwrap_if_dead(tensor), level)
+            if along is not None:
+                axes[place] = along
+        operator = holding(operator, tensors)
+    if axis is None and not axes:
+        return _a_level_down(operator, x)
+    return _functorch._add_batch_dim(mapped(operator, x, axis, axes, _a_level_down), 0, level)
+
+
+def mapped(operator: Operator, x: Array, axis: int | None, axes: dict[int, int], run: Run) -> Array:
+    """The rule for ``vmap``: one transform with a new first axis.
+
+    The batch lies along ``axis`` of ``x`` unless that is None, and along ``axes`` of some operands.
+    """
+    if axes:
+        tensors = {at: operator.operands[at].original.array.movedim(each, 0) for at, each in axes.items()}
+        operator = holding(operator, tensors)
+        if axis is None:
+            x = x.expand(next(iter(tensors.values())).shape[0], *x.shape)
+    if axis:
+        x = x.movedim(axis, 0)
+    op, size = operator.op, x.shape[0]
+
+    def make() -> Operation:
+        return op.of(batched(op.transform, size, axes))
+
+    whole = op.related(("batched", size, *axes), make) if type(size) is int else make()
+    if len(whole.input.shape) > x.ndim:
+        x = x.reshape(whole.input.shape)
+    y = run(Operator(whole, operator.scale, operator.operands, False, operator.descriptor), x)
+    return y if y.ndim == len(op.output.shape) + 1 else y.reshape(size, *op.output.shape)
+
+
+def _each(function: Callable[[Array], Array], operator: Operator, x: Array) -> tuple[Operator, Array]:
+    """With the function applied to the input and to each held tensor."""
+    tensors = {place: function(each) for place, each in held_tensors(operator).items()}
+    return holding(operator, tensors) if tensors else operator, function(x)
+
+
+def _under_derivative(operator: Operator, x: Array, innermost: Any, is_forward: bool) -> Array:
+    level = innermost.level()
+    kind: Any = _functorch.CJvpInterpreterPtr if is_forward else _functorch.CGradInterpreterPtr
+    transform = kind(innermost)
+    # The enclosing levels differentiate unless that is turned off now, or was when this one began.
+    backward = torch.is_grad_enabled() and (is_forward or transform.prevGradMode())
+    forward = torch._C._is_fwd_grad_enabled() and (not is_forward or transform.prevFwdGradMode())
+
+    def run(operator: Operator, x: Array) -> Array:
+        with state.differentiating(backward, forward):
+            y = _a_level_down(*_each(lambda each: _functorch._unwrap_for_grad(each, level), operator, x))
+        return _functorch._wrap_for_grad(y, level)
+
+    operator, x = _each(lambda each: transform.lift(_functorch.unwrap_if_dead(each)), operator, x)
+    return recorded(operator, x, held_tensors(operator), run)
