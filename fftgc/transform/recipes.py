@@ -68,7 +68,7 @@ def fourier(
     steps: list[Step] = []
     signal = x
     for axis, length in _for_each(dims, n, "n").items():
-        steps += resize(x, axis, length, (length // 2 - x.shape[axis] // 2) * centered)
+        steps += resize(x, axis, length, length // 2 - x.shape[axis] // 2 if centered else 0)
         signal = signal.resized(axis, length)
     points, lengths = signal.points(dims), signal.shape
     middles = {axis: lengths[axis] // 2 for axis in dims if centered and lengths[axis] > 1}

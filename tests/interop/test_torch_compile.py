@@ -154,7 +154,20 @@ def model(torch, put):
     return Model()
 
 
-def test_inductor(torch, compiled, put, model):
+def test_inductor(torch, compiled, put):
+    """It has no other operation, since Inductor takes a minute over its first kernel for the host."""
+
+    def function(x):
+        return fftgc.dct(fftgc.irfft(fftgc.rfft(x.T, 1, n=16, norm="ortho"), 16, 1), 1)
+
+    fast = compiled(function, "inductor", dynamic=True)
+    for rows in 4, 6, 9:
+        same_with_gradients(torch, fast, function, put(random((12, rows), float, rows)))
+    assert len(compiled.graphs) == 1
+
+
+@pytest.mark.slow
+def test_a_model_under_inductor(torch, compiled, put, model):
     def function(x, w):
         y = fftgc.irfft(2 * fftgc.rfft(convolved(x.T.cos(), w), 1, norm="ortho"), 12, 1)
         return model(y.sum(0).expand(3, 12))

@@ -104,7 +104,7 @@ def operand_gradient(operator: Operator, place: int, x: Array, gradient: Array) 
     u = _part(operator, factor, operands[:place])(x) if factor.steps else x
     correlate = _part(operator, correlation, (*operands[:place:-1], held(u)), operator.scale.conjugate())
     total = correlate(gradient)
-    if total.shape != w.shape:
+    if total.ndim != w.ndim or total.shape != w.shape:  # unrelated symbolic sizes must not be compared
         total = total.sum_to_size(product.shape).reshape(w.shape)
     if product.conjugate:
         total = total.conj()
