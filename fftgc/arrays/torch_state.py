@@ -17,7 +17,7 @@ _dispatch_modes, _has_function_mode = (
 )
 in_func_transform, is_jit_tracing = torch._C._are_functorch_transforms_active, torch._C._get_tracing_state
 is_compiling = torch.compiler.is_dynamo_compiling
-_is_legacy_batched, _is_func_wrapped = (
+is_legacy_batched, _is_func_wrapped = (
     _functorch.is_legacy_batchedtensor,
     _functorch.is_functorch_wrapped_tensor,
 )
@@ -158,7 +158,7 @@ def differentiating(backward: bool, forward: bool) -> Iterator[None]:
 
 def is_wrapped(x: Any) -> bool:
     """By a transform of ``torch.func``, which may have ended, or by autograd's ``vectorize=True``."""
-    return bool(_is_func_wrapped(x) or _is_legacy_batched(x))
+    return bool(_is_func_wrapped(x) or is_legacy_batched(x))
 
 
 def is_followed(x: Any) -> bool:

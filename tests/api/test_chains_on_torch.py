@@ -31,7 +31,9 @@ def check(tensor, wanted):
 def check_derivatives(torch, function, *arrays):
     arrays = [each.requires_grad_() for each in arrays]
     options = {"fast_mode": True, "check_undefined_grad": False}
-    assert torch.autograd.gradcheck(function, arrays, check_forward_ad=True, **options)
+    assert torch.autograd.gradcheck(
+        function, arrays, check_forward_ad=True, check_batched_grad=True, **options
+    )
     assert torch.autograd.gradgradcheck(function, arrays, **options)
 
 
@@ -187,6 +189,13 @@ def test_gradients_reach_every_array_of_a_long_chain(torch, lib, modes):
 
     arrays = random(24), random((3, 24), "D", 1), random(modes, "D", 2), random(24, "d", 3) + 4
     check_derivatives(torch, function, *map(lib.put, arrays))
+
+
+@pytest.mark.parametrize("scale", [2.0, 1 - 2j])
+def test_a_scaled_product_gives_an_optimiser_what_it_takes(torch, lib, scale):
+    x, w = lib.put(random((2, 3))), lib.put(random((2, 3), "D", 1))
+    check_derivatives(torch, lambda x, w: scale * fftgc.plan_multiply(x, w) * x, x, w)
+    assert not torch.autograd.grad(fftgc.plan_multiply(x, w) * x, w, x)[0].is_conj()
 
 
 def test_a_change_before_the_backward_pass_is_noticed(torch, lib):

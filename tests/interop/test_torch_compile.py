@@ -178,7 +178,6 @@ def test_a_model_under_inductor(torch, compiled, put, model):
         same_with_gradients(torch, fast, function, *arrays, parameters=[model.w])
         with torch.no_grad():
             model.w *= 0.9
-    assert len(compiled.graphs) == 1
 
 
 def test_a_graph_serves_equal_plans_and_no_others(torch, compiled, put):

@@ -8,7 +8,7 @@ from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Array
 from fftgc.arrays.torch import TorchAdapter
 from fftgc.interop.torch.autograd import recorded
-from fftgc.interop.torch.derivatives import is_squared
+from fftgc.interop.torch.derivatives import is_squared, with_torchs_product
 from fftgc.interop.torch.direct import computed, gives_half
 from fftgc.interop.torch.distributed import by_shards, is_distributed
 from fftgc.interop.torch.func import under_transform
@@ -61,6 +61,9 @@ def _followed(operator: Operator, x: Array, tensors: list[Array]) -> Array:
     if state.in_func_transform():
         result = None if state.has_mode() else under_transform(operator, x)
         return dispatched(operator, x) if result is None else result
+    for place, tensor in held_tensors(operator).items():
+        if state.is_legacy_batched(tensor):  # by autograd's vectorize=True, which cannot look into a list
+            return with_torchs_product(operator, x, place)
     if any(map(state.is_wrapped, tensors)):
         return dispatched(operator, x)
     # A mode that only watches gets the usual node, since checkpointing needs the same one without the mode.

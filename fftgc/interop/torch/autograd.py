@@ -1,6 +1,7 @@
 """Puts a call into autograd's graph."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch._C import _functorch
 from torch.autograd import forward_ad
 
 from fftgc.arrays.adapter import Array
-from fftgc.interop.torch.derivatives import Run, in_parts, input_gradient, operand_gradient, operand_tangent
+from fftgc.interop.torch.derivatives import Run, gradients, in_parts, input_gradient, operand_tangent
 from fftgc.interop.torch.tensors import holding
 from fftgc.run.operands import Held
 from fftgc.run.operator import Operator
@@ -39,16 +40,14 @@ class Transformed(torch.autograd.Function):
         if not places:
             return input_gradient(operator, is_real, gradient), None, None, None
         needs = ctx.needs_input_grad
-        gradients = [None] * len(needs)
-        if gradient is not None:
-            x, *tensors = ctx.saved_tensors
-            operator = holding(operator, dict(zip(places, tensors, strict=True)))
-            for at, place in enumerate(places, 4):
-                if needs[at]:
-                    gradients[at] = operand_gradient(operator, place, x, gradient)
-            if needs[0]:  # last, so that its memory is not needed beside that of the correlations
-                gradients[0] = input_gradient(operator, is_real, gradient)
-        return tuple(gradients)
+        if gradient is None:
+            return (None,) * len(needs)
+        x, *tensors = ctx.saved_tensors
+        operator = holding(operator, dict(zip(places, tensors, strict=True)))
+        if x is None:
+            return input_gradient(operator, is_real, gradient), *(None,) * (len(needs) - 1)
+        first, others = gradients(operator, x, gradient, list(compress(places, needs[4:])), needs[0])
+        return first, None, None, None, *map(others.get, places)
 
     @staticmethod
     def jvp(ctx: Any, tangent: Array, *others: Array) -> Array:

@@ -4,7 +4,7 @@ Each is again an operator, so it is fused like any other and can itself be diffe
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -16,8 +16,9 @@ from fftgc.run.operation import Operation, operation
 from fftgc.run.operator import Operator
 from fftgc.transform.chain import Transform
 from fftgc.transform.factoring import factored
-from fftgc.transform.maps import Convert, Square
-from fftgc.transform.products import Multiply, Stretch, Sum
+from fftgc.transform.maps import Conjugate, Convert, Square
+from fftgc.transform.overlap_save import OverlapSave
+from fftgc.transform.products import Multiply, Sum
 
 Run = Callable[[Operator, Array], Array]
 
@@ -28,14 +29,15 @@ _WORTH_KEEPING = 4
 
 
 class _Parts(NamedTuple):
-    """Of an operation ``y = A (w * u)`` with ``u = B x``, for its operand ``w``."""
+    """Of an operation ``y = A (w * B x)``, for its operand ``w``."""
 
     before: Transform  # B
     product: Multiply
     after: Transform  # A
-    factor: Transform  # gives u, as far as a product cannot widen and broadcast that by itself
-    correlation: Transform  # from the gradient of y to conj(u) * A.H of it. Its last operand is u.
-    keeps_factor: bool
+    to_product: Transform  # from x to w * B x
+    back: Transform  # A.H
+    correlation: Transform  # from x to the gradient of w, or its terms. Its last operand is A.H of that of y.
+    keeps_factor: bool  # B x is small
 
 
 def _parts(op: Operation, place: int) -> _Parts:
@@ -44,18 +46,16 @@ def _parts(op: Operation, place: int) -> _Parts:
 
 def _find_parts(op: Operation, place: int) -> _Parts:
     before, product, after = factored(op.transform, place)
-    u, steps = before.output, list(before.steps)
-    while steps and (isinstance(steps[-1], Stretch) or steps[-1] == Convert(True, u.double)):
-        steps.pop()
-    factor = Transform(before.input, tuple(steps))
-    shape = (1,) * (len(u.shape) - len(factor.output.shape)) + factor.output.shape
-    correlation = after.adjoint().followed_by(Multiply(shape, conjugate=True))
+    u = before.output
+    correlation = before.followed_by(Multiply(u.shape, conjugate=True))
+    if u.is_complex and not product.conjugate:
+        correlation = correlation.followed_by(Conjugate())
     # The host adds up while its data is in the cache. On a GPU a sum takes a pass of its own in any case.
     terms = math.prod([n for n, kept in zip(u.shape, product.shape, strict=True) if kept == 1])
     if op.device == "cpu" and type(terms) is int and 1 < terms <= _MOST_TERMS:
         correlation = correlation.followed_by(Sum(product.shape))
     keeps = not op.spec.keeps_half and bool(_WORTH_KEEPING * u.nbytes < op.input.nbytes)
-    return _Parts(before, product, after, factor, correlation, keeps)
+    return _Parts(before, product, after, before.followed_by(product), after.adjoint(), correlation, keeps)
 
 
 def _part(
@@ -86,6 +86,15 @@ def in_parts(operator: Operator, x: Array, tensors: dict[int, Array], run: Run) 
     return None
 
 
+def with_torchs_product(operator: Operator, x: Array, place: int) -> Array:
+    """The result, for an operand that only torch's own operations can take."""
+    operands, (before, product, after, *_) = operator.operands, _parts(operator.op, place)
+    u, w = _part(operator, before, operands[:place])(x), operands[place].original.array.reshape(product.shape)
+    w = w.conj() if product.conjugate else w
+    y = (u / w if product.divide else u * w).to(u.dtype)
+    return _part(operator, after, operands[place + 1 :], operator.scale)(y)
+
+
 def input_gradient(operator: Operator, is_real: bool, gradient: Array) -> Array:
     back = operator.adjoint()
     op = back.op
@@ -97,17 +106,34 @@ def input_gradient(operator: Operator, is_real: bool, gradient: Array) -> Array:
     return Operator(real, back.scale, back.operands, False, back.descriptor)(gradient)
 
 
-def operand_gradient(operator: Operator, place: int, x: Array, gradient: Array) -> Array:
-    """One operator computes ``u`` again, and a second does the rest. For a filter that is a correlation."""
-    operands = operator.operands
-    w, (_, product, _, factor, correlation, _) = operands[place].original.array, _parts(operator.op, place)
-    u = _part(operator, factor, operands[:place])(x) if factor.steps else x
-    correlate = _part(operator, correlation, (*operands[:place:-1], held(u)), operator.scale.conjugate())
-    total = correlate(gradient)
+def gradients(
+    operator: Operator, x: Array, gradient: Array, places: Sequence[int], of_input: bool
+) -> tuple[Array, dict[int, Array]]:
+    """That of the input if it is wanted, and those of the operands in ``places``, which ascend.
+
+    The gradient is taken back to each product in turn. There it is correlated with the product's other
+    factor, which is computed again from ``x`` and never stored.
+    """
+    whole, given, found = operator, gradient, {}
+    for place in reversed(places):
+        parts, operands, scale = _parts(operator.op, place), operator.operands, operator.scale
+        if parts.back.steps:
+            gradient = _part(operator, parts.back, operands[:place:-1], scale.conjugate())(gradient)
+            scale = 1.0
+        elif type(scale) is complex:  # which would not commute with the correlation's conjugate
+            gradient, scale = gradient * scale.conjugate(), 1.0
+        total = _part(operator, parts.correlation, (*operands[:place], held(gradient)), scale)(x)
+        found[place] = _of_operand(total, parts.product, operands[place].original.array)
+        operator = _part(operator, parts.to_product, operands[: place + 1], scale)
+    if any(type(step) is OverlapSave for step in whole.op.transform.steps):
+        operator, gradient = whole, given  # whose adjoint has no overlapping blocks to add up
+    return input_gradient(operator, not x.is_complex(), gradient) if of_input else None, found
+
+
+def _of_operand(total: Array, product: Multiply, w: Array) -> Array:
+    """The gradient of ``w``, from the result of its correlation."""
     if total.ndim != w.ndim or total.shape != w.shape:  # unrelated symbolic sizes must not be compared
         total = total.sum_to_size(product.shape).reshape(w.shape)
-    if product.conjugate:
-        total = total.conj()
     if product.divide:
         total = -total / w.conj().to(total.dtype).square()
     return total if w.is_complex() else torch.real(total)
