@@ -55,7 +55,7 @@ class Operator:
 
     def inverse(self) -> "Operator":
         op, gain = self.op.inverse, self.op.transform.gain
-        if not self.scale:
+        if self.scale == 0:
             raise ValueError("a plan scaled by 0 has no inverse")
         # Rounding must not leave the inverse of an inverse with a scale to apply.
         scale = 1.0 if self.scale == 1 / gain else 1 / (self.scale * gain)

@@ -146,6 +146,17 @@ def test_gradients_of_real_input_and_of_writes(torch, put):
     assert torch.autograd.gradcheck(lambda x: fftgc.rfft(x, out=put(np.zeros((3, 3), complex))), x)
 
 
+@pytest.mark.parametrize("norm", ["backward", "ortho", "forward"])
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft"])
+def test_a_tiny_transform_with_a_gradient_gives_the_same_bits_every_time(put, name, norm):
+    values = random((3, 9), float if name == "rfft" else complex)
+    x = put(values).requires_grad_()
+    for length in [[17], [16]] if name == "irfft" else [[]]:
+        first, *others = (getattr(fftgc, name)(x, *length, 1, norm=norm) for _ in range(3))
+        check(first, getattr(np.fft, name)(values, *length, norm=norm))
+        assert first.requires_grad and all(first.equal(each) for each in others)
+
+
 def test_vmap(torch, put):
     values = random((3, 8))
     check(torch.vmap(fftgc.fft)(put(values)), np.fft.fft(values))

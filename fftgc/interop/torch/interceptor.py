@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._C import _functorch
 
 from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Array
@@ -69,13 +70,8 @@ def interceptor(op: Operation) -> Call:
                 return None
         except RuntimeError:  # it is nested
             return None
-        if (
-            scale in theirs
-            and x.is_cpu
-            and x.dtype in dtypes
-            and x.is_contiguous()
-            and not in_func_transform()
-        ):
+        is_tiny = scale in theirs and (not in_func_transform() or _with_its_batches(x) <= _MOST_TINY)
+        if is_tiny and x.is_cpu and x.dtype in dtypes and x.is_contiguous():
             function, arguments = theirs[scale]
             return function(x, *arguments)
         if x.device != device:
@@ -99,3 +95,10 @@ def interceptor(op: Operation) -> Call:
 
 def _is_learned(operand: Operand) -> bool:
     return getattr(operand.original.array, "requires_grad", False)
+
+
+def _with_its_batches(x: Array) -> int:
+    """Its number of elements, counting those that ``vmap`` hides."""
+    while _functorch.is_functorch_wrapped_tensor(x):
+        x = _functorch.get_unwrapped(x)
+    return int(x.numel())

@@ -65,16 +65,11 @@ def _real(x: Array, arrays: list[Array], text: str, sizes: list[int], scale: com
     adapter = adapter_of("torch")
     x, arrays = _unfollowed(x), [_unfollowed(each) for each in arrays]
 
-    def exact(x: Array) -> Operator:
-        return _operator(x.shape, x, arrays, text, sizes, scale)
-
     if not arrays and may_be_batched(adapter, x) and x.is_contiguous() and state.is_plain(x):
-        shared = batch_operator(
-            (text, tuple(sizes), scale), adapter, x, lambda x: _operator(x.shape, x, [], text, sizes, scale)
-        )
-        if shared is not None:
+        key = text, tuple(sizes), scale
+        if shared := batch_operator(key, adapter, x, lambda x: _operator(x.shape, x, [], text, sizes, scale)):
             return _leaving_no_work_area(shared, shared(x))
-    operator = exact(x)
+    operator = _operator(x.shape, x, arrays, text, sizes, scale)
     op = operator.op
     if arrays:
         kinds = tuple([(each.shape, each.dtype) for each in arrays]), tuple(rows_in(text))
