@@ -1,7 +1,7 @@
 """Waits for the program to import a package, without importing it."""
 
 import contextlib
-import importlib
+import importlib.util
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -28,7 +28,7 @@ class _Follower:
     """
 
     def __init__(self, package: str, module: str) -> None:
-        self.package, self.module = package, module
+        self.package, self.module, self.is_asking = package, module, False
 
     def follow(self) -> None:
         with contextlib.suppress(Exception):
@@ -37,10 +37,13 @@ class _Follower:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != self.package:
+        if name != self.package or self.is_asking:
             return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in later)), None)
+        try:
+            self.is_asking = True  # Python holds its import lock meanwhile
+            spec = importlib.util.find_spec(name)
+        finally:
+            self.is_asking = False
         if spec is not None and spec.loader is not None:
             loader: Any = spec.loader
             execute = loader.exec_module

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Hashable
 from typing import Any, Literal
 
 import numpy as np
@@ -179,7 +178,7 @@ def _with_response(found: Operator, response: Array, dtype: np.dtype, adapter: A
     return build.committed(found, (copy,), adapter, x)
 
 
-_operators: dict[Hashable, tuple[Operator, Operator]] = {}  # of convolutions, by their arguments
+_operators: dict[Any, tuple[Operator, Operator]] = {}  # of convolutions, by their arguments
 
 
 def _chains(x: Signal, dims: Shape, kernel: Signal, *settings: Any) -> convolution.Convolution:

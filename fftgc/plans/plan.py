@@ -54,9 +54,7 @@ class Plan:
 
     def __call__(self, x: Any, out: Any = None) -> Any:
         """Transform ``x``, into ``out`` if that is given, and return the result."""
-        if untraced.is_compiling():
-            return self._open()(x, out)
-        result = self._operator.quickly(x, out)
+        result = None if untraced.is_compiling() else self._operator.quickly(x, out)
         return self._carefully(x, out) if result is None else result
 
     def _carefully(self, x: Any, out: Any) -> Any:

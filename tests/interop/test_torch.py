@@ -149,11 +149,13 @@ def test_gradients_of_real_input_and_of_writes(torch, put):
 @pytest.mark.parametrize("norm", ["backward", "ortho", "forward"])
 @pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft"])
 def test_a_tiny_transform_with_a_gradient_gives_the_same_bits_every_time(put, name, norm):
-    values = random((3, 9), float if name == "rfft" else complex)
-    x = put(values).requires_grad_()
-    for length in [[17], [16]] if name == "irfft" else [[]]:
-        first, *others = (getattr(fftgc, name)(x, *length, 1, norm=norm) for _ in range(3))
-        check(first, getattr(np.fft, name)(values, *length, norm=norm))
+    values = random((2, 3, 5), float if name == "rfft" else complex)
+    x, length = put(values).requires_grad_(), [9] * (name == "irfft")
+    for dims in (2,), (1, 2):
+        first, *others = (getattr(fftgc, name)(x, *length, dims, norm=norm) for _ in range(3))
+        lengths = (3, *(length or [5]))[-len(dims) :]
+        check(first, getattr(np.fft, f"{name}n")(values, lengths, dims, norm))
+        assert first.is_contiguous()
         assert first.requires_grad and all(first.equal(each) for each in others)
 
 

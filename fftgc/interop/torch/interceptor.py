@@ -24,29 +24,31 @@ from fftgc.run.operation import Operation
 from fftgc.run.operator import Operator
 from fftgc.transform.fourier import Fourier, RealFourier
 
-# Up to this length and this many elements, torch.fft takes less time on the host than autograd needs to
+# Up to this many points and elements, torch.fft takes less time on the host than autograd needs to
 # record a call of Python code. With a prime factor above 13 it is slower, and less accurate.
 _LONGEST_TINY, _MOST_TINY = 1024, 8192
 
 
 def _left_to_torch(op: Operation) -> dict[float, tuple[Callable[..., Array], tuple[Any, ...]]]:
-    """For a tiny transform of rows: by scale, torch's own function and its further arguments."""
+    """For a tiny transform over the last axes: by scale, torch's own function and its further arguments."""
     shape, steps = op.input.shape, op.transform.steps
     if op.device != "cpu" or op.spec.backend or len(steps) != 1 or not 0 < math.prod(shape) <= _MOST_TINY:
         return {}
     (step,), n = steps, int(op.transform.gain)
-    if not isinstance(step, Fourier | RealFourier) or step.dims != (len(shape) - 1,):
+    trailing = (len(shape) - 1,), (len(shape) - 2, len(shape) - 1)
+    if not isinstance(step, Fourier | RealFourier) or step.dims not in trailing:
         return {}
     if n > _LONGEST_TINY or rough_part(n, 13) > 1 or (isinstance(step, RealFourier) and step.weight):
         return {}
-    names = ("fft", "ifft") if isinstance(step, Fourier) else ("rfft", "irfft")
-    function = getattr(torch.fft, names[step.backward])
-    length = (n,) if names[step.backward] == "irfft" else ()
+    name = "i" * step.backward + ("fft" if isinstance(step, Fourier) else "rfft")
+    lengths = (op.output if step.backward else op.input).shape[-len(step.dims) :]
+    function = getattr(torch.fft, name if len(lengths) == 1 else f"{name}2")
+    axes = (n, -1) if len(lengths) == 1 else (lengths, (-2, -1))
     usual, other = (1 / n, 1.0) if step.backward else (1.0, 1 / n)
     return {
-        1 / math.sqrt(n): (function, (n, -1, "ortho")),
-        other: (function, (n, -1, "forward")),
-        usual: (function, length),
+        1 / math.sqrt(n): (function, (*axes, "ortho")),
+        other: (function, (*axes, "forward")),
+        usual: (function, axes[:1] if name == "irfft" else ()),
     }
 
 

@@ -26,7 +26,7 @@ from fftgc.run.operator import Operator
 # With "Tensor?[]" for "Tensor[]", torch.autograd's ``vectorize=True`` can loop over a batch.
 _SCHEMA = "transform(Tensor x, Tensor?[] arrays, str description, SymInt[] sizes, Scalar scale) -> Tensor"
 _library = torch.library.Library("fftgc", "DEF")
-_checked: dict[Hashable, Operation] = {}
+_operations: dict[Hashable, Operation] = {}  # by the arguments that describe them
 
 
 def register() -> None:
@@ -53,18 +53,17 @@ def _operator(
     operands = tuple([held(each, rows) for each, rows in zip(arrays, rows_in(text), strict=True)])
     key: Hashable = text, tuple(sizes), shape, x.device
     try:
-        op = _checked[key]
+        op = _operations[key]
     except (KeyError, TypeError) as error:  # symbolic sizes have no hash
         op = operation(described(text, sizes, tuple(shape), adapter_of("torch").device(x)))
         if isinstance(error, KeyError):
-            op.remember(_checked, key, op)
+            op.remember(_operations, key, op)
     return Operator(op, float(scale) if type(scale) is int else scale, operands)
 
 
 def _real(x: Array, arrays: list[Array], text: str, sizes: list[int], scale: complex) -> Array:
     adapter = adapter_of("torch")
     x, arrays = _unfollowed(x), [_unfollowed(each) for each in arrays]
-
     if not arrays and may_be_batched(adapter, x) and x.is_contiguous() and state.is_plain(x):
         key = text, tuple(sizes), scale
         if shared := batch_operator(key, adapter, x, lambda x: _operator(x.shape, x, [], text, sizes, scale)):
