@@ -22,7 +22,8 @@ from fftgc import torch_fft
 Model = Callable[..., Tensor]
 TOLERANCE = 3e-6  # of the relative difference between two results in single precision
 SMALL_GOAL = 1 / 1.3
-SAMPLE_SECONDS, CASE_SECONDS, FEWEST_ROUNDS, MOST_ROUNDS = 0.003, 0.4, 5, 41
+PAUSE_SECONDS = 0.015  # for the threads of the other library to stop spinning
+SAMPLE_SECONDS, CASE_SECONDS, FEWEST_ROUNDS, MOST_ROUNDS = 0.003, 0.5, 5, 41
 
 
 class Case(NamedTuple):
@@ -137,6 +138,9 @@ def _step(case: Case, model: Model, weights: Tensor) -> Callable[[], tuple[Tenso
 
 def _seconds(step: Callable[[], object], calls: int, device: str) -> float:
     synchronize = getattr(torch, device).synchronize
+    if device == "cpu" and torch.get_num_threads() > 1:
+        time.sleep(PAUSE_SECONDS)
+        step()  # wakes its own threads
     synchronize()
     start = time.perf_counter()
     for _ in range(calls):
