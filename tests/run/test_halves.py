@@ -131,3 +131,18 @@ def test_a_graph_captures_both_halves(gpu):
         gpu.check(out, np.fft.fft(double(values)))
     del graph
     memory.reclaim(x)
+
+
+def test_gradients_and_torchs_operator_take_turns_with_plain_calls(put):
+    torch = require("torch")
+    if not torch.is_tensor(put(0)):
+        pytest.skip("only torch has gradients")
+    for rows in 5, 6, 5, 7:
+        values = random((rows, 17), complex, rows)
+        for _ in range(2):
+            x = put(values).requires_grad_()
+            (gradient,) = torch.autograd.grad(y := fftgc.fft(x, -1), x, y)
+            assert_close(get(gradient), 17 * values)
+            for call in fftgc.fft, torch.func.functionalize(fftgc.fft):
+                assert_close(get(call(put(values), -1)), np.fft.fft(values))
+            assert_close(get(torch.vmap(fftgc.fft, (0, None))(x[None], -1)[0]), np.fft.fft(values))
