@@ -69,10 +69,12 @@ def test_every_public_name_has_a_docstring_and_is_in_the_reference():
             assert re.search(rf"`[^`\n]*\b{name}\b", reference), name
 
 
-@pytest.mark.parametrize("name", ["fftgc", "fftgc.memory", "fftgc.numpy_fft", "fftgc.scipy_fft"])
+@pytest.mark.parametrize(
+    "name", ["fftgc", "fftgc.memory", "fftgc.numpy_fft", "fftgc.scipy_fft", "fftgc.torch_fft"]
+)
 def test_help_explains_each_argument_and_no_other(name):
-    if name == "fftgc.scipy_fft":
-        require("scipy")
+    if name in ("fftgc.scipy_fft", "fftgc.torch_fft"):
+        require(name.removeprefix("fftgc.").removesuffix("_fft"))
     module = importlib.import_module(name)
     public = [getattr(module, each) for each in module.__all__]
     if module is fftgc:

@@ -10,6 +10,7 @@ from fftgc.api.keywords import unexpected
 from fftgc.arrays import adapt
 from fftgc.factors import next_smooth
 from fftgc.run.arguments import checked_out, integer, layout_of, normalise_dims
+from fftgc.untraced import in_graph
 
 _documented = documented.but(
     x=f"{ARRAY}. The result is a new one of the same kind.",
@@ -69,6 +70,7 @@ def ifftshift_(dest: Any, src: Any, dims: Dims = None, **unknown: Never) -> Any:
     return _shift_into(dest, src, dims, -1)
 
 
+@in_graph
 def _shifted(x: Any, dims: Dims, sign: int) -> Any:
     adapter, x = adapt(x)
     axes = normalise_dims(dims, len(x.shape))
@@ -76,8 +78,9 @@ def _shifted(x: Any, dims: Dims, sign: int) -> Any:
         return adapter.roll(x, tuple(sign * (x.shape[axis] // 2) for axis in axes), axes)
 
 
-def _shift_into(dest: Any, src: Any, dims: Dims, sign: int) -> Any:
-    adapter, x = adapt(src)
+@in_graph
+def _shift_into(dest: Any, x: Any, dims: Dims, sign: int) -> Any:
+    adapter, x = adapt(x)
     if adapter.lazy:
         raise TypeError("a lazy array cannot be written to; use fftshift or ifftshift")
     axes = normalise_dims(dims, len(x.shape))
@@ -85,8 +88,11 @@ def _shift_into(dest: Any, src: Any, dims: Dims, sign: int) -> Any:
     if 0 in x.shape:
         return dest
     with adapter.queue(x).current():
-        if not axes or adapter.address(out) - adapter.address(x) in layout_of(adapter, x).clashes(
-            layout_of(adapter, out)
+        if (
+            not axes
+            or adapter.is_abstract(x)
+            or adapter.address(out) - adapter.address(x)
+            in layout_of(adapter, x).clashes(layout_of(adapter, out))
         ):
             out[...] = _shifted(x, axes, sign)
             return dest

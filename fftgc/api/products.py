@@ -17,11 +17,12 @@ from fftgc.planner.schedule import best_rows
 from fftgc.plans import build
 from fftgc.plans.plan import Plan, plan_of
 from fftgc.run import arguments
-from fftgc.run.operands import Constant, Held, Placed, Striped, brought
+from fftgc.run.operands import Constant, Held, Operand, Placed, Striped, brought
 from fftgc.run.operation import Spec, backend_for, operation
 from fftgc.run.operator import Operator
 from fftgc.transform import convolution, recipes
 from fftgc.transform.step import Signal
+from fftgc.untraced import copying_in_graph, in_graph, planned_in_graph
 
 Mode = Literal["full", "same", "valid", "causal"]
 _convolution = functools.lru_cache(maxsize=256)(convolution.convolution)
@@ -35,6 +36,7 @@ _documented = documented.but(
 
 
 @documented
+@planned_in_graph
 def plan_multiply(
     x: Any,
     w: Any,
@@ -74,6 +76,7 @@ def plan_multiply(
 
 
 @documented
+@copying_in_graph
 def plan_filter(
     x: Any,
     response: Any,
@@ -108,6 +111,7 @@ def plan_filter(
 
 
 @_documented
+@in_graph
 def convolve(
     x: Any,
     kernel: Any,
@@ -136,6 +140,7 @@ def convolve(
 
 
 @_documented
+@copying_in_graph
 def plan_convolve(
     x: Any,
     kernel: Any,
@@ -168,7 +173,9 @@ def plan_convolve(
 def _rows(found: Operator, dtype: np.dtype, adapter: Adapter, x: Array) -> int:
     """To stripe the response into, or 0."""
     op, rules = found.op, found.op.backend.rules
-    if not (rules.fuser and op.output.nbytes) or adapter.lazy or adapter.queue(x).capture:
+    if not rules.fuser or adapter.lazy or adapter.is_abstract(x):
+        return 0
+    if not op.output.nbytes or adapter.queue(x).capture:
         return 0
     layouts = tuple([Layout.dense(shape, dtype) for shape in op.transform.sources.values()])
     planned = build.planned_layout(found, adapter, x)
@@ -178,7 +185,7 @@ def _rows(found: Operator, dtype: np.dtype, adapter: Adapter, x: Array) -> int:
 def _with_response(found: Operator, response: Array, dtype: np.dtype, adapter: Adapter, x: Array) -> Plan:
     """With a copy of it, in the order in which the plan will read it."""
     source = adapt(response)[0]
-    copy: Constant
+    copy: Operand
     if rows := _rows(found, dtype, adapter, x):
         copy = Striped.of(
             brought(source, response, dtype, adapter, x), rows, dtype, adapter, adapter.queue(x)
@@ -188,8 +195,39 @@ def _with_response(found: Operator, response: Array, dtype: np.dtype, adapter: A
     return build.committed(found, (copy,), adapter, x)
 
 
+_operators: dict[Any, tuple[Operator, Operator]] = {}  # of convolutions, by their arguments
+
+
+def _chains(x: Signal, dims: Shape, kernel: Signal, *settings: Any) -> convolution.Convolution:
+    if all(type(n) is int for n in (*x.shape, *kernel.shape)):
+        return _convolution(x, dims, kernel, *settings)
+
+    def fixed(signal: Signal) -> Signal:
+        """The padding is chosen for the very lengths, so only a tracer's other sizes can stay symbolic."""
+        axes = enumerate(signal.shape, len(x.shape) - len(signal.shape))
+        return Signal(tuple([int(n) if axis in dims else n for axis, n in axes]), signal.dtype)
+
+    return convolution.convolution(fixed(x), dims, fixed(kernel), *settings)
+
+
 def _recipe(x: Signal, dims: Shape, *settings: Any) -> recipes.Recipe:
-    return _convolution(x, dims, *settings).recipe
+    return _chains(x, dims, *settings).recipe
+
+
+def _both_operators(
+    adapter: Adapter, x: Array, taps: Signal, dims: Any, mode: str, options: build.Options, once: bool
+) -> tuple[Operator, Operator]:
+    """The convolution, and the operator from the kernel to its response."""
+    device = adapter.device(x)
+    arguments.check_options(device, *options)
+    signal, fuser = arguments.signal_of(adapter, x), backend_for(device, options[1]).rules.fuser
+    size = math.prod(signal.shape)  # which is taken to be large if it is symbolic
+    is_fused = fuser and (type(size) is not int or fuser.is_worthwhile(size, is_bare=False, once=once))
+    settings = taps, mode, not adapter.lazy, fuser.plane_bytes if fuser and is_fused else 0
+    found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
+    transform = _chains(signal, arguments.normalise_dims(dims, len(signal.shape)), *settings).kernel
+    spec = Spec(transform, "cpu") if adapter.lazy and not once else found.op.spec
+    return found, Operator(operation(Spec(transform, spec.device, spec.backend, spec.threads, "once")))
 
 
 def _convolving(
@@ -206,21 +244,23 @@ def _convolving(
     if not isinstance(mode, str):
         raise TypeError(f"mode must be a string; got {mode!r}")
     dims = arguments.integers(dims, "dims")
-    taps, device = arguments.signal_of(source, kernel), adapter.device(x)
-    arguments.check_options(device, *options)
-    signal, fuser = arguments.signal_of(adapter, x), backend_for(device, options[1]).rules.fuser
-    is_fused = fuser is not None and fuser.is_worthwhile(math.prod(signal.shape), is_bare=False, once=once)
-    settings = taps, mode, not adapter.lazy, fuser.plane_bytes if fuser and is_fused else 0
-    found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
-    spec = found.op.spec
-    transform = _convolution(signal, arguments.normalise_dims(dims, len(signal.shape)), *settings).kernel
+    arrays = adapter, adapter.signature(x), source, source.signature(kernel)
+    key: Any = arrays, dims, mode, options, type(options[0]), once
+    try:
+        known = _operators.get(key)
+    except TypeError:  # an argument that is refused below, or a tracer's symbolic size
+        known, key = None, object()
+    if known is None:
+        known = _both_operators(adapter, x, arguments.signal_of(source, kernel), dims, mode, options, once)
+        known[0].op.remember(_operators, key, known)
+    found, spectrum = known
+    transform = spectrum.op.transform
     if adapter.lazy and not once:
-        spec, kernel = Spec(transform, "cpu"), np.asarray(source.to_host(kernel))
+        kernel = np.asarray(source.to_host(kernel))
     else:
         kernel = brought(source, kernel, transform.input.dtype, adapter, x)
-    spectrum = Operator(operation(Spec(transform, spec.device, spec.backend, spec.threads, "once")))
     try:
-        return found, spectrum(kernel[(None,) * (len(signal.shape) - len(taps.shape))])
+        return found, spectrum(kernel[(None,) * (len(transform.input.shape) - kernel.ndim)])
     except OutOfMemoryError as error:
         if adapter.lazy:
             raise

@@ -14,6 +14,7 @@ from fftgc.run.arguments import integer, is_double
 from fftgc.run.operands import Constant, Held, Operand, Placed
 from fftgc.run.operator import Operator
 from fftgc.transform.recipes import short_time
+from fftgc.untraced import copying_in_graph, in_graph
 
 _documented = documented.but(
     window="Real numbers that multiply each frame, and so give its length.",
@@ -25,6 +26,7 @@ _documented = documented.but(
 
 
 @_documented
+@in_graph
 def stft(
     x: Any,
     window: Any,
@@ -59,6 +61,7 @@ def stft(
 
 
 @_documented
+@copying_in_graph
 def plan_stft(
     x: Any,
     window: Any,

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from fftgc import untraced
 from fftgc.layout import Shape
 from fftgc.lifetime.descriptor import Descriptor
 from fftgc.plans import formats, report
@@ -36,6 +37,7 @@ class Plan:
     __slots__ = ("__weakref__", "_operator")
     __array_ufunc__ = None  # has ``array * p`` and ``np.float32(2) * p`` come to ``__rmul__``
     __module__ = "fftgc"
+    __name__ = "plan"  # of an instance. torch.vmap would otherwise ask for its repr at every call.
     _operator: Operator  # of a closed plan: one without a descriptor
 
     def __init__(self) -> None:
@@ -43,6 +45,9 @@ class Plan:
 
     def _open(self) -> Operator:
         operator = self._operator  # read once, in case another thread is closing this plan
+        if untraced.is_compiling():
+            operator = untraced.compiler.noted(operator)
+            return operator
         if operator.descriptor is None:
             raise ValueError("this plan is closed")
         return operator
@@ -57,14 +62,14 @@ class Plan:
             Where to write the result. It has exactly the result's shape and dtype, and may overlap ``x``.
             An in-place plan takes only ``x`` itself.
         """
-        result = self._operator.quickly(x, out)
+        result = None if untraced.is_compiling() else self._operator.quickly(x, out)
         return self._carefully(x, out) if result is None else result
 
     def _carefully(self, x: Any, out: Any) -> Any:
         return self._open().carefully(x, out)
 
     def __mul__(self, x: Any) -> Any:
-        result = self._operator.quickly(x, None)
+        result = None if untraced.is_compiling() else self._operator.quickly(x, None)
         return self._times_carefully(x) if result is None else result
 
     def _times_carefully(self, x: Any) -> Any:

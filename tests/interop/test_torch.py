@@ -67,7 +67,8 @@ def test_a_warm_call_notices_every_other_kind_of_tensor(torch, put):
         version = y._version
         call(x, y)
         assert y._version > version
-        for wrong in x.to_sparse(), x.to("meta"), torch.nested.nested_tensor(list(x)):
+        assert call(x.to("meta")).is_meta
+        for wrong in x.to_sparse(), x.to_sparse_csr(), torch.nested.nested_tensor(list(x)):
             with pytest.raises(TypeError):
                 call(wrong)
 
@@ -133,7 +134,7 @@ PLANS = {
 def test_gradients(torch, put, name):
     plan = PLANS[name](put(random((4, 5))))
     x = put(random(plan.shape, plan.dtype)).requires_grad_()
-    assert torch.autograd.gradcheck(plan, x, check_forward_ad=True)
+    assert torch.autograd.gradcheck(plan, x, check_forward_ad=True, check_batched_grad=True)
     assert torch.autograd.gradgradcheck(plan, x, fast_mode=True)
 
 
@@ -145,15 +146,27 @@ def test_gradients_of_real_input_and_of_writes(torch, put):
     assert torch.autograd.gradcheck(lambda x: fftgc.rfft(x, out=put(np.zeros((3, 3), complex))), x)
 
 
+@pytest.mark.parametrize("norm", ["backward", "ortho", "forward"])
+@pytest.mark.parametrize("name", ["fft", "ifft", "rfft", "irfft"])
+def test_a_tiny_transform_with_a_gradient_gives_the_same_bits_every_time(put, name, norm):
+    values = random((2, 3, 5), float if name == "rfft" else complex)
+    x, length = put(values).requires_grad_(), [9] * (name == "irfft")
+    for dims in (2,), (1, 2):
+        first, *others = (getattr(fftgc, name)(x, *length, dims, norm=norm) for _ in range(3))
+        lengths = (3, *(length or [5]))[-len(dims) :]
+        check(first, getattr(np.fft, f"{name}n")(values, lengths, dims, norm))
+        assert first.is_contiguous()
+        assert first.requires_grad and all(first.equal(each) for each in others)
+
+
 def test_vmap(torch, put):
     values = random((3, 8))
     check(torch.vmap(fftgc.fft)(put(values)), np.fft.fft(values))
 
 
 def test_tensors_that_are_refused(torch):
-    for x in (torch.ones(4, device="meta"), torch.ones(4).to_sparse()):
-        with pytest.raises(TypeError, match="dense tensors"):
-            fftgc.fft(x)
+    with pytest.raises(TypeError, match="dense tensors"):
+        fftgc.fft(torch.ones(4).to_sparse())
     with pytest.raises(TypeError, match="out must be a torch"):
         fftgc.fft(torch.ones(4), out=np.empty(4, np.complex64))
 
@@ -187,8 +200,8 @@ def test_inside_torch_func(torch, put):
     values = random((3, 4))
     check(torch.vmap(fftgc.fft_)(put(values)), np.fft.fft(values))
     assert torch.vmap(fftgc.rfft)(put(np.ones((0, 4)))).shape == (0, 3)
-    with pytest.raises(TypeError, match="outside torch"):
-        torch.func.grad(lambda a: (fftgc.plan_filter(a, np.ones(3)) * a).sum())(x)
+    doubled = torch.func.grad(lambda a: (fftgc.plan_filter(a, np.full(3, 2), effort="measure") * a).sum())
+    check(doubled(x), np.full(4, 2.0))
 
 
 def test_out_loses_its_old_tangent(torch, put):
@@ -207,9 +220,6 @@ def test_what_cannot_be_done_right_is_refused(torch, put):
         "trace": lambda: torch.jit.trace(lambda a: fftgc.rfft(a), x),
         "masked": lambda: fftgc.rfft(torch.masked.masked_tensor(x, x > 0)),
         "nested": lambda: fftgc.rfft(torch.nested.nested_tensor([x, x[:2]])),
-        "vectorize": lambda: torch.autograd.functional.jacobian(
-            lambda a: fftgc.rfft(a).real, x, vectorize=True
-        ),
     }.items():
         with pytest.raises(TypeError, match=message):
             call()

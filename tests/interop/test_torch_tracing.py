@@ -53,7 +53,7 @@ def test_a_traced_plan_is_right_on_other_values(make_fx, put, name, pre_dispatch
     check(got, wanted.numpy(force=True))
 
 
-@pytest.mark.parametrize("mode", ["real", "fake"])
+@pytest.mark.parametrize("mode", ["real", "fake", "symbolic"])
 def test_traced_one_shots_writes_and_gradients(torch, make_fx, put, mode):
     def program(x):
         out = torch.empty_like(x)
@@ -67,12 +67,13 @@ def test_traced_one_shots_writes_and_gradients(torch, make_fx, put, mode):
         check(got, wanted.numpy(force=True))
 
 
-def test_plans_made_inside_a_trace(make_fx, put):
+@pytest.mark.parametrize("mode", ["real", "fake", "symbolic"])
+def test_plans_made_inside_a_trace(make_fx, put, mode):
     def program(x, h):
         return fftgc.plan_filter(x, h).H * (fftgc.plan_fft(x, effort="measure") * x)
 
     x, h = random(24, seed=1), random(24, seed=2)
-    traced = make_fx(program)(put(random(24)), put(random(24)))
+    traced = make_fx(program, tracing_mode=mode)(put(random(24)), put(random(24)))
     check(traced(put(x), put(h)), filtered(np.fft.fft(x), h.conj(), (0,)))
 
 
@@ -84,9 +85,6 @@ def test_what_a_trace_would_freeze_is_refused(torch, make_fx):
         "NumPy, where": lambda: make_fx(lambda a: fftgc.scipy_fft.fht(a, 1, 0), pre_dispatch=True)(x),
         "values in NumPy": lambda: make_fx(lambda a: fftgc.plan_filter(np.ones(6), a))(x),
         "transforms cannot": lambda: torch.vmap(lambda a: fftgc.scipy_fft.fht(a, 1, 0))(x[None]),
-        "symbolic": lambda: make_fx(lambda a: fftgc.fft(a), tracing_mode="symbolic")(x),
-        "outside": lambda: make_fx(lambda a: fftgc.plan_filter(a, np.ones(3)), tracing_mode="fake")(x),
-        "plain values": lambda: make_fx(lambda a: fftgc.plan_filter(x, a[:3]), tracing_mode="fake")(x),
         "not a tensor": lambda: torch.fx.symbolic_trace(lambda a: fftgc.fft(a)),
     }.items():
         with pytest.raises(TypeError, match=message):
@@ -102,7 +100,7 @@ def test_fake_tensors(torch, put):
         plan * real
     with mode:
         results = [plan * x, fftgc.rfft(x), fftgc.plan_rfft(x) * x, torch.vmap(fftgc.rfft)(x)]
-        with pytest.raises(TypeError, match="refused"):
+        with pytest.raises(AssertionError, match="convert all Tensors to FakeTensors"):
             plan * real
     for y in (*results, plan * x):
         assert (type(y), y.shape, y.dtype, y.device) == (FakeTensor, (3, 5), torch.complex64, real.device)
@@ -127,10 +125,11 @@ def test_a_mode_sees_the_transform(torch, put):
     values = random(8)
     for base, hook in (TorchDispatchMode, "__torch_dispatch__"), (TorchFunctionMode, "__torch_function__"):
         seen, x = [], put(values)
+        fftgc.fft(x)  # so that the short way for repeated calls is ready
         with type("Noting", (base,), {hook: note})():
             y = fftgc.fft(x)
         check(y, np.fft.fft(values))
-        assert any("fft" in name for name in seen)
+        assert any("fftgc.transform" in name for name in seen)
 
 
 def test_checkpointing_with_a_mode_around_one_pass_only(torch, put):
@@ -148,7 +147,7 @@ def test_checkpointing_with_a_mode_around_one_pass_only(torch, put):
 
 
 def test_ordinary_subclasses_and_a_default_device_stay_on_fftgc(torch, put):
-    values = random(8)
+    values = random(17)  # a length that is never left to torch
     x, before = put(values), commits_and_hits(put(values))
     results = [fftgc.fft(torch.nn.Parameter(x)), fftgc.fft(x.as_subclass(type("Mine", (torch.Tensor,), {})))]
     with torch.device("meta"):
@@ -201,12 +200,12 @@ def test_distributed_tensors(torch):
         distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
         mesh, values = init_device_mesh("cpu", (1,)), random((4, 8), float)
         for placement in (Replicate(), Shard(0), Shard(1)):
-            try:
-                y = fftgc.rfft(distribute_tensor(torch.tensor(values), mesh, [placement]))
-            except TypeError as error:
-                assert "DTensor" in str(error)
-            else:
-                assert_close(y.full_tensor().numpy(), np.fft.rfft2(values))
+            x = distribute_tensor(torch.tensor(values), mesh, [placement]).requires_grad_()
+            y = fftgc.rfft(x, 1)
+            assert y.placements == (Shard(0) if placement == Shard(0) else Replicate(),)
+            assert_close(y.full_tensor().numpy(force=True), np.fft.rfft(values))
+            (fftgc.plan_multiply(x, x) * fftgc.irfft(y, 8, 1)).sum().backward()
+            assert_close(x.grad.full_tensor().numpy(), 2 * values)
         distributed.destroy_process_group()
     """,
         env={"GLOO_SOCKET_IFNAME": "lo"},
