@@ -42,8 +42,8 @@ __all__ = [
 _Ints = _Sequence[int] | int | None
 _documented = _drop_in.but(
     input="A tensor. Integers and booleans become torch's default dtype.",
-    n="The length of the whole signal. The input is cut, or padded with zeros, to suit it. By default that is "
-    "the input's, or if the input is a half of m values, 2 * (m - 1).",
+    n="The length of the whole signal. The input is cut, or padded with zeros, to suit it. By default that "
+    "is the input's, or if the input is a half of m values, 2 * (m - 1).",
     s="For each of dim, the length of the whole signal. The input is cut, or padded with zeros, to suit it. "
     "By default, or where it is -1, that is the input's, or for a half of m values, 2 * (m - 1).",
     dim="The dimension to transform.",
