@@ -31,8 +31,9 @@ set(mkl ${CMAKE_CURRENT_SOURCE_DIR}/backends/fftgc_mkl/solvers)
 # These files have all that the executor asks of the operating system beyond POSIX.
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/main.cpp "int main() {}")
 try_compile(system_is_known ${CMAKE_CURRENT_BINARY_DIR}/system
-  SOURCES ${source}/executor/conditions.cpp ${source}/executor/pool.cpp ${CMAKE_CURRENT_BINARY_DIR}/main.cpp
-  LINK_LIBRARIES Threads::Threads)
+  SOURCES ${source}/executor/conditions.cpp ${source}/executor/pool.cpp ${source}/executor/team.cpp
+    ${CMAKE_CURRENT_BINARY_DIR}/main.cpp
+  LINK_LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
 if(NOT system_is_known)
   message(WARNING "The native and mkl backends do not compile on this system; building without them")
   return()
@@ -107,10 +108,11 @@ nanobind_add_module(_executor NOMINSIZE ${keep_symbols}
   ${source}/executor/program.cpp
   ${source}/executor/repeated.cpp
   ${source}/executor/routine.cpp
+  ${source}/executor/team.cpp
   ${source}/executor/tiled.cpp
 )
 target_compile_options(_executor PRIVATE -Wall -Wextra)
-target_link_libraries(_executor PRIVATE Python::NumPy Threads::Threads)
+target_link_libraries(_executor PRIVATE Python::NumPy Threads::Threads ${CMAKE_DL_LIBS})
 
 # These load oneMKL at run time, and only when the mkl backend is used. The build needs none of its files.
 if(FFTGC_MKL AND is_x86 AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
@@ -118,6 +120,5 @@ if(FFTGC_MKL AND is_x86 AND CMAKE_SYSTEM_NAME STREQUAL "Linux")
     ${mkl}/chirp.cpp ${mkl}/dfti.cpp ${mkl}/direct.cpp ${mkl}/module.cpp ${mkl}/openmp.cpp)
   target_compile_definitions(_executor PRIVATE FFTGC_WITH_VENDOR)
   target_include_directories(_executor PRIVATE ${source})
-  target_link_libraries(_executor PRIVATE ${CMAKE_DL_LIBS})
 endif()
 install(TARGETS _executor LIBRARY DESTINATION fftgc_native)

@@ -82,6 +82,7 @@ def neural_operators(rng: random.Random) -> Iterator[Case]:
         modes, channels = rng.choice([16, 24, 32]), rng.choice([20, 32])
         x = torch.randn(_batch(rng, channels * math.prod(sides)), channels, *sides)
         arrays = x, torch.randn(channels, modes, modes // 2 + 1, dtype=torch.complex64)
+        arrays[1][..., 0] = 0  # cuFFT's result is undefined unless this column of a spectrum is Hermitian
         low = fftgc.plan_rfft(x, (2, 3), modes=modes)
         name, theirs = f"neural operator, {tuple(x.shape)}, {modes} modes", _neural_operator(torch.fft, modes)
         yield Case(name, lambda x, weights, low=low: low.inv(weights * low(x)), theirs, arrays, 2)

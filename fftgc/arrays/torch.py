@@ -13,7 +13,7 @@ import torch
 from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Adapter, Array, Find, Make, with_whole_scalars
 from fftgc.contract import Queue
-from fftgc.devices.host import HOST_QUEUE
+from fftgc.devices.host import OpenMpQueue
 from fftgc.layout import BFLOAT16, Layout, Shape
 from fftgc.registry import load
 from fftgc.transform.fourier import Conjugated
@@ -27,6 +27,7 @@ TO_NUMPY[torch.bfloat16] = np.dtype(np.float16)  # NumPy lacks it, and both beco
 _TO_STORED = {**TO_TORCH, BFLOAT16: torch.bfloat16}
 NO_MEMORY = "fftgc takes dense tensors that have memory, and this one has none"
 _CALLER_OF_A_PLANNER = 4  # frames up from a check of its arguments
+_HOST_QUEUE = OpenMpQueue()
 
 
 @functools.cache
@@ -80,7 +81,7 @@ class TorchAdapter(Adapter):
 
     def queue(self, x: Array) -> Queue:
         if self.device(x) == "cpu":
-            return HOST_QUEUE
+            return _HOST_QUEUE
         cuda, index = _cuda(), x.get_device()
         context = cuda.current_context(index) or cuda.primary_context(index)
         # A Stream object is slow to make, and would not keep an external stream alive.
@@ -124,7 +125,7 @@ class TorchAdapter(Adapter):
 
     def ready(self, x: Array, device: str) -> Queue | None:
         if x.is_cpu:
-            return HOST_QUEUE
+            return _HOST_QUEUE
         queue: Queue | None = _find_ready()(torch._C._cuda_getCurrentRawStream(x.get_device()), device)
         return queue
 

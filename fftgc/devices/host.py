@@ -18,6 +18,24 @@ HOST_QUEUE = Queue("cpu")
 _REREAD_SECONDS = 1.0  # reading the container's quota opens several files, so it is done only this often
 
 
+class OpenMpQueue(Queue):
+    """The host, for a library that computes on OpenMP's threads. In a forked child those would hang."""
+
+    def __init__(self) -> None:
+        super().__init__("cpu")
+        if sys.platform == "linux":
+            self.has_openmp = not _is_forked()
+            os.register_at_fork(after_in_child=lambda: setattr(self, "has_openmp", False))
+
+
+def _is_forked() -> bool:
+    """By the flag that Linux sets at a fork and clears at an exec. True if that cannot be read."""
+    try:
+        return bool(int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]) & 0x40)
+    except OSError:
+        return True
+
+
 class HostDevice(Device):
     survives_fork = True
 

@@ -1,4 +1,4 @@
-"""Sees through ``/proc`` whether a call starts or wakes the threads of the executor's pool."""
+"""Sees through ``/proc`` whether a call starts or wakes the threads of the executor's pool, or others."""
 
 import os
 import re
@@ -16,23 +16,23 @@ def _other_threads():
     ]
 
 
-def _sleeps():
-    """How often the pool's threads have gone to sleep, once all are asleep."""
+def _sleeps(in_pool):
+    """How often the threads in the pool, or those outside it, have gone to sleep, once all are asleep."""
     before = None
     while (now := _other_threads()) != before or not all("(sleeping)" in status for status in now):
         before = now
         time.sleep(0.002)
-    pool = [status for status in now if "fftgc-pool" in status]
-    return sum(int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.M)[1]) for status in pool)
+    watched = [status for status in now if ("fftgc-pool" in status) == in_pool]
+    return sum(int(re.search(r"^voluntary_ctxt_switches:\s*(\d+)", status, re.M)[1]) for status in watched)
 
 
-def is_shared(call):
+def is_shared(call, in_pool=True):
     """It is called three times, since the later calls take the shortcuts. All must agree."""
     answers = set()
     for _ in range(3):
-        before = _sleeps()
+        before = _sleeps(in_pool)
         call()
-        answers.add(_sleeps() > before)
+        answers.add(_sleeps(in_pool) > before)
     (answer,) = answers
     return answer
 

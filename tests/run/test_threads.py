@@ -159,7 +159,7 @@ def test_a_quota_that_changes_is_followed(run, tmp_path):
     """)
 
 
-def test_tensors_follow_torch(run):
+def test_tensors_follow_torch_and_run_on_its_threads(run):
     require("torch")
     code = """
         import torch
@@ -170,16 +170,25 @@ def test_tensors_follow_torch(run):
         calls = [
             lambda: p * t,
             lambda: p * leaf,
-            lambda: y.backward(t, retain_graph=True),
+            lambda: torch.autograd.grad(y, leaf, t, retain_graph=True),
             lambda: fftgc.fft(t),
             lambda: fftgc.numpy_fft.fft(t),
         ]
         for threads in 2, 1, 2:
             torch.set_num_threads(threads)
-            assert [is_shared(call) for call in calls] == [threads > 1] * len(calls)
+            assert [is_shared(call, in_pool=False) for call in calls] == [threads > 1] * len(calls)
+            assert not any(map(is_shared, calls))
             assert not is_shared(lambda: p * x)  # an array keeps to the variable
         with threadpool_limits(1, "fftgc"):
-            assert not any(map(is_shared, calls))
+            assert not any(is_shared(call, in_pool=False) for call in calls)
+        assert is_shared(lambda: fftgc.fft(x, threads=2))
+
+        def child():  # in which torch's threads would hang
+            assert is_shared(lambda: p * t)
+
+        in_child(child)
+        torch.set_num_threads(1)
+        assert is_shared(lambda: fftgc.fft(t, threads=2))  # more than torch has
 
         class Data(torch.utils.data.Dataset):
             def __getitem__(self, index):
@@ -188,7 +197,39 @@ def test_tensors_follow_torch(run):
         loader = torch.utils.data.DataLoader(Data(), None, sampler=[0], num_workers=1)
         assert list(map(list, loader)) == [[False, True]]
     """
-    run(code, OMP_NUM_THREADS="1")
+    run(code, OMP_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
+
+
+def test_torchs_threads_give_the_same_bits_as_the_pool(run):
+    """Also where they flush subnormal numbers to zero, or have too small a stack."""
+    require("torch")
+    code = """
+        import torch
+
+        tiny = x * np.float32(1e-41)
+        wanted = fftgc.fft(tiny, threads=2).tobytes()
+        torch.set_flush_denormal(True)
+        torch.set_num_threads(2)
+        torch.ones(1 << 20).sum()  # starts them in that mode
+        for _ in range(20):
+            assert fftgc.fft(torch.from_numpy(tiny)).numpy().tobytes() == wanted
+    """
+    for stack in "8M", "64K":
+        run(code, OMP_STACKSIZE=stack)
+
+
+def test_a_child_that_imports_fftgc_leaves_torchs_threads_alone(run):
+    require("torch")
+    first = textwrap.dedent("""
+        import os, sys, torch, warnings
+
+        warnings.simplefilter("ignore")
+        torch.set_num_threads(2)
+        torch.ones(1 << 20).sum()
+        if os.fork():
+            sys.exit(os.wait()[1] != 0)
+    """)
+    run("assert is_shared(lambda: fftgc.fft(torch.from_numpy(x)))", first)
 
 
 def test_threadpoolctl_lists_fftgc():

@@ -16,6 +16,7 @@
 
 #include "conditions.h"
 #include "stage.h"
+#include "team.h"
 
 namespace fftgc {
 namespace {
@@ -189,7 +190,6 @@ public:
         job.wake_after(0);
         job.work(0);
         for (int slot = 1; slot < seated; ++slot) job.seats[slot].helper->dismiss(job.seats[slot]);
-        if (job.error) std::rethrow_exception(job.error);
     }
 
 private:
@@ -228,7 +228,9 @@ void run_on_pool(int threads, size_t tasks, RangeFunction function, const void* 
         seats[slot].job = &job;
         for (std::atomic<int>& entry : seats[slot].wakes) entry.store(0, memory_order_relaxed);
     }
-    pool->run(job);
+    auto work = [](void* erased, int slot) { static_cast<Job*>(erased)->work(slot); };
+    if (!run_on_team(job.threads, work, &job)) pool->run(job);
+    if (job.error) std::rethrow_exception(job.error);
 }
 
 void forget_pool() { pool = new Pool; }

@@ -95,8 +95,8 @@ size_t groups_of_lanes(const Core& core, Isa isa) {
 // point. Two sweeps avoid both. So do transposed tiles, which take the awkward lengths, but they cost more.
 bool is_cramped(const Core& core, Isa isa) {
     if (core.op != Op::complex || core.outer > 1 || core.inner * core.item() % kCacheLine == 0) return false;
-    const size_t weight = tile_length(core.points()) == core.points() ? 1 : 2;
-    return weight * groups_of_lanes(core, isa) < size_t(core.threads_for(core.points()));
+    const double fraction = tile_length(core.points()) == core.points() ? 0.75 : 0.5;
+    return groups_of_lanes(core, isa) < fraction * core.threads_for(core.points());
 }
 
 // Whether the lines fill the vectors' lanes and occupy the threads, and their tile stays in a cache.

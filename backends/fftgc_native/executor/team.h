@@ -1,0 +1,24 @@
+// Runs the pool's jobs on the calling thread's OpenMP team instead, for the arrays of a library that has one.
+//
+// Those threads spin for milliseconds after each of that library's operations. The pool would have to share
+// the processors with them, and would not find the data in its caches.
+#pragma once
+
+namespace fftgc {
+
+// While this lives, and if it is `wanted`, the calling thread prefers its team.
+class TeamPreference {
+public:
+    explicit TeamPreference(bool wanted);
+    TeamPreference(const TeamPreference&) = delete;
+    ~TeamPreference();
+
+private:
+    bool wanted_;
+};
+
+// Calls work(job, slot) for slots below `threads`, at least for slot 0, and waits for all those calls. False,
+// with nothing done, unless the team is preferred, free and large enough.
+bool run_on_team(int threads, void (*work)(void* job, int slot), void* job);
+
+}  // namespace fftgc
