@@ -259,8 +259,10 @@ def _convolving(
         kernel = np.asarray(source.to_host(kernel))
     else:
         kernel = brought(source, kernel, transform.input.dtype, adapter, x)
+    if missing := len(transform.input.shape) - kernel.ndim:
+        kernel = kernel[(None,) * missing]
     try:
-        return found, spectrum(kernel[(None,) * (len(transform.input.shape) - kernel.ndim)])
+        return found, spectrum(kernel)
     except OutOfMemoryError as error:
         if adapter.lazy:
             raise

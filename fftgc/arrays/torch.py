@@ -151,7 +151,8 @@ class TorchAdapter(Adapter):
 
     def layout(self, x: Array, address: int) -> Layout:
         layout = super().layout(x, address)
-        return with_whole_scalars(layout, address) if x.is_cuda else layout
+        # A tracer's tensor has no address, and the check would fix its symbolic sizes.
+        return with_whole_scalars(layout, address) if x.is_cuda and address else layout
 
     def readable(self, x: Array) -> Array:
         source = x.detach() if x.requires_grad else x

@@ -251,9 +251,11 @@ class KnownFactors(NamedTuple):
             operand = operands[source.operand]
             stored = operand.arrays.get(source.derivation)
             is_derived = type(operand) is Held and source.derivation is not None
-            if not (is_derived or (stored and stored.array is placed.array)) or placed.adapter is not adapter:
+            if placed.adapter is not adapter or not layout.aligned:
                 return None
-            if not layout.aligned or (kind := adapter.locate(placed.array)[0]) is None:
+            kind, _ = place = adapter.locate(placed.array)
+            # A tensor that needs a gradient is read through a detached one, which lies in the same place.
+            if kind is None or not (is_derived or _is_at(stored, adapter, place)):
                 return None
             alignment = adapter.alignment(layout.dtype)
             sources.append((source.operand, source.derivation, operand.shape, kind, alignment))
@@ -281,6 +283,10 @@ class KnownFactors(NamedTuple):
             arrays.append(placed)
             addresses.append(address)
         return Factors(tuple(arrays), self.layouts, tuple(addresses))
+
+
+def _is_at(stored: Placed | None, adapter: Adapter, place: tuple[Hashable, int]) -> bool:
+    return stored is not None and stored.adapter is adapter and adapter.locate(stored.array) == place
 
 
 def _reshaped(layout: Layout, shape: Shape) -> Layout:
