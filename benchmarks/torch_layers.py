@@ -23,7 +23,9 @@ Model = Callable[..., Tensor]
 TOLERANCE = 3e-6  # of the relative difference between two results in single precision
 SMALL_GOAL = 1 / 1.3
 PAUSE_SECONDS = 0.015  # for the threads of the other library to stop spinning
-SAMPLE_SECONDS, CASE_SECONDS, FEWEST_ROUNDS, MOST_ROUNDS = 0.003, 0.5, 5, 41
+# On a GPU, each sample begins with an empty queue and with autograd's thread asleep, which a loop does not.
+SAMPLE_SECONDS = {"cpu": 0.003, "cuda": 0.025}
+CASE_SECONDS, FEWEST_ROUNDS, MOST_ROUNDS = 0.5, 5, 41
 
 
 class Case(NamedTuple):
@@ -158,7 +160,8 @@ def measured(case: Case, device: str) -> tuple[float, float] | None:
         for got, wanted in zip(steps[0](), steps[1](), strict=True):
             if got.shape != wanted.shape or not (got - wanted).norm() <= TOLERANCE * wanted.norm():
                 return None
-    calls = [math.ceil(SAMPLE_SECONDS / _seconds(step, 2, device)) for step in steps]
+    sample = SAMPLE_SECONDS[device]
+    calls = [math.ceil(sample / _seconds(step, 2, device)) for step in steps]
     rounds, deadline = [], time.perf_counter() + CASE_SECONDS
     while len(rounds) < FEWEST_ROUNDS or (len(rounds) < MOST_ROUNDS and time.perf_counter() < deadline):
         rounds.append([_seconds(step, count, device) for step, count in zip(steps, calls, strict=True)])
