@@ -68,6 +68,7 @@ class Budget:
             if handle.nbytes + max([routine.scratch for routine in routines], default=0) > limit:
                 self.store.retire(handle, "it does not fit the new limit")
         self._evict(0, None)
+        self.store.destroy_all_retired()  # the reaper may have begun on one of those
         self.bound_dependents()
         self.trimmer.trim_if_crowded(limit)
         if self.peak > limit:

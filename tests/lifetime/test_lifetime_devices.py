@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import gc
 import threading
+import time
 import weakref
 
 import numpy as np
@@ -237,6 +238,16 @@ def test_the_reaper_is_one_daemon_that_survives_a_failed_destroy(caplog):
         assert [program.destroyer for program in device.programs] == ["fftgc-reaper"] * 2
         assert "destroy failed with status 7" in caplog.text
         assert [thread.daemon for thread in threading.enumerate() if thread.name == "fftgc-reaper"] == [True]
+
+
+def test_a_lower_limit_waits_for_a_destroy_that_the_reaper_has_begun():
+    with fake_device(reaped=True) as device:
+        memory.set_cache_limit(0, device.name)
+        device.hook = lambda call: call == "destroy" and time.sleep(0.2)
+        fftgc.plan_fft(device.signal(8))
+        until(lambda: "destroy" in device.calls)
+        with memory.limit(1, device.name):
+            assert device.stats().workspace_bytes == device.stats().peak_workspace_bytes == 0
 
 
 def test_only_the_reaper_waits_for_a_device_that_a_destroy_stalls(device):
