@@ -41,8 +41,9 @@ size_t panel_size(const Batch& batch, bool is_far, size_t group_bytes, size_t gr
 
 // The processor follows a few long runs by itself, fast enough while they come from a cache.
 bool hardware_prefetches(const Batch& batch, size_t points, size_t run_bytes) {
-    return batch.has_columns && points <= 16 && run_bytes >= 4 * KiB &&
-           batch.bytes < batch.threads * kInMemory / 2;
+    if (!batch.has_columns || run_bytes < 4 * KiB) return false;
+    if (batch.threads == 1) return points <= 32 && batch.bytes < 2 * kInMemory;
+    return points <= 16 && batch.bytes < batch.threads * kInMemory / 2;
 }
 
 }  // namespace
