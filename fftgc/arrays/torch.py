@@ -27,7 +27,7 @@ TO_NUMPY[torch.bfloat16] = np.dtype(np.float16)  # NumPy lacks it, and both beco
 _TO_STORED = {**TO_TORCH, BFLOAT16: torch.bfloat16}
 NO_MEMORY = "fftgc takes dense tensors that have memory, and this one has none"
 _CALLER_OF_A_PLANNER = 4  # frames up from a check of its arguments
-_HOST_QUEUE = OpenMpQueue()
+_HOST_QUEUE = OpenMpQueue(torch.get_num_threads)
 
 
 @functools.cache

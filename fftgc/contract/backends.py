@@ -154,13 +154,16 @@ class Queue:
 
     __slots__ = ("device", "native", "scope")
     capture: Hashable = None  # identifies the graph capture that is recording this queue, if any
-    has_openmp = False  # on the host: work may go to the calling thread's OpenMP team
     stream = 0  # tells apart the queues of one scope. A pool keeps the freed memory of each to itself.
 
     def __init__(self, device: str, scope: Hashable = None, native: Any = None) -> None:
         self.device = device
         self.scope = scope  # what a handle is committed to; never equal for two different ones
         self.native = native  # the array library's queue or stream
+
+    def has_openmp(self) -> bool:
+        """Whether work on the host may go to the calling thread's OpenMP team."""
+        return False
 
     @property
     def space(self) -> Hashable:

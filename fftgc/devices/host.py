@@ -21,11 +21,15 @@ _REREAD_SECONDS = 1.0  # reading the container's quota opens several files, so i
 class OpenMpQueue(Queue):
     """The host, for a library that computes on OpenMP's threads. In a forked child those would hang."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: Callable[[], int]) -> None:
         super().__init__("cpu")
-        if sys.platform == "linux":
-            self.has_openmp = not _is_forked()
-            os.register_at_fork(after_in_child=lambda: setattr(self, "has_openmp", False))
+        self._threads, self._is_safe = threads, sys.platform == "linux" and not _is_forked()
+        if self._is_safe:
+            os.register_at_fork(after_in_child=lambda: setattr(self, "_is_safe", False))
+
+    def has_openmp(self) -> bool:
+        """Asking the library also makes it apply its setting to a thread that is new to it."""
+        return self._is_safe and self._threads() > 1
 
 
 def _is_forked() -> bool:

@@ -266,7 +266,8 @@ class KnownFactors(NamedTuple):
         for index, derivation, shape, kind, alignment in self.sources:
             operand = operands[index]
             placed = operand.arrays.get(derivation)
-            if placed is None and type(operand) is Held and adapter.locate(operand.original.array)[0]:
+            is_held = type(operand) is Held and operand.original.adapter is adapter
+            if placed is None and is_held and adapter.locate(operand.original.array)[0]:
                 placed = operand.on(adapter, x, queue, derivation)
             if placed is None or placed.adapter is not adapter or operand.shape != shape:
                 return None

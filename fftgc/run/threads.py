@@ -6,8 +6,8 @@ from collections.abc import Callable
 from fftgc.devices.host import THREADS
 from fftgc.run.bound import Call
 
-# Bytes. The executor wakes no thread for less. So by default a smaller transform is planned for one thread,
-# and its calls have nothing to check.
+# Bytes. The executor wakes no thread for less (its kLeastShared). So by default a smaller transform is
+# planned for one thread, and its calls have nothing to check.
 LEAST_SHARED = 128 << 10
 
 

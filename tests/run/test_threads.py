@@ -218,6 +218,35 @@ def test_torchs_threads_give_the_same_bits_as_the_pool(run):
         run(code, OMP_STACKSIZE=stack)
 
 
+def test_torchs_threads_are_started_only_where_that_is_safe(run):
+    require("torch")
+    run("""
+        import resource, signal, threading, psutil, torch
+
+        torch.set_num_threads(2)
+        t, wanted, limits = torch.from_numpy(x), np.fft.fft(x), resource.getrlimit(resource.RLIMIT_AS)
+        p, out = fftgc.plan_fft(t, 1, threads=2), torch.from_numpy(np.empty_like(x))
+        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + (3 << 20), limits[1]))
+        p(t, out=out)
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+        assert_close(out.numpy(), wanted)
+
+        def child():
+            signal.alarm(60)
+            assert_close((t + t).numpy(), 2 * x)
+
+        p(t, out=out)
+        in_child(child)
+
+        torch.set_num_threads(1)
+        found = []
+        caller = threading.Thread(target=lambda: found.append(is_shared(lambda: p * t)))
+        caller.start()
+        caller.join()
+        assert found == [True]
+    """)
+
+
 def test_a_child_that_imports_fftgc_leaves_torchs_threads_alone(run):
     require("torch")
     first = textwrap.dedent("""

@@ -10,6 +10,7 @@
 #include <new>
 #include <utility>
 
+#include "executor/team.h"
 #include "openmp.h"
 
 namespace fftgc::dfti {
@@ -82,8 +83,7 @@ void check(const char* call, long status) {
 class SafeThreads {
 public:
     explicit SafeThreads(int threads)
-        : before_(threads > 1 && (forked || !openmp::has_room_for(threads)) ? api.set_local_threads(1) : -1) {
-    }
+        : before_(threads > 1 && (forked || !has_room_for_team(threads)) ? api.set_local_threads(1) : -1) {}
     ~SafeThreads() {
         if (before_ >= 0) api.set_local_threads(before_);
     }

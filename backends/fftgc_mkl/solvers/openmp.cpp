@@ -1,7 +1,6 @@
 #include "openmp.h"
 
 #include <dlfcn.h>
-#include <sys/mman.h>
 
 #include <atomic>
 #include <optional>
@@ -15,12 +14,6 @@ void (*gnu_parallel)(void (*body)(void*), void* data, unsigned threads, unsigned
 thread_local std::optional<StandardArithmetic> arithmetic;  // of a thread in the team
 
 }  // namespace
-
-bool has_room_for(int threads) {
-    const size_t bytes = size_t(threads) << 24;
-    void* area = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    return area != MAP_FAILED && munmap(area, bytes) == 0;
-}
 
 void note_gnu_runtime() {
     gnu_parallel = reinterpret_cast<decltype(gnu_parallel)>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));

@@ -3,10 +3,6 @@
 
 namespace fftgc::openmp {
 
-// Whether that many threads can be started. OpenMP ends the process if they cannot, as under a limit on
-// the address space.
-bool has_room_for(int threads);
-
 // Says that oneMKL uses GNU OpenMP, as it does once torch is imported.
 void note_gnu_runtime();
 

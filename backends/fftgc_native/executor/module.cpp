@@ -159,8 +159,9 @@ nb::object execute(PyObject* self, PyObject* const* args, Py_ssize_t count) {
     std::vector<char*> operands;
     for (size_t k = 0; k < bound.operands; ++k) operands.push_back(as_address(PyTuple_GET_ITEM(args[3], k)));
     const size_t rows = count > 6 ? nb::cast<size_t>(nb::handle(args[6])) : bound.routine.piece.rows;
-    static const nb::handle has_openmp = PyUnicode_InternFromString("has_openmp");
-    const TeamPreference team(nb::getattr(args[5], has_openmp, Py_False).is(nb::handle(Py_True)));
+    const nb::handle queue = args[5];
+    const bool may_share = bound.routine.data_bytes >= kLeastShared / 2 && !queue.is_none();
+    const TeamPreference team(may_share && call_python(queue.attr("has_openmp"), {}).ptr() == Py_True);
     bound.run({as_address(args[0]), as_address(args[1]), as_address(args[4]), operands.data(),
                as_scale(args[2]), rows});
     return nb::none();

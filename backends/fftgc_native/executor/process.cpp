@@ -11,6 +11,7 @@
 
 #include "calling.h"
 #include "pool.h"
+#include "team.h"
 #include "vendor.h"
 
 namespace fftgc {
@@ -71,6 +72,7 @@ void watch_process_events() {
 }
 
 void before_fork() {
+    end_team();
     ++forks;
     if (vendor_calls == 0) return;
     const WithoutGil released;

@@ -1,6 +1,7 @@
 #include "team.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 #include "conditions.h"
 
@@ -8,6 +9,7 @@ namespace fftgc {
 namespace {
 
 thread_local int preferences = 0;
+thread_local int started = 0;  // the size of the team when it last ran a job
 
 template <class Function>
 Function* find(const char* name) {
@@ -33,10 +35,26 @@ TeamPreference::~TeamPreference() {
     if (wanted_) --preferences;
 }
 
+bool has_room_for_team(int threads) {
+    const size_t bytes = size_t(threads) << 24;
+    void* area = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return area != MAP_FAILED && munmap(area, bytes) == 0;
+}
+
+void end_team() {
+    constexpr int kSoftPause = 1;  // which keeps the settings
+    if (!started) return;
+    started = 0;
+    if (const auto pause = find<int(int)>("omp_pause_resource_all")) pause(kSoftPause);
+}
+
 bool run_on_team(int threads, void (*work)(void*, int), void* job) {
     if (!preferences) return false;
     static const Runtime runtime;
-    if (!runtime.parallel || runtime.level() > 0 || runtime.size() < threads) return false;
+    if (!runtime.parallel || runtime.level() > 0) return false;
+    const int size = runtime.size();
+    if (size < threads || (size > started && !has_room_for_team(size))) return false;
+    started = size;
     auto member = [&] {
         // The others do the share of a thread whose stack is too small.
         if (const int slot = runtime.slot(); slot < threads && (slot == 0 || has_needed_stack())) {

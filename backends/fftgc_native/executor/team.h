@@ -21,4 +21,11 @@ private:
 // with nothing done, unless the team is preferred, free and large enough.
 bool run_on_team(int threads, void (*work)(void* job, int slot), void* job);
 
+// Ends the calling thread's team, if run_on_team() has used it. GNU's would hang in a forked child.
+void end_team();
+
+// Whether that many threads can be started. OpenMP ends the process if they cannot, as under a limit on
+// the address space.
+bool has_room_for_team(int threads);
+
 }  // namespace fftgc

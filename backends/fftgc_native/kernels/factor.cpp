@@ -166,6 +166,7 @@ size_t shared_split(size_t n, size_t width, size_t threads, size_t in_line) {
         const double borders = a % in_line ? kSharedLines * std::min(1.0, double(round) / a) : 0;
         if (const double cost = split_cost(a, b, round) + borders; cost < best.cost) best = {a, cost};
     };
+    // A step under a quarter of the usual one would leave the other's tile too large.
     for (size_t a = alone / 4 + 2; a * a <= n; ++a)
         if (n % a == 0 && is_short_enough(n / a, n)) consider(a, n / a), consider(n / a, a);
     return best.first;

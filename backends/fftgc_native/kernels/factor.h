@@ -39,8 +39,9 @@ struct Split {
 
 Split best_split(size_t n, size_t width);
 
-// Its first step if threads share the line, which must have a split. Each should get as many columns. The
-// second step writes to rows of that length, which should be whole cache lines of `in_line` points.
+// The length of the first step for a line that threads share, and that has a split. Each thread should get as
+// many columns. The second step writes to rows of that length, which should be whole cache lines of `in_line`
+// points.
 size_t shared_split(size_t n, size_t width, size_t threads, size_t in_line);
 
 // A row as a matrix whose columns are the lanes of one tile; see simd/row.h. Its `first` is their length.

@@ -82,7 +82,8 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     sweep_.is_shared = threads_ > 1;
     // A shift adds a group of lanes to each slab.
     const bool shares_slabs = batch.slabs < size_t(threads_) && groups > 1;
-    sweep_.may_shift = shares_slabs || groups >= 8;
+    // It also decides whether a column gets masks. GCC rounds a lone radix of 3 differently with those.
+    sweep_.may_shift = (shares_slabs || groups >= 8) && line.n != 3;
     // Columns gain by streaming sooner, since each of their short runs would be read before it is written.
     const bool has_short_runs = batch.has_columns && !batch.to_rows;
     sweep_.stream =

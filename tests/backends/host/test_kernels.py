@@ -155,6 +155,12 @@ def test_long_lines_give_the_same_bits_wherever_the_array_starts(kernels, is_dou
         check_every_alignment(kernels, name, Case(shape, (1,), None, is_double, inplace, varies, threads=4))
 
 
+@precisions
+def test_every_radix_gives_the_same_bits_wherever_the_array_starts(kernels, is_double):
+    for radix, other in itertools.product(range(2, 17), [1, 13]):
+        check_every_alignment(kernels, "one sweep", Case((radix * other, 128), (0,), None, is_double))
+
+
 def test_streamed_columns_give_the_same_bits_wherever_the_array_starts(kernels):
     for halved in None, 0:
         check_every_alignment(kernels, "one sweep", Case((250, 8448), (0,), halved))

@@ -64,6 +64,7 @@ struct Side {
     }
 
     // The first of so many columns that starts a cache line at every point, or else a vector. 0 if none does.
+    // It is less than the lanes of the last task, so starting there leaves the number of tasks as it is.
     size_t first_aligned(size_t lanes) const {
         const size_t gap = -reinterpret_cast<uintptr_t>(array) % 64, item = (is_real ? 1 : 2) * sizeof(T);
         if (!gap || layout.lane || !has_aligned_strides() || lanes * item % 64 || gap % item) return 0;
