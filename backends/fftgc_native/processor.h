@@ -108,7 +108,10 @@ constexpr size_t kVectorBytes = 16, kVectorRegisters = 16;
 #else
 constexpr size_t kVectorBytes = 16, kVectorRegisters = 32;
 #endif
-constexpr bool kHasFreeMasks = kVectorBytes == 64;  // part of a vector is moved as fast as all of it
+// Whether part of a vector is loaded, or stored, about as fast as all of it.
+constexpr bool kMasksLoads = kVectorBytes >= 32, kMasksStores = kVectorBytes == 64;
+// A shuffle of two vectors is one quick instruction if it keeps within runs of this size, or moves whole ones.
+constexpr size_t kShuffleBytes = kVectorBytes == 64 ? 64 : 16;
 
 typedef float Words __attribute__((vector_size(kVectorBytes), may_alias));
 
@@ -152,16 +155,24 @@ private:
     __mmask16 bits_;
 #else
     FFTGC_INLINE explicit Mask(size_t count)
-        : bits_(
+        : count_(count),
+          bits_(
               _mm256_cmpgt_epi32(_mm256_set1_epi32(int(count)), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7))) {}
     FFTGC_INLINE Words load(const void* from) const {
         return _mm256_maskload_ps(static_cast<const float*>(from), bits_);
     }
+    // In pieces, since AMD's processors take a dozen cycles for a masked store.
     FFTGC_INLINE void store(void* to, Words words) const {
-        _mm256_maskstore_ps(static_cast<float*>(to), bits_, words);
+        float* next = static_cast<float*>(to);
+        if (count_ & 8) return _mm256_storeu_ps(next, words);
+        __m128 rest = _mm256_castps256_ps128(words);
+        if (count_ & 4) _mm_storeu_ps(next, rest), rest = _mm256_extractf128_ps(words, 1), next += 4;
+        if (count_ & 2) _mm_storeu_si64(next, _mm_castps_si128(rest)), rest = _mm_movehl_ps(rest, rest), next += 2;
+        if (count_ & 1) _mm_store_ss(next, rest);
     }
 
 private:
+    size_t count_;
     __m256i bits_;
 #endif
 };

@@ -52,7 +52,7 @@ struct Columns {
     }
 
     bool suits(const Level<T>& level) const {
-        return is_unrolled(level) && (kHasFreeMasks || lanes % W == 0);
+        return is_unrolled(level) && (kMasksLoads || lanes % W == 0);
     }
 };
 
@@ -89,6 +89,28 @@ private:
     Region points_{};
     Prefetcher now_;
 };
+
+// Copies the first `count` complex numbers of adjacent pairs of vectors to places that lie `stride` apart.
+FFTGC_APART void copy_lanes(const T* from, T* to, size_t stride, size_t points, size_t count) {
+    for (; points > 0; --points, from += 2 * W, to += stride) {
+        const size_t whole = 2 * count / W * W;
+        if (whole) store(to, load(from));
+        store(to + whole, load(from + whole), 2 * count % W);
+    }
+}
+
+// Calls compute(put), which stores point i of `count` columns by put(i, z). Where stores have no masks, a
+// partial group goes through a buffer, which keeps branches out of the butterfly.
+template <size_t R, bool Plain, class Compute>
+FFTGC_INLINE void store_points(T* to, size_t stride, size_t count, const Compute& compute) {
+    const bool is_buffered = kMasksLoads && !kMasksStores && !Plain && count < W;
+    V buffer[2 * R];
+    T* const first = is_buffered ? reinterpret_cast<T*>(buffer) : to;
+    const size_t step = is_buffered ? 2 * W : stride;
+    const Lanes<Plain> lanes(count);
+    compute([&](size_t i, C z) FFTGC_INLINED { lanes.store(first + i * step, z); });
+    if (is_buffered) copy_lanes(first, to, stride, R, count);
+}
 
 // The first level, from the array to the tile.
 template <size_t R, bool Plain>
@@ -141,12 +163,11 @@ FFTGC_APART void leave(const Columns& destination, const Line<T>& line, const Ti
             for (size_t group = 0; group < width; ++group, advance(from, 1), advance(to, 2 * W)) {
                 ahead.step(R);
                 prefetcher.step();
-                const Lanes<Plain> lanes(lesser(W, out.lanes - group * W));
-                butterfly<R>([&](size_t i)
-                                 FFTGC_INLINED { return C{from[i * width].re, from[i * width].im}; },
-                             [&](size_t i, C z) FFTGC_INLINED {
-                                 lanes.store(to + i * to_stride, out.to_store(z, k + i * hop, group));
-                             });
+                const size_t count = lesser(W, out.lanes - group * W);
+                store_points<R, Plain>(to, to_stride, count, [&](auto put) FFTGC_INLINED {
+                    butterfly<R>([&](size_t i) FFTGC_INLINED { return C{from[i * width].re, from[i * width].im}; },
+                             [&](size_t i, C z) FFTGC_INLINED { put(i, out.to_store(z, k + i * hop, group)); });
+                });
             }
         }
     }
@@ -165,11 +186,12 @@ FFTGC_APART void pass_through(const Columns& source, const Columns& destination,
         ahead.step(R);
         sources.step();
         destinations.step();
-        const Lanes<Plain> lanes(lesser(W, in.lanes - lane));
+        const size_t count = lesser(W, in.lanes - lane);
+        const Lanes<Plain> lanes(count);
+        store_points<R, Plain>(to, out.step, count, [&](auto put) FFTGC_INLINED {
         butterfly<R>([&](size_t i) FFTGC_INLINED { return in.with_sign(lanes.load(from + i * in.step)); },
-                     [&](size_t i, C z) FFTGC_INLINED {
-                         lanes.store(to + i * out.step, {z.re * out.re_scale, z.im * out.im_scale});
-                     });
+                     [&](size_t i, C z) FFTGC_INLINED { put(i, {z.re * out.re_scale, z.im * out.im_scale}); });
+        });
     }
 }
 

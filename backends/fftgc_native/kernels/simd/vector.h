@@ -50,9 +50,12 @@ FFTGC_INLINE V shuffle(V a, V b) {
     return shuffle<Pattern>(a, b, std::make_index_sequence<W>());
 }
 
-template <size_t First>
+constexpr size_t kRun = kShuffleBytes / sizeof(T);  // in lanes; a vector has one run or two
+
+// The even or odd lanes of each run of a, and then those of the same run of b.
+template <size_t Odd>
 struct EveryOther {
-    static constexpr size_t at(size_t i) { return 2 * i + First; }
+    static constexpr size_t at(size_t i) { return i / kRun * kRun + 2 * i % kRun + Odd + 2 * i / kRun % 2 * W; }
 };
 // Interleaves the lower or upper halves of each run of `Run` lanes.
 template <size_t Run, size_t Upper>
@@ -64,14 +67,14 @@ template <size_t Run, size_t Odd>
 struct Exchange {
     static constexpr size_t at(size_t i) { return (i & ~Run) + Odd * Run + (i & Run ? W : 0); }
 };
-// The lanes of another pattern's result, or those of its two sources, from the last to the first.
+// Another pattern, with each run of its result, or of its two sources, reversed.
 template <class Pattern>
 struct ReversedAfter {
-    static constexpr size_t at(size_t i) { return Pattern::at(W - 1 - i); }
+    static constexpr size_t at(size_t i) { return Pattern::at(i ^ (kRun - 1)); }
 };
 template <class Pattern>
 struct ReversedBefore {
-    static constexpr size_t at(size_t i) { return Pattern::at(i) ^ (W - 1); }
+    static constexpr size_t at(size_t i) { return Pattern::at(i) ^ (kRun - 1); }
 };
 
 FFTGC_INLINE Indices lane_numbers() {
@@ -141,7 +144,27 @@ FFTGC_INLINE C rotate(C a, C b) {
     return a * b;
 }
 
-FFTGC_INLINE C split(V a, V b) { return {shuffle<EveryOther<0>>(a, b), shuffle<EveryOther<1>>(a, b)}; }
+// W interleaved complex numbers.
+struct Pair {
+    V low, high;
+
+    // The same with its runs dealt out to the two vectors in turn, or that undone.
+    FFTGC_INLINE Pair dealt() const {
+        if constexpr (kRun == W) return *this;
+        return {shuffle<Exchange<kRun, 0>>(low, high), shuffle<Exchange<kRun, 1>>(low, high)};
+    }
+    // Before dealing, this reverses the order of the runs in the parts.
+    FFTGC_INLINE Pair swapped() const { return kRun == W ? *this : Pair{high, low}; }
+};
+
+FFTGC_INLINE C split(V low, V high) {
+    const auto [a, b] = Pair{low, high}.dealt();
+    return {shuffle<EveryOther<0>>(a, b), shuffle<EveryOther<1>>(a, b)};
+}
+
+FFTGC_INLINE Pair join(C z) {
+    return Pair{shuffle<Zip<kRun, 0>>(z.re, z.im), shuffle<Zip<kRun, 1>>(z.re, z.im)}.dealt();
+}
 
 // From and to interleaved complex numbers, of which there are `count` <= W.
 FFTGC_INLINE C load_complex(const T* p, size_t count = W) {
@@ -152,7 +175,7 @@ FFTGC_INLINE C load_complex(const T* p, size_t count = W) {
 
 template <bool Stream = false>
 FFTGC_INLINE void store_complex(T* p, C z, size_t count = W) {
-    const V low = shuffle<Zip<W, 0>>(z.re, z.im), high = shuffle<Zip<W, 1>>(z.re, z.im);
+    const auto [low, high] = join(z);
     if (2 * count < W) return store(p, low, 2 * count);
     store<Stream>(p, low);
     if (count == W) return store<Stream>(p + W, high);
@@ -161,16 +184,19 @@ FFTGC_INLINE void store_complex(T* p, C z, size_t count = W) {
 
 // W of them, with the last in the first lane.
 FFTGC_INLINE C load_reversed(const T* p) {
-    const V a = load(p), b = load(p + W);
+    const auto [a, b] = Pair{load(p), load(p + W)}.swapped().dealt();
     return {shuffle<ReversedAfter<EveryOther<0>>>(a, b), shuffle<ReversedAfter<EveryOther<1>>>(a, b)};
 }
 
 FFTGC_INLINE void store_reversed(T* p, C z) {
-    store(p, shuffle<ReversedBefore<Zip<W, 0>>>(z.re, z.im));
-    store(p + W, shuffle<ReversedBefore<Zip<W, 1>>>(z.re, z.im));
+    const Pair zipped{shuffle<ReversedBefore<Zip<kRun, 0>>>(z.re, z.im),
+                      shuffle<ReversedBefore<Zip<kRun, 1>>>(z.re, z.im)};
+    const auto [low, high] = zipped.dealt().swapped();
+    store(p, low);
+    store(p + W, high);
 }
 
-// Some complex numbers, moved without a branch. With `AreAll`, and where masks are not free, there must be W.
+// Some complex numbers, moved without a branch. With `AreAll`, and without masks, all W are moved.
 template <bool AreAll>
 class Lanes {
 public:
@@ -178,13 +204,14 @@ public:
         : low_(first_lanes(lesser(2 * count, W))), high_(first_lanes(2 * count - lesser(2 * count, W))) {}
 
     FFTGC_INLINE C load(const T* p) const {
-        return kHasFreeMasks && !AreAll ? split(V(low_.load(p)), V(high_.load(p + W))) : load_complex(p);
+        return kMasksLoads && !AreAll ? split(V(low_.load(p)), V(high_.load(p + W))) : load_complex(p);
     }
 
     FFTGC_INLINE void store(T* p, C z) const {
-        if (!kHasFreeMasks || AreAll) return store_complex(p, z);
-        low_.store(p, Words(shuffle<Zip<W, 0>>(z.re, z.im)));
-        high_.store(p + W, Words(shuffle<Zip<W, 1>>(z.re, z.im)));
+        if (!kMasksStores || AreAll) return store_complex(p, z);
+        const auto [low, high] = join(z);
+        low_.store(p, Words(low));
+        high_.store(p + W, Words(high));
     }
 
 private:
