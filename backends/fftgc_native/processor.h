@@ -44,6 +44,13 @@ inline Isa best_isa() {
     return Isa::simd128;
 }
 
+constexpr size_t vector_registers([[maybe_unused]] Isa isa) {
+#ifdef __x86_64__
+    if (isa != Isa::avx512) return 16;
+#endif
+    return 32;
+}
+
 inline bool is_intel() {
 #ifdef __x86_64__
     return __builtin_cpu_is("intel");
@@ -59,6 +66,16 @@ inline size_t l2_bytes() {
     if (reported >= 256 << 10) return reported < 2 << 20 ? reported : 2 << 20;  // a larger one is shared
 #endif
     return 1 << 20;
+}
+
+// The bytes that each of so many threads can go over again and again at little cost. AMD's L3 cache is near
+// enough for that, and Intel's is not.
+inline size_t near_bytes([[maybe_unused]] int threads) {
+#ifdef __x86_64__
+    const size_t share = (size_t(8) << 20) / threads;
+    if (__builtin_cpu_is("amd") && share > l2_bytes()) return share;
+#endif
+    return l2_bytes();
 }
 
 // One turn of a loop that waits for another thread.
@@ -100,17 +117,17 @@ inline void set_arithmetic_mode(uint64_t mode) { std::fesetround(int(mode)); }
 
 // The rest is about the instruction set that this translation unit is compiled for.
 #if defined(__AVX512F__) && defined(__AVX512DQ__)
-constexpr size_t kVectorBytes = 64, kVectorRegisters = 32;
+constexpr Isa kIsa = Isa::avx512;
 #elif defined(__AVX2__)
-constexpr size_t kVectorBytes = 32, kVectorRegisters = 16;
-#elif defined(__x86_64__)
-constexpr size_t kVectorBytes = 16, kVectorRegisters = 16;
+constexpr Isa kIsa = Isa::avx2;
 #else
-constexpr size_t kVectorBytes = 16, kVectorRegisters = 32;
+constexpr Isa kIsa = Isa::simd128;
 #endif
+constexpr size_t kVectorBytes = vector_bytes(kIsa), kVectorRegisters = vector_registers(kIsa);
 // Whether part of a vector is loaded, or stored, about as fast as all of it.
 constexpr bool kMasksLoads = kVectorBytes >= 32, kMasksStores = kVectorBytes == 64;
-// A shuffle of two vectors is one quick instruction if it keeps within runs of this size, or moves whole ones.
+// A shuffle of two vectors is one quick instruction if it keeps within runs of this size, or moves whole
+// ones.
 constexpr size_t kShuffleBytes = kVectorBytes == 64 ? 64 : 16;
 
 typedef float Words __attribute__((vector_size(kVectorBytes), may_alias));
@@ -167,7 +184,8 @@ private:
         if (count_ & 8) return _mm256_storeu_ps(next, words);
         __m128 rest = _mm256_castps256_ps128(words);
         if (count_ & 4) _mm_storeu_ps(next, rest), rest = _mm256_extractf128_ps(words, 1), next += 4;
-        if (count_ & 2) _mm_storeu_si64(next, _mm_castps_si128(rest)), rest = _mm_movehl_ps(rest, rest), next += 2;
+        if (count_ & 2)
+            _mm_storeu_si64(next, _mm_castps_si128(rest)), rest = _mm_movehl_ps(rest, rest), next += 2;
         if (count_ & 1) _mm_store_ss(next, rest);
     }
 

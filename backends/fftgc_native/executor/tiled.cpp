@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kTileBytes = 192 * KiB;  // two tiles and the rows' tables fit the L2 cache
 constexpr size_t kLargestTile = 4 * MiB;  // unless one line is longer
 constexpr size_t kStrip = 8;              // points moved together, so that both sides use whole cache lines
+constexpr size_t kBytesAhead = 2 * KiB;   // of the prefetches, where a block is contiguous
 
 // The points from `begin` to `end` of `count` lines, from line `first` on.
 struct Block {
@@ -23,15 +24,21 @@ struct Block {
 template <class Move>
 void for_each_point(const void* array, size_t item, size_t n, size_t inner, Block block, const Move& move) {
     const auto [first, count, begin, end] = block;
+    auto prefetch = [&](size_t index, size_t bytes) {
+        for (size_t byte = 0; byte < bytes; byte += kCacheLine)
+            __builtin_prefetch(static_cast<const char*>(array) + index * item + byte, 0, 2);
+    };
     size_t slab = first / inner, column = first % inner;
     for (size_t line = 0; line < count; ++slab, column = 0) {
         const size_t width = std::min(count - line, inner - column), corner = slab * n * inner + column;
         size_t k = begin;
         for (; k + kStrip <= end; k += kStrip) {
-            for (size_t j = k + 2 * kStrip; inner > width && j < std::min(end, k + 3 * kStrip); ++j)
-                for (size_t byte = 0; byte < width * item + kCacheLine - item; byte += kCacheLine)
-                    __builtin_prefetch(static_cast<const char*>(array) + (corner + j * inner) * item + byte,
-                                       0, 2);
+            if (inner > width) {
+                for (size_t j = k + 2 * kStrip; j < std::min(end, k + 3 * kStrip); ++j)
+                    prefetch(corner + j * inner, width * item + kCacheLine - item);
+            } else {
+                prefetch(corner + k * inner + kBytesAhead / item, kStrip * inner * item);
+            }
             for (size_t c = 0; c < width; ++c)
                 for (size_t j = k; j < k + kStrip; ++j) move(corner + j * inner + c, (line + c) * n + j);
         }

@@ -4,17 +4,6 @@
 namespace fftgc::kernels {
 namespace {
 
-// Whether each lane takes a whole slab as a row. That costs transposes, but fills the vectors when there
-// are too few columns to do so.
-bool as_rows(const Core& core, Isa isa) {
-    if (core.inner == 1) return true;
-    const size_t tiles = tile_bytes(core, isa) * core.inner;
-    if (tiles > (2 * core.inner < width(core, isa) ? kInterleavedBytes : 512 * KiB)) return false;
-    auto filled = [lanes = width(core, isa)](size_t lines) { return double(lines) / round_up(lines, lanes); };
-    // As columns, small slabs would also be tasks too short for their overhead.
-    return filled(core.outer) * (tiles <= 64 * KiB ? 1.1 : 0.75) > filled(core.inner);
-}
-
 template <class T>
 class Direct final : public Stage {
 public:
@@ -56,6 +45,17 @@ private:
 
 }  // namespace
 
-StagePtr make_direct(const Core& core, Isa isa) { return make_stage<Direct>(core, isa, as_rows(core, isa)); }
+bool takes_slabs_as_rows(const Core& core, Isa isa) {
+    if (core.inner == 1) return true;
+    const size_t tiles = tile_bytes(core, isa) * core.inner;
+    if (tiles > (2 * core.inner < width(core, isa) ? kInterleavedBytes : 512 * KiB)) return false;
+    auto filled = [lanes = width(core, isa)](size_t lines) { return double(lines) / round_up(lines, lanes); };
+    // As columns, small slabs would also be tasks too short for their overhead.
+    return filled(core.outer) * (tiles <= 64 * KiB ? 1.1 : 0.75) > filled(core.inner);
+}
+
+StagePtr make_direct(const Core& core, Isa isa) {
+    return make_stage<Direct>(core, isa, takes_slabs_as_rows(core, isa));
+}
 
 }  // namespace fftgc::kernels

@@ -24,7 +24,8 @@ T remembered(size_t n, size_t detail) {
     return entry.value;
 }
 
-std::vector<size_t> radices_but_14_and_15(size_t n) {
+// A radix that is a power of two has at most `bits` twos.
+std::vector<size_t> radices_but_14_and_15(size_t n, size_t bits) {
     std::vector<size_t> found;
     found.reserve(8);
     auto take = [&](size_t radix) {
@@ -44,13 +45,13 @@ std::vector<size_t> radices_but_14_and_15(size_t n) {
     size_t spare = twos;
     std::vector<size_t> merged = found;
     for (size_t& radix : merged) {
-        if (spare % 4 == 0) break;
-        const size_t bits = radix == 3 ? std::min<size_t>(2, spare % 4) : radix == 5;
-        radix <<= bits;
-        spare -= bits;
+        if (spare % bits == 0) break;
+        const size_t taken = radix == 3 ? std::min<size_t>(2, spare % bits) : radix == 5;
+        radix <<= taken;
+        spare -= taken;
     }
-    if (spare % 4 == 0) found = merged, twos = spare;
-    for (size_t levels = ceil_div(twos, 4); levels > 0; --levels) {
+    if (spare % bits == 0) found = merged, twos = spare;
+    for (size_t levels = ceil_div(twos, bits); levels > 0; --levels) {
         found.push_back(size_t(1) << twos / levels);
         twos -= twos / levels;
     }
@@ -120,11 +121,14 @@ Split cheapest_split(size_t n, size_t width) {
 
 }  // namespace
 
-std::vector<size_t> radices(size_t n) {
+std::vector<size_t> radices(size_t n, size_t registers) {
+    // Sixteen elements spill from so few registers, and in a long line evict each other from the L1 cache
+    // too.
+    const size_t bits = registers < 32 && n % 128 == 0 ? 3 : 4;
     std::vector<size_t> best;
     for (size_t fifteens = 0, rest = n;; ++fifteens, rest /= 15) {
         for (size_t fourteens = 0, left = rest;; ++fourteens, left /= 14) {
-            std::vector<size_t> found = radices_but_14_and_15(left);
+            std::vector<size_t> found = radices_but_14_and_15(left, bits);
             found.insert(found.end(), fifteens, 15);
             found.insert(found.end(), fourteens, 14);
             if (left == n || found.size() < best.size()) best = std::move(found);
@@ -173,12 +177,13 @@ size_t shared_split(size_t n, size_t width, size_t threads, size_t in_line) {
 }
 
 Split best_row_split(size_t n, size_t width, size_t fewest_columns) {
-    constexpr double kSquareCost = 2.5;  // the transform across the lanes, with its twiddles and shuffles
+    const double square =
+        width > 4 ? 2.5 : 2;  // the transform across the lanes, with its twiddles and shuffles
     Split best{0, HUGE_VAL};
     for (size_t columns = width; columns >= fewest_columns; --columns) {
         const size_t m = n / columns;
         if (n % columns || m < width) continue;
-        const double cost = (levels_cost(m) + 0.5 + kSquareCost * round_up(m, width) / m) * width / columns;
+        const double cost = (levels_cost(m) + 0.5 + square * round_up(m, width) / m) * width / columns;
         if (cost < best.cost) best = {m, cost};
     }
     return best;

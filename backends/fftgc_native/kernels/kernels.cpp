@@ -76,12 +76,25 @@ Kernels for_long_rows(const Core& core, Isa isa) {
     return {splits ? kThreeSweeps : kTransposed};
 }
 
+// Whether the lanes that a few columns leave idle cost more than turning the columns into rows. That moves
+// one number at a time, and so weighs more against wide vectors, and against a tile that is small and quick.
+bool gains_by_transposing(const Core& core, Isa isa) {
+    const size_t n = core.points(), lanes = width(core, isa), tile = tile_bytes(core, isa);
+    if (core.inner == 1 || core.is_filter() || tile > kLargestColumnTile || takes_slabs_as_rows(core, isa))
+        return false;
+    if (core.outer * core.inner < 2 * lanes && n % lanes)
+        return false;  // the rows would leave lanes idle too
+    const double sweep = levels_cost(n) + 2 * kTransferCost, moves = 0.4 * lanes + 3 * (tile < 128 * KiB);
+    return sweep + moves < sweep * round_up(core.inner, lanes) / core.inner;
+}
+
 Kernels for_long_columns(const Core& core, Isa isa) {
     const size_t n = core.points();
     const bool wide = 2 * core.inner >= width(core, isa);
     const bool bounded = !core.in_place || n * 2 * vector_bytes(isa) <= 64 * MiB;
-    if (wide && bounded && core.op == Op::complex && best_split(n, 1).first) return {kTwoSweeps, kTransposed};
-    return {kTransposed};
+    if (!wide || !bounded || core.op != Op::complex || !best_split(n, 1).first) return {kTransposed};
+    return gains_by_transposing(core, isa) ? Kernels{kTransposed, kTwoSweeps}
+                                           : Kernels{kTwoSweeps, kTransposed};
 }
 
 // The units that the threads of one sweep share out.
@@ -109,7 +122,7 @@ bool suits_one_sweep(const Core& core, Isa isa, size_t tile) {
         const size_t largest = (core.is_real() && n % 2) || tile_length(n) != n ? 1100 * KiB : 512 * KiB;
         return 2 * core.outer + (core.points() <= 1024) > lanes && tile <= largest;
     }
-    if (2 * core.inner >= lanes) return tile <= kLargestColumnTile;
+    if (2 * core.inner >= lanes) return tile <= kLargestColumnTile && !gains_by_transposing(core, isa);
     return 2 * core.outer > lanes && tile * core.inner <= kInterleavedBytes;
 }
 
@@ -125,9 +138,9 @@ Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
 
     const Split row = best_row_split(n, lanes, fewest_columns(lanes, vector_bytes(isa)));
     const size_t tile = row.first ? tile_length(row.first) * element : 0;
-    if (!tile || tile > 2 * MiB) return Fit::none;
-    if (tile > l2_bytes() || core.gains_by_sharing(tile < l2_bytes() / 2 ? kTwoSweepsSlowdown : 1))
-        return Fit::poor;
+    const size_t near = near_bytes(core.threads_for(core.outer));
+    if (!tile || tile > std::max(near, 2 * MiB)) return Fit::none;
+    if (tile > near || core.gains_by_sharing(tile < near / 2 ? kTwoSweepsSlowdown : 1)) return Fit::poor;
     if (!could_sweep) return row.cost < 1.15 * best_split(n, lanes).cost ? Fit::best : Fit::poor;
     const double beyond_l1 = n * element > 24 * KiB ? 1.2 : 1;
     const double used = core.busy(ceil_div(core.outer, lanes)) * core.outer / round_up(core.outer, lanes);

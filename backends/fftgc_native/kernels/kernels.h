@@ -35,6 +35,10 @@ StagePtr make_bluestein(const Core& core, Isa isa);     // one complex row of an
 StagePtr make_rader(const Core& core, Isa isa);         // one complex row of a prime length
 StagePtr make_real_row(const Core& core, Isa isa);      // one long real row
 
+// Whether each lane of make_direct takes a whole slab as a row. That costs transposes, but fills the vectors
+// when there are too few columns to do so.
+bool takes_slabs_as_rows(const Core& core, Isa isa);
+
 size_t chirp_length(const Core& core, Isa isa);  // of make_bluestein's convolution
 
 // The cores that make_in_cache runs on one slab, the last axis first.

@@ -54,7 +54,7 @@ LineTables<T>::LineTables(const std::vector<size_t>& lengths, Isa isa, Needs& ne
         run /= length;
         if (length > 1) line.last_axis = length;
         size_t stride = length;
-        for (size_t radix : radices(length)) {
+        for (size_t radix : radices(length, vector_registers(isa))) {
             const Method method = may_convolve ? method_for(radix) : method_without_convolution(radix);
             levels_.push_back({radix, stride /= radix, run, nullptr, nullptr, nullptr});
             methods_.push_back(method);

@@ -51,9 +51,7 @@ struct Columns {
         return Plain ? Columns{array, step, lanes, re_scale, im_scale} : *this;
     }
 
-    bool suits(const Level<T>& level) const {
-        return is_unrolled(level) && (kMasksLoads || lanes % W == 0);
-    }
+    bool suits(const Level<T>& level) const { return is_unrolled(level) && (kMasksLoads || lanes % W == 0); }
 };
 
 // The hardware does not prefetch across the distance between the points of a column. So while the butterflies
@@ -165,8 +163,11 @@ FFTGC_APART void leave(const Columns& destination, const Line<T>& line, const Ti
                 prefetcher.step();
                 const size_t count = lesser(W, out.lanes - group * W);
                 store_points<R, Plain>(to, to_stride, count, [&](auto put) FFTGC_INLINED {
-                    butterfly<R>([&](size_t i) FFTGC_INLINED { return C{from[i * width].re, from[i * width].im}; },
-                             [&](size_t i, C z) FFTGC_INLINED { put(i, out.to_store(z, k + i * hop, group)); });
+                    butterfly<R>(
+                        [&](size_t i) FFTGC_INLINED {
+                            return C{from[i * width].re, from[i * width].im};
+                        },
+                        [&](size_t i, C z) FFTGC_INLINED { put(i, out.to_store(z, k + i * hop, group)); });
                 });
             }
         }
@@ -189,8 +190,10 @@ FFTGC_APART void pass_through(const Columns& source, const Columns& destination,
         const size_t count = lesser(W, in.lanes - lane);
         const Lanes<Plain> lanes(count);
         store_points<R, Plain>(to, out.step, count, [&](auto put) FFTGC_INLINED {
-        butterfly<R>([&](size_t i) FFTGC_INLINED { return in.with_sign(lanes.load(from + i * in.step)); },
-                     [&](size_t i, C z) FFTGC_INLINED { put(i, {z.re * out.re_scale, z.im * out.im_scale}); });
+            butterfly<R>([&](size_t i) FFTGC_INLINED { return in.with_sign(lanes.load(from + i * in.step)); },
+                         [&](size_t i, C z) FFTGC_INLINED {
+                             put(i, {z.re * out.re_scale, z.im * out.im_scale});
+                         });
         });
     }
 }

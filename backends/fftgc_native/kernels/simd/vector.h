@@ -55,7 +55,9 @@ constexpr size_t kRun = kShuffleBytes / sizeof(T);  // in lanes; a vector has on
 // The even or odd lanes of each run of a, and then those of the same run of b.
 template <size_t Odd>
 struct EveryOther {
-    static constexpr size_t at(size_t i) { return i / kRun * kRun + 2 * i % kRun + Odd + 2 * i / kRun % 2 * W; }
+    static constexpr size_t at(size_t i) {
+        return i / kRun * kRun + 2 * i % kRun + Odd + 2 * i / kRun % 2 * W;
+    }
 };
 // Interleaves the lower or upper halves of each run of `Run` lanes.
 template <size_t Run, size_t Upper>
