@@ -12,7 +12,7 @@ from fftgc.lifetime import sizes
 from fftgc.lifetime.allocator import Allocator, all_allocators, allocator_for
 from fftgc.plans import build
 from fftgc.plans import estimate as estimates
-from fftgc.plans.plan import Plan
+from fftgc.plans.plan import Plan, operator_of
 from fftgc.registry import find_device, kind_of
 
 __all__ = ["Stats", "drain", "estimate", "limit", "reclaim", "set_cache_limit", "set_limit", "stats"]
@@ -222,4 +222,4 @@ def estimate(x: Any, dims: Dims = None, *, real: bool = False, **unknown: Never)
         return estimates.of_array(*build.planning_array(x), dims, real)
     if dims is not None or real:
         raise TypeError("a plan has its own dims and kind, so estimate takes neither dims nor real with one")
-    return estimates.of_plan(x._open())
+    return estimates.of_plan(operator_of(x))

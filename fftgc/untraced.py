@@ -58,7 +58,7 @@ def _entry(function: Callable[P, T], way: str) -> Callable[P, T]:
             return function(*args, **options)
         x = args[x_at] if x_at < len(args) else options.get("x")
         result: T = (
-            getattr(compiler, way)(name, x, args, options)
+            getattr(compiler, way)(name, x, x_at, args, options)
             if compiler.is_tensor(x)
             else compiler.outside(function)(*args, **options)
         )

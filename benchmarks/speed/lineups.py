@@ -10,7 +10,7 @@ from fftgc.api.documentation import Effort
 from fftgc.cli.bench import cuda_peers, forms
 from fftgc.cli.bench.cases import Work
 from fftgc.cli.bench.forms import DROP_IN_ON_TORCH, ONE_SHOT, PLAN, PRODUCT, Form, Lineup, Peer
-from fftgc.devices.host import default_threads
+from fftgc.devices.threads import default_threads
 
 ONE_THREAD = "one thread"
 

@@ -12,7 +12,7 @@ from fftgc.cli.bench.cuda_peers import CUPY_PLAN
 from fftgc.cli.bench.forms import DROP_IN, DROP_IN_ON_TORCH, ONE_SHOT, PLAN, PRODUCT, column
 from fftgc.cli.bench.host_peers import NEW_ARRAY
 from fftgc.cli.bench.suite import EFFORTS, Suite
-from fftgc.devices.host import default_threads
+from fftgc.devices.threads import default_threads
 
 LOOP = case("in place", (8, 32000, 64), 1)
 CASES = 40  # plain transforms in a run, unless another number is asked for

@@ -18,7 +18,7 @@ from fftgc.plans import build
 from fftgc.plans.plan import Plan, plan_of
 from fftgc.run import arguments
 from fftgc.run.operands import Constant, Held, Operand, Placed, Striped, brought
-from fftgc.run.operation import Spec, backend_for, operation
+from fftgc.run.operation import Spec, backend_for, operation, recalled
 from fftgc.run.operator import Operator
 from fftgc.transform import convolution, recipes
 from fftgc.transform.step import Signal
@@ -246,11 +246,7 @@ def _convolving(
     dims = arguments.integers(dims, "dims")
     arrays = adapter, adapter.signature(x), source, source.signature(kernel)
     key: Any = arrays, dims, mode, options, type(options[0]), once
-    try:
-        known = _operators.get(key)
-    except TypeError:  # an argument that is refused below, or a tracer's symbolic size
-        known, key = None, object()
-    if known is None:
+    if (known := recalled(_operators, key)) is None:
         known = _both_operators(adapter, x, arguments.signal_of(source, kernel), dims, mode, options, once)
         known[0].op.remember(_operators, key, known)
     found, spectrum = known
@@ -258,6 +254,7 @@ def _convolving(
     if adapter.lazy and not once:
         kernel = np.asarray(source.to_host(kernel))
     else:
+        arguments.check_learned(adapter, x, source, kernel, "kernel")
         kernel = brought(source, kernel, transform.input.dtype, adapter, x)
     if missing := len(transform.input.shape) - kernel.ndim:
         kernel = kernel[(None,) * missing]

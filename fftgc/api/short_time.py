@@ -10,7 +10,7 @@ from fftgc.arrays import adapt
 from fftgc.arrays.adapter import Adapter, Array
 from fftgc.plans import build
 from fftgc.plans.plan import Plan
-from fftgc.run.arguments import integer, is_double
+from fftgc.run.arguments import check_learned, integer, is_double
 from fftgc.run.operands import Constant, Held, Operand, Placed
 from fftgc.run.operator import Operator
 from fftgc.transform.recipes import short_time
@@ -56,6 +56,7 @@ def stft(
     found = _template(adapter, array, source, weights, hop, dim, n, pad, (threads, backend, effort), True)
     operand: Operand = Held(Placed(weights, source))
     if source is not adapter or source.device(weights) != found.op.device:
+        check_learned(adapter, array, source, weights, "window")
         operand = Constant.of_host(np.array(source.to_host(weights), found.op.input.as_complex(False).dtype))
     return Operator(found.op, found.scale, (operand,))(array, out)
 

@@ -1,5 +1,6 @@
 """What fftgc needs from an array library."""
 
+import contextlib
 import math
 import sys
 from abc import ABC, abstractmethod
@@ -197,6 +198,10 @@ class Adapter(ABC):
 
         A result takes from ``like`` whatever else the library's arrays have, such as a kind of memory.
         """
+
+    def for_later(self) -> contextlib.AbstractContextManager[Any]:
+        """Arrays that are made in this context suit any later call, whatever mode the library is in now."""
+        return contextlib.nullcontext()
 
     def scratch(self, nbytes: int, queue: Queue) -> Array:
         """A work area, aligned to 64 bytes. A captured graph reuses it at each replay."""

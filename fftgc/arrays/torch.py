@@ -13,7 +13,7 @@ import torch
 from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Adapter, Array, Find, Make, with_whole_scalars
 from fftgc.contract import Queue
-from fftgc.devices.host import OpenMpQueue
+from fftgc.devices.threads import OpenMpQueue
 from fftgc.layout import BFLOAT16, Layout, Shape
 from fftgc.registry import load
 from fftgc.transform.fourier import Conjugated
@@ -173,6 +173,9 @@ class TorchAdapter(Adapter):
                     f"torch could not allocate {math.prod(shape) * dtype.itemsize} bytes"
                 ) from None
             raise
+
+    def for_later(self) -> Any:
+        return torch.inference_mode(False)  # autograd refuses to save an inference tensor
 
     def maker(self, shape: Shape, dtype: np.dtype, device: str) -> Make:
         """torch's compiled graphs allocate without its dispatcher, in a quarter of the time. So does this."""

@@ -8,7 +8,7 @@ import numpy as np
 
 import fftgc
 from fftgc.cli.terminal import progress, reason, say
-from fftgc.devices.host import default_threads
+from fftgc.devices.threads import default_threads
 from fftgc.lifetime import sizes
 from fftgc.registry import BACKENDS, find_backend
 

@@ -131,6 +131,7 @@ def _as_convolution(line: Chunked, axis: int, backward: bool) -> None:
     line.resize(axis, padded)
 
     values = functools.partial(_kernel, n, padded, backward, dtype)
+    # The table's chunks may be NumPy's while the line's are not, so its backend is left to the default.
     kernel = Chunked(_table(line, axis, values), dtype, (None, *line.options[1:]), 1 / padded)
     for each in kernel, line:
         transform(each, Fourier((axis,)))

@@ -11,7 +11,7 @@ from fftgc.arrays.adapter import Adapter, Array
 from fftgc.layout import Shape
 from fftgc.run import arguments
 from fftgc.run.batches import batch_operator, may_be_batched
-from fftgc.run.operation import Spec, operation
+from fftgc.run.operation import Spec, operation, recalled
 from fftgc.run.operator import Operator
 from fftgc.run.ragged import ragged_operator
 from fftgc.transform import recipes
@@ -93,12 +93,8 @@ def _exact(
     cosine: tuple[int, bool | None] | None,
 ) -> Operator | None:
     key: Hashable = function, adapter, adapter.signature(x), lengths, axes, norm, threads, cosine
-    try:
-        return _operators[key]
-    except KeyError:
-        pass
-    except TypeError:  # a norm that is refused below, or a tracer's symbolic size
-        key = object()
+    if found := recalled(_operators, key):
+        return found
     recipes.scale_for(norm, False, 1)
     device, signal = adapter.device(x), arguments.signal_of(adapter, x)
     passes = _passes(function, signal.shape, lengths, axes)

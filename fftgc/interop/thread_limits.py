@@ -5,7 +5,7 @@ from typing import Any
 
 import threadpoolctl
 
-from fftgc.devices.host import THREADS
+from fftgc.devices.threads import THREADS
 
 
 class _Reported(int):

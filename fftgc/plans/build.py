@@ -12,7 +12,7 @@ from fftgc.plans.plan import Plan, plan_of
 from fftgc.run import arguments
 from fftgc.run.batches import batch_operator, may_be_batched
 from fftgc.run.operands import Operand
-from fftgc.run.operation import Spec, operation
+from fftgc.run.operation import Spec, operation, recalled
 from fftgc.run.operator import Operator
 from fftgc.run.ragged import ragged_operator
 from fftgc.run.shortcuts import Outcome, recalling
@@ -45,13 +45,9 @@ def template(
         dims = arguments.integers(dims, "dims")
     if options[0] is not None and type(options[0]) is not int:
         options = arguments.integer(options[0], "threads"), *options[1:]
-    key: Hashable = builder, settings, adapter, adapter.signature(x), dims, options, once
-    try:
-        return _templates[key]
-    except KeyError:
-        pass
-    except TypeError:  # an argument that is refused below, or a tracer's symbolic size
-        key = object()
+    key: Hashable = builder, settings, adapter, adapter.signature(x), dims, options, once, keeps_half
+    if found := recalled(_templates, key):
+        return found
     threads, backend, effort = options
     device = adapter.device(x)
     threads = arguments.check_options(device, threads, backend, effort)

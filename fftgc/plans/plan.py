@@ -138,7 +138,7 @@ class Plan:
     @property
     def dims(self) -> Shape:
         """The transformed dimensions, counted from 0, in the order given."""
-        return report.dims(self._operator.op.transform)
+        return self._operator.op.dims
 
     @property
     def inplace(self) -> bool:
@@ -222,6 +222,11 @@ def plan_of(operator: Operator) -> Plan:
     plan = object.__new__(Plan)
     plan._operator = operator
     return plan
+
+
+def operator_of(plan: Plan) -> Operator:
+    """Refuses a plan that is closed."""
+    return plan._open()
 
 
 def restore(state: dict[str, Any]) -> Plan:

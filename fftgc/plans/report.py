@@ -8,14 +8,6 @@ from fftgc.lifetime.handle import Handle
 from fftgc.planner.explain import describe
 from fftgc.planner.schedule import schedule
 from fftgc.run.operator import Operator
-from fftgc.transform.chain import Transform
-from fftgc.transform.frames import Frames
-
-
-def dims(transform: Transform) -> Shape:
-    """As the user gave them. Frames are transformed along an axis of their own, one further on."""
-    frames = {step.axis + 1: step.axis for step in transform.steps if isinstance(step, Frames)}
-    return tuple(dict.fromkeys(frames.get(axis, axis) for axis in transform.dims))
 
 
 def title(operator: Operator) -> str:
@@ -34,7 +26,7 @@ def title(operator: Operator) -> str:
         "closed " * (operator.descriptor is None) + "in-place " * operator.inplace,
         "" if factor == 1 else f"{factor:g} * ",
         "convolution" if op.spec.keeps_half else " @ ".join(names),
-        f" plan for {op.input.dtype} {op.input.shape} along {dims(transform)} on {op.device}",
+        f" plan for {op.input.dtype} {op.input.shape} along {op.dims} on {op.device}",
     ]
     named = op.spec.backend or (op.loaded and op.loaded.name)
     return "".join(words) + (f" with {named}" if named else "")

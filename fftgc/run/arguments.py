@@ -130,6 +130,15 @@ def checked_out(adapter: Adapter, x: Array, given: Any, shape: Shape, dtype: np.
     return out
 
 
+def check_learned(adapter: Adapter, x: Array, source: Adapter, array: Array, name: str) -> None:
+    """Refuse an array that would lose its derivative in a copy to the device of ``x``."""
+    if source is adapter and source.has_derivative(array) and source.device(array) != adapter.device(x):
+        raise TypeError(
+            f"the {name} needs a gradient, so it must be on {adapter.device(x)} like the input; "
+            f"it is on {source.device(array)}"
+        )
+
+
 def check_writable(adapter: Adapter, x: Array, name: str) -> None:
     if not adapter.writable(x):
         raise ValueError(f"{name} is read-only")

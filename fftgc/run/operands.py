@@ -156,7 +156,7 @@ class Striped(Constant):
         """Of an array that the queue can read."""
         shape = tuple(array.shape)
         with queue.current():
-            own = allocate(allocator_for(queue.device), adapter, striped_shape(shape, rows), dtype, queue)
+            own = _own_array(adapter, striped_shape(shape, rows), dtype, queue)
             stripe(own, array, adapter.copy)
             queue.synchronize()  # later calls may come on any queue
         return cls(Placed(own, adapter, queue), shape[-1])
@@ -180,8 +180,13 @@ def _uploaded(adapter: Adapter, values: np.ndarray, queue: Queue) -> Array:
     return allocator_for(queue.device).retry(adapter.from_host, values, queue)
 
 
+def _own_array(adapter: Adapter, shape: Shape, dtype: np.dtype, queue: Queue) -> Array:
+    with adapter.for_later():
+        return allocate(allocator_for(queue.device), adapter, shape, dtype, queue)
+
+
 def _own_copy(adapter: Adapter, array: Array, dtype: np.dtype, queue: Queue) -> Placed:
-    own = allocate(allocator_for(queue.device), adapter, tuple(array.shape), dtype, queue)
+    own = _own_array(adapter, tuple(array.shape), dtype, queue)
     adapter.copy(own, array)
     queue.synchronize()  # later calls may come on any queue
     return Placed(own, adapter, queue)

@@ -13,7 +13,7 @@ import numpy as np
 
 from fftgc.arrays.adapter import Adapter
 from fftgc.contract import Backend
-from fftgc.devices.host import default_threads
+from fftgc.devices.threads import default_threads
 from fftgc.layout import Layout, Overlap, Shape
 from fftgc.lifetime.allocator import allocator_for
 from fftgc.planner.problem import Problem
@@ -24,6 +24,7 @@ from fftgc.run.job import Job
 from fftgc.run.threads import LEAST_SHARED, while_default
 from fftgc.transform import headroom
 from fftgc.transform.chain import Transform
+from fftgc.transform.frames import Frames
 from fftgc.transform.maps import CallScale, Square
 from fftgc.untraced import untraced
 
@@ -87,7 +88,11 @@ class Operation:
         self._is_new = False
 
     def remember(self, table: dict[Any, Any], key: Hashable, value: T) -> T:
-        """Set ``table[key]``, for as long as this operation is remembered."""
+        """Set ``table[key]``, for as long as this operation is remembered. See ``recalled``."""
+        try:
+            hash(key)
+        except TypeError:
+            return value
         self._entries.append((table, key))
         table[key] = value
         if not self._is_new:
@@ -132,6 +137,12 @@ class Operation:
         if self.loaded is None:
             self.loaded = backend_for(self.device, self.spec.backend)
         return self.loaded
+
+    @property
+    def dims(self) -> Shape:
+        """As the user gave them. Frames are transformed along an axis of their own, one further on."""
+        frames = {step.axis + 1: step.axis for step in self.transform.steps if isinstance(step, Frames)}
+        return tuple(dict.fromkeys(frames.get(axis, axis) for axis in self.transform.dims))
 
     def of(self, transform: Transform) -> "Operation":
         return operation(self.spec._replace(transform=transform))
@@ -254,6 +265,14 @@ class Operation:
 _newest: collections.deque[Operation] = collections.deque()
 _operations: dict[Spec, Operation] = {}
 _compositions: dict[tuple[Spec, Spec], Operation] = {}
+
+
+def recalled(table: dict[Hashable, T], key: Hashable) -> T | None:
+    """What an operation remembers there. A key with a bad argument or a tracer's size may have no hash."""
+    try:
+        return table.get(key)
+    except TypeError:
+        return None
 
 
 def operation(spec: Spec) -> Operation:

@@ -50,6 +50,11 @@ class Operator:
     def out_of_place(self) -> "Operator":
         return Operator(self.op, self.scale, self.operands, False, self.descriptor, self.planned)
 
+    def but(self, op: Operation | None = None, operands: tuple[Operand, ...] | None = None) -> "Operator":
+        """With another operation or other operands, and out of place. It shares the descriptor."""
+        operands = self.operands if operands is None else operands
+        return Operator(op or self.op, self.scale, operands, False, self.descriptor)
+
     def adjoint(self) -> "Operator":
         return self._reversed(self.op.adjoint, self.scale.conjugate())
 

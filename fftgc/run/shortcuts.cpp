@@ -268,7 +268,7 @@ Py_ssize_t allowed_processors() {
     return 0;
 }
 
-// As `DefaultThreads.count` in fftgc/devices/host.py. Also false once that has to read its files again.
+// As `DefaultThreads.count` in fftgc/devices/threads.py. Also false once that has to read its files again.
 bool is_default(Py_ssize_t threads, nb::handle state, nb::handle setting) {
     if (nb::cast<double>(monotonic_time()) > nb::cast<double>(names->valid_until.of(state))) return false;
     const auto number = [](const nb::object& value) { return nb::cast<Py_ssize_t>(value); };

@@ -3,7 +3,7 @@
 import importlib
 from collections.abc import Callable
 
-from fftgc.devices.host import THREADS
+from fftgc.devices.threads import THREADS
 from fftgc.run.bound import Call
 
 # Bytes. The executor wakes no thread for less (its kLeastShared). So by default a smaller transform is

@@ -20,7 +20,7 @@ from fftgc.cli.check import reference, routes, trial
 from fftgc.cli.devices import open_device
 from fftgc.cli.links import Data, Link
 from fftgc.cli.shapes import Dice, Storage
-from fftgc.devices.host import default_threads
+from fftgc.devices.threads import default_threads
 from fftgc.layout import Layout
 from fftgc.planner.problem import Problem
 from fftgc.planner.schedule import schedule

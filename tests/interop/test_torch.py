@@ -3,6 +3,7 @@ import pytest
 
 import fftgc
 from fftgc import numpy_fft
+from fftgc.run.operation import NEWEST
 from support import assert_close, double, filtered, random, require
 
 
@@ -157,6 +158,33 @@ def test_a_tiny_transform_with_a_gradient_gives_the_same_bits_every_time(put, na
         check(first, getattr(np.fft, f"{name}n")(values, lengths, dims, norm))
         assert first.is_contiguous()
         assert first.requires_grad and all(first.equal(each) for each in others)
+
+
+def test_a_tiny_inverse_of_real_input_is_no_lazy_conjugate(torch, put):
+    values = random(8, float)
+    for _ in range(2):
+        y = fftgc.ifft(put(values).requires_grad_())
+        assert not y.is_conj()
+        check(y, np.fft.ifft(values))
+
+
+def test_a_plan_survives_being_forgotten_during_vmap(torch, put):
+    """The mapped call makes an operation of its own, which may push the plan's out of the newest few."""
+    for others in range(NEWEST - 6, NEWEST + 4):
+        values = random(others, float)
+        plan = fftgc.plan_multiply(x := put(values), put(values))
+        for columns in range(others):
+            fftgc.plan_multiply(np.empty((others, columns + 1)), np.ones(1))
+        check(torch.vmap(plan)(x[None]), values[None] ** 2)
+        check(plan * x, values**2)
+
+
+def test_a_learned_array_on_another_device_is_refused(torch, gpu):
+    x, w = torch.ones(64, device="cuda"), torch.ones(8, requires_grad=True)
+    for call in (lambda w: fftgc.convolve(x, w), lambda w: fftgc.stft(x, w, 4)):
+        with pytest.raises(TypeError, match="needs a gradient, so it must be on cuda"):
+            call(w)
+        assert call(w.detach()).is_cuda
 
 
 def test_vmap(torch, put):

@@ -206,6 +206,36 @@ def test_writes_under_compile(compiled, put):
     check(x, np.fft.fftshift(np.fft.ifft(values, axis=0), 1))
 
 
+def test_a_plan_that_is_made_inside_describes_itself(torch, compiled, put):
+    def function(x):
+        plan = fftgc.plan_fft(x, (2, 0)).inv
+        return (plan * x).sum(plan.dims), plan.dims, plan.device, plan.output_shape
+
+    x = put(random((3, 4, 8)))
+    (got, *facts), (wanted, *true_facts) = compiled(function)(x), function(x)
+    same(got, wanted)
+    assert facts == true_facts
+    assert torch.compile(lambda x: fftgc.plan_fft(x).backend, backend="eager")(x) == fftgc.plan_fft(x).backend
+
+
+def test_an_array_may_be_both_planned_for_and_multiplied_by(compiled, put):
+    def function(x):
+        held, copied = fftgc.plan_multiply(w=x, x=x), fftgc.plan_filter(response=x, x=x)
+        return held * x, fftgc.plan_multiply(x, x) * x, copied * x
+
+    values = random(8)
+    wanted = values**2, values**2, np.fft.ifft(values * np.fft.fft(values))
+    for pair in zip(compiled(function)(put(values)), wanted, strict=True):
+        check(*pair)
+
+
+def test_a_plan_from_inference_mode_can_be_trained_through(torch, compiled, put):
+    x = put(random((4, 64), float))
+    with torch.inference_mode():
+        plan = fftgc.plan_filter(x, put(random(33)), 1)
+    same_with_gradients(torch, compiled(lambda x: plan * x), plan, x)
+
+
 def test_a_plan_outlives_the_compiled_function_that_made_it(compiled, put):
     plans, values = {}, random((3, 8))
 

@@ -18,7 +18,7 @@ import os, pickle, warnings
 import numpy as np
 from threadpoolctl import threadpool_limits
 import fftgc
-from fftgc.devices import host
+from fftgc.devices import host, threads
 from pool_watch import in_child, is_shared
 from support import assert_close, random
 
@@ -109,7 +109,7 @@ def test_a_limit_ends_without_a_trace_and_outranks_the_variables(run):
         assert not is_shared(call)
 
         del os.environ["OMP_NUM_THREADS"]
-        host.THREADS.expire()
+        threads.THREADS.expire()
         os.sched_setaffinity(0, ONE)
         with threadpool_limits(2):
             assert not is_shared(call)
@@ -150,7 +150,7 @@ def test_a_quota_that_changes_is_followed(run, tmp_path):
         import pathlib, time
 
         root, read = pathlib.Path({str(tmp_path)!r}), host.container_processors
-        host.container_processors, host._REREAD_SECONDS = lambda: read(root), 0.01
+        threads.container_processors, threads._REREAD_SECONDS = lambda: read(root), 0.01
         p = fftgc.plan_fft(x, 1)
         for quota, shared in ("max", True), ("50000", False), ("150000", True):
             (root / "sys/fs/cgroup/job/cpu.max").write_text(quota + " 100000")

@@ -19,7 +19,7 @@ from fftgc.cli.bench.forms import Form
 from fftgc.cli.bench.report import Report, summary
 from fftgc.cli.bench.results import Result
 from fftgc.cli.bench.suite import EFFORTS, Suite, short
-from fftgc.devices.host import default_threads
+from fftgc.devices.threads import default_threads
 from fftgc.registry import find_device
 
 _KINDS = {"host": "cpu", "sycl": "sycl", "cuda": "cuda"}

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 
 from fftgc.cli.devices import Device, Shape
-from fftgc.devices.host import default_threads
+from fftgc.devices.threads import default_threads
 
 Task = Literal["forward", "inverse", "round trip", "in place", "filter", "job"]
 _CHECKED_WHOLE = 1 << 26  # of a batch with more elements than this, about ten evenly spaced slabs are checked

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from fftgc.contract import Core, Factor, Fusion, Rules
-from fftgc.devices.host import default_threads
+from fftgc.devices.threads import default_threads
 from fftgc.layout import Layout, Shape
 from fftgc.planner import explain
 from fftgc.planner.fused.chirp import ChirpResponse

@@ -53,10 +53,10 @@ def _followed(operator: Operator, x: Array, tensors: list[Array]) -> Array:
         return dispatched(operator, x)
     op = operator.op
     if operator.runs is op and not is_squared(op):
-        op.interceptor = op.interceptor or interceptor(op)
-        result = op.interceptor(x, None, operator.scale, operator.owner, operator.operands)
+        call = op.interceptor = op.interceptor or interceptor(op)  # which ``op`` may forget during the call
+        result = call(x, None, operator.scale, operator.owner, operator.operands)
         if result is not None:
-            op.try_first(op.interceptor)
+            op.try_first(call)
             return result
     if state.in_func_transform():
         result = None if state.has_mode() else under_transform(operator, x)

@@ -82,7 +82,7 @@ def recorded(
             each.copied({}) if isinstance(each, Held) and place not in tensors else each
             for place, each in enumerate(operator.operands)
         ]
-        operator = Operator(operator.op, operator.scale, tuple(operands), False, operator.descriptor)
+        operator = operator.but(operands=tuple(operands))
     if (result := in_parts(operator, x, tensors, run_part)) is not None:
         return result
     was_allowed = _functorch.get_single_level_autograd_function_allowed()

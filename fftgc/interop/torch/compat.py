@@ -60,7 +60,7 @@ def _integers(given: Any) -> tuple[int, ...] | None:
 
 
 def _takes_result(out: Any, found: Operator, x: Array) -> bool:
-    """As it is. torch resizes another tensor, converts to its dtype, and refuses to differentiate."""
+    """Whether ``out`` fits as it is. Otherwise torch resizes it, converts the result or raises an error."""
     shape, dtype = found.output_for(x)
     return (
         isinstance(out, torch.Tensor)

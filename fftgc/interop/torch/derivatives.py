@@ -103,7 +103,7 @@ def input_gradient(operator: Operator, is_real: bool, gradient: Array) -> Array:
     if type(back.scale) is complex:
         return back(gradient).real
     real = op.related("real", lambda: op.of(op.transform.followed_by(Convert(False, op.output.double))))
-    return Operator(real, back.scale, back.operands, False, back.descriptor)(gradient)
+    return back.but(real)(gradient)
 
 
 def gradients(

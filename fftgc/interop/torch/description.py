@@ -20,6 +20,7 @@ from fftgc.transform.maps import Square
 from fftgc.transform.step import Signal, Step, require
 
 _VERSION = 1
+_OPTIONS = "backend", "threads", "effort", "keeps_half"
 
 
 def describe(spec: Spec, rows: Shape = ()) -> tuple[str, list[Any]]:
@@ -30,10 +31,11 @@ def describe(spec: Spec, rows: Shape = ()) -> tuple[str, list[Any]]:
         "steps": [(type(step).__name__, vars(step)) for step in spec.transform.steps],
         "complex": spec.transform.input.is_complex,
         "double": spec.transform.input.double,
-        "options": spec[2:],
+        **{name: getattr(spec, name) for name in _OPTIONS},
         "rows": rows,
     }
-    return json.dumps(state, default=sizes.append), sizes  # which gives None
+    # JSON has no form for a symbolic size. ``append`` keeps it, and returns the None that stands in for it.
+    return json.dumps(state, default=sizes.append), sizes
 
 
 @functools.lru_cache(maxsize=256)
@@ -56,7 +58,7 @@ def described(text: str, sizes: Sequence[Any], shape: Shape, device: str) -> Spe
     is_symbolic = any(isinstance(each, torch.SymInt) for each in sizes)
     signal = Signal.of(shape, state["complex"], state["double"])
     transform = Transform(signal, tuple([_step(name, fields, is_symbolic) for name, fields in steps]))
-    return Spec(transform, device, *state["options"])
+    return Spec(transform, device, **{name: state[name] for name in _OPTIONS})
 
 
 def _filled(value: Any, sizes: Iterator[Any]) -> Any:

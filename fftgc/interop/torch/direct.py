@@ -34,9 +34,7 @@ def computed(operator: Operator, x: Array, out: Any) -> Array:
     if gives_half(op, x):
         if not (x.is_cuda and _writes_once(op)):  # so the last pass cannot be the one to round
             single = operation(op.spec._replace(keeps_half=False))
-            result = computed(
-                Operator(single, operator.scale, operator.operands, False, operator.descriptor), x, None
-            )
+            result = computed(operator.but(single), x, None)
             return result.to(x.dtype) if out is None else out.copy_(result)
         out = x.new_empty(op.output.shape) if out is None else out
     if out is None:

@@ -26,7 +26,7 @@ def by_shards(operator: Operator, tensors: list[Array]) -> Array:
         placements = [each if any(map(each.is_shard, free)) else api.Replicate() for each in x.placements]
         x = x.redistribute(placements=placements).to_local()
     shard = op.of(Transform(Signal(tuple(x.shape), op.input.dtype), op.transform.steps))
-    local = Operator(shard, operator.scale, operator.operands, False, operator.descriptor)
+    local = operator.but(shard)
     whole = {place: w.full_tensor() for place, w in held_tensors(operator).items() if is_distributed(w)}
     y, shape = holding(local, whole)(x).contiguous(), op.output.shape
     return api.DTensor.from_local(y, mesh, placements, shape=shape, stride=c_strides(shape, 1))

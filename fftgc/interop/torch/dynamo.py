@@ -5,7 +5,7 @@ for a function of ``nodes``, which does the real work. Whatever it reads on the 
 """
 
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -48,26 +48,28 @@ def _call(name: str, x: Array, args: Arguments, options: dict[str, Any]) -> Argu
     return name, given, {key: _for_node(each, x) for key, each in options.items()}
 
 
-def transformed(name: str, x: Array, args: Arguments, options: dict[str, Any]) -> Array:
+def transformed(name: str, x: Array, x_at: int, args: Arguments, options: dict[str, Any]) -> Array:
     return _nodes().one_shot(*_call(name, x, args, options))
 
 
-def planned(name: str, x: Array, args: Arguments, options: dict[str, Any], copies: bool = False) -> Plan:
+def planned(name: str, x: Array, x_at: int, args: Arguments, options: dict[str, Any]) -> Plan:
+    """``x_at`` is the place of ``x`` among the planner's parameters."""
     name, args, options = _call(name, x, args, options)
-    like, has_seen_x = x.new_empty(()).expand(x.shape), False  # a plan must not keep the array itself
-    kept = []
-    for each in [*args, *options.values()]:
-        if each is x and not has_seen_x:
-            kept.append(like)
-            has_seen_x = True
-        else:
-            kept.append(each.clone() if copies and is_tensor(each) else each)
-    options = {key: kept[len(args) + at] for at, key in enumerate(options)}
-    return _plan(("call", name, tuple(kept[: len(args)]), options))
+    like = x.new_empty(()).expand(x.shape)  # a plan must not keep the array itself
+    if x_at < len(args):
+        return _plan(("call", name, (*args[:x_at], like, *args[x_at + 1 :]), options))
+    return _plan(("call", name, args, {**options, "x": like}))
 
 
-def planned_on_copies(name: str, x: Array, args: Arguments, options: dict[str, Any]) -> Plan:
-    return planned(name, x, args, options, copies=True)
+def planned_on_copies(name: str, x: Array, x_at: int, args: Arguments, options: dict[str, Any]) -> Plan:
+    name, args, options = _call(name, x, args, options)
+    args = tuple([each if at == x_at else _copied(each) for at, each in enumerate(args)])
+    options = {key: each if key == "x" else _copied(each) for key, each in options.items()}
+    return planned(name, x, x_at, args, options)
+
+
+def _copied(value: Any) -> Any:
+    return value.clone() if is_tensor(value) else value
 
 
 def _plan(note: Note) -> Plan:
@@ -118,9 +120,16 @@ def _described(note: Note) -> Note:
     )
 
 
-class _Sides(NamedTuple):
-    input: Signal
-    output: Signal
+class _Outline:
+    """Stands for an operation. Asking it for anything but these breaks the graph."""
+
+    def __init__(self, operator: "Noted") -> None:
+        x, y, dims = _nodes().outline(_described(operator.note))
+        self.input, self.output = [Signal(tuple(each.shape), TO_NUMPY[each.dtype]) for each in (x, y)]
+        self.dims, self.device, self._operator = tuple(dims.shape), str(x.device), operator
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._operator._operator().op, name)
 
 
 class Noted:
@@ -168,10 +177,7 @@ class Noted:
 
     @property
     def op(self) -> Any:
-        if not is_compiling():
-            return self._operator().op
-        tensors = _nodes().sides(_described(self.note))
-        return _Sides(*[Signal(tuple(each.shape), TO_NUMPY[each.dtype]) for each in tensors])
+        return _Outline(self) if is_compiling() else self._operator().op
 
     @untraced
     def _operator(self) -> Operator:

@@ -74,7 +74,7 @@ def mapped(operator: Operator, x: Array, axis: int | None, axes: dict[int, int],
     whole = op.related(("batched", size, *axes), make) if type(size) is int else make()
     if len(whole.input.shape) > x.ndim:
         x = x.reshape(whole.input.shape)
-    y = run(Operator(whole, operator.scale, operator.operands, False, operator.descriptor), x)
+    y = run(operator.but(whole), x)
     return y if y.ndim == len(op.output.shape) + 1 else y.reshape(size, *op.output.shape)
 
 

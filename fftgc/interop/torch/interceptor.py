@@ -75,7 +75,8 @@ def interceptor(op: Operation) -> Call:
         is_tiny = scale in theirs and (not in_func_transform() or _with_its_batches(x) <= _MOST_TINY)
         if is_tiny and x.is_cpu and x.dtype in dtypes and x.is_contiguous():
             function, arguments = theirs[scale]
-            return function(x, *arguments)
+            result = function(x, *arguments)
+            return result if x.dtype is dtype else result.resolve_conj()  # torch's ifft of real input is lazy
         if x.device != device:
             return None
         operator = Operator(op, scale, operands, False, None if owner is None else owner())

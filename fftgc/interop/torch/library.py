@@ -20,7 +20,7 @@ from fftgc.layout import Shape
 from fftgc.plans import formats
 from fftgc.run import arguments
 from fftgc.run.batches import batch_operator, may_be_batched
-from fftgc.run.operation import Operation, operation
+from fftgc.run.operation import Operation, operation, recalled
 from fftgc.run.operator import Operator
 
 # With "Tensor?[]" for "Tensor[]", torch.autograd's ``vectorize=True`` can loop over a batch.
@@ -52,12 +52,9 @@ def _operator(
     """For an input like ``x``, but of that shape."""
     operands = tuple([held(each, rows) for each, rows in zip(arrays, rows_in(text), strict=True)])
     key: Hashable = text, tuple(sizes), shape, x.device
-    try:
-        op = _operations[key]
-    except (KeyError, TypeError) as error:  # symbolic sizes have no hash
+    if (op := recalled(_operations, key)) is None:
         op = operation(described(text, sizes, tuple(shape), adapter_of("torch").device(x)))
-        if isinstance(error, KeyError):
-            op.remember(_operations, key, op)
+        op.remember(_operations, key, op)
     return Operator(op, float(scale) if type(scale) is int else scale, operands)
 
 

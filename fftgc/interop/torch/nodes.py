@@ -23,9 +23,10 @@ def apply_plan(note: Note, x: Array, out: Any) -> Array:
 
 
 @torch.compiler.allow_in_graph
-def sides(note: Note) -> tuple[Array, ...]:
-    """Tensors like the plan's input and its output."""
+def outline(note: Note) -> tuple[Array, ...]:
+    """Tensors like the plan's input and its output, and one whose shape is the plan's ``dims``."""
     op = replayed(note).op
+    signals = op.input, op.output, (op.dims, op.input.dtype)
     return tuple(
-        [torch.empty((), dtype=TO_TORCH[dtype]).expand(shape) for shape, dtype in (op.input, op.output)]
+        [torch.empty((), dtype=TO_TORCH[dtype], device=op.device).expand(shape) for shape, dtype in signals]
     )

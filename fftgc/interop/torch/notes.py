@@ -15,6 +15,7 @@ import torch
 from fftgc import untraced
 from fftgc.interop.torch.description import described
 from fftgc.interop.torch.tensors import held
+from fftgc.plans.plan import operator_of
 from fftgc.run.operation import operation
 from fftgc.run.operator import Operator
 from fftgc.transform import recipes
@@ -39,7 +40,7 @@ def replayed(note: Note) -> Operator:
     kind, first, *rest = note
     operator: Operator
     if kind == "call":
-        operator = called(first, *rest)._open()
+        operator = operator_of(called(first, *rest))
     elif kind == "operator":
         operator = first
     elif kind == "described":

@@ -31,7 +31,7 @@ def holding(operator: Operator, tensors: dict[int, Array]) -> Operator:
     operands = list(operator.operands)
     for place, tensor in tensors.items():
         operands[place] = held(tensor, operands[place].rows)
-    return Operator(operator.op, operator.scale, tuple(operands), False, operator.descriptor)
+    return operator.but(operands=tuple(operands))
 
 
 def upload(constant: Constant, device: str) -> Any:

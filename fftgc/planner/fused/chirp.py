@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fftgc.devices.host import default_threads
+from fftgc.devices.threads import default_threads
 from fftgc.toolkit.stack import on_new_threads
 from fftgc.transform.maps import SharedTable
 
