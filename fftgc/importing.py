@@ -1,7 +1,7 @@
 """Waits for the program to import a package, without importing it."""
 
-import contextlib
 import importlib.util
+import logging
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -12,7 +12,7 @@ from typing import Any
 def import_after(package: str, module: str) -> None:
     """Import ``module`` as soon as ``package`` has been, which may be now.
 
-    A failure must not break either import. It comes up again when the module is first needed.
+    A failure must not break either import, so it is only logged.
     """
     follower = _Follower(package, module)
     if package in sys.modules:
@@ -31,8 +31,12 @@ class _Follower:
         self.package, self.module, self.is_asking = package, module, False
 
     def follow(self) -> None:
-        with contextlib.suppress(Exception):
+        try:
             importlib.import_module(self.module)
+        except Exception:
+            logging.getLogger("fftgc").info(
+                "%s does not suit this %s", self.module, self.package, exc_info=True
+            )
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None

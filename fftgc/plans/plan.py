@@ -15,6 +15,7 @@ from fftgc.run.operator import Operator
 from fftgc.run.shortcuts import called_directly
 
 _SCALARS = (int, float, complex, np.number, np.bool_)
+_COMPLEX = (complex, np.complexfloating)  # not a union, which torch.compile cannot read in torch 2.9
 
 
 @called_directly
@@ -87,8 +88,7 @@ class Plan:
         return self._times(scale)
 
     def _times(self, scale: Any) -> "Plan":
-        is_complex = isinstance(scale, complex | np.complexfloating)
-        return plan_of(self._open().times(complex(scale) if is_complex else float(scale)))
+        return plan_of(self._open().times(complex(scale) if isinstance(scale, _COMPLEX) else float(scale)))
 
     def power(self, x: Any, out: Any = None) -> Any:
         """The real array ``abs(p * x) ** 2``. ``p * x`` itself is not stored.

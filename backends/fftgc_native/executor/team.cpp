@@ -16,14 +16,21 @@ Function* find(const char* name) {
     return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
 }
 
-// The runtime that the library has loaded. GNU's, LLVM's and Intel's all have these functions.
+// The runtime that the library has loaded. GNU's, LLVM's and Intel's all have these functions, but for
+// `pause` in the old copy of GNU's that some of torch's wheels bring.
 struct Runtime {
     using Parallel = void(void (*body)(void*), void* data, unsigned threads, unsigned flags);
     Parallel* parallel = find<Parallel>("GOMP_parallel");
     int (*size)() = find<int()>("omp_get_max_threads");
     int (*level)() = find<int()>("omp_get_level");
     int (*slot)() = find<int()>("omp_get_thread_num");
+    int (*pause)(int kind) = find<int(int)>("omp_pause_resource_all");
 };
+
+const Runtime& loaded_runtime() {
+    static const Runtime runtime;
+    return runtime;
+}
 
 }  // namespace
 
@@ -45,13 +52,13 @@ void end_team() {
     constexpr int kSoftPause = 1;  // which keeps the settings
     if (!started) return;
     started = 0;
-    if (const auto pause = find<int(int)>("omp_pause_resource_all")) pause(kSoftPause);
+    loaded_runtime().pause(kSoftPause);
 }
 
 bool run_on_team(int threads, void (*work)(void*, int), void* job) {
     if (!preferences) return false;
-    static const Runtime runtime;
-    if (!runtime.parallel || runtime.level() > 0) return false;
+    const Runtime& runtime = loaded_runtime();
+    if (!runtime.parallel || !runtime.pause || runtime.level() > 0) return false;
     const int size = runtime.size();
     if (size < threads || (size > started && !has_room_for_team(size))) return false;
     started = size;

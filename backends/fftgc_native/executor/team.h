@@ -18,7 +18,7 @@ private:
 };
 
 // Calls work(job, slot) for slots below `threads`, at least for slot 0, and waits for all those calls. False,
-// with nothing done, unless the team is preferred, free and large enough.
+// with nothing done, unless the team is preferred, free and large enough, and can be ended before a fork.
 bool run_on_team(int threads, void (*work)(void* job, int slot), void* job);
 
 // Ends the calling thread's team, if run_on_team() has used it. GNU's would hang in a forked child.

@@ -30,12 +30,17 @@ _operations: dict[Hashable, Operation] = {}  # by the arguments that describe th
 
 
 def register() -> None:
-    _library.define(_SCHEMA, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout))
+    is_recent = (
+        torch.__version__ >= "2.5"
+    )  # before that, an operator declared neither layouts nor a vmap rule
+    layouts = [torch.Tag.flexible_layout] if is_recent else []
+    _library.define(_SCHEMA, tags=(torch.Tag.pt2_compliant_tag, *layouts))
     _library.impl("transform", _real, "CompositeExplicitAutograd")
     # torch.library.register_autograd would give neither forward mode nor torch.func's derivatives.
     _library.impl("transform", _autograd, "Autograd", with_keyset=True)
     torch.library.register_fake("fftgc::transform", _fake, lib=_library)
-    torch.library.register_vmap("fftgc::transform", _vmap, lib=_library)
+    if is_recent:
+        torch.library.register_vmap("fftgc::transform", _vmap, lib=_library)
 
 
 def dispatched(operator: Operator, x: Array) -> Array:

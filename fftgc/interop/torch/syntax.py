@@ -18,12 +18,14 @@ _METHODS = {
     operator.matmul: "__matmul__",
     operator.imatmul: "__matmul__",
 }
+# Looked up now. With a torch that lacks them this import fails, and leaves the compiler as it was.
 _call_function = BuiltinVariable.call_function
+_is_realized, _peek_type = LazyVariableTracker.is_realized, LazyVariableTracker.peek_type
 
 
 def _is_plan(variable: Any) -> bool:
-    if issubclass(type(variable), LazyVariableTracker) and not variable.is_realized():
-        return variable.peek_type() is Plan  # a closer look would make the compiler guard the value
+    if issubclass(type(variable), LazyVariableTracker) and not _is_realized(variable):
+        return _peek_type(variable) is Plan  # a closer look would make the compiler guard the value
     return isinstance(variable, UserDefinedObjectVariable) and type(variable.value) is Plan
 
 

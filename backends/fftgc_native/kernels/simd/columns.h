@@ -100,12 +100,12 @@ FFTGC_APART void copy_lanes(const T* from, T* to, size_t stride, size_t points, 
 // Calls compute(put), which stores point i of `count` columns by put(i, z). Where stores have no masks, a
 // partial group goes through a buffer, which keeps branches out of the butterfly.
 template <size_t R, bool Plain, class Compute>
-FFTGC_INLINE void store_points(T* to, size_t stride, size_t count, const Compute& compute) {
+FFTGC_INLINE void store_points(T* to, size_t stride, size_t count, const Lanes<Plain>& lanes,
+                               const Compute& compute) {
     const bool is_buffered = kMasksLoads && !kMasksStores && !Plain && count < W;
     V buffer[2 * R];
     T* const first = is_buffered ? reinterpret_cast<T*>(buffer) : to;
     const size_t step = is_buffered ? 2 * W : stride;
-    const Lanes<Plain> lanes(count);
     compute([&](size_t i, C z) FFTGC_INLINED { lanes.store(first + i * step, z); });
     if (is_buffered) copy_lanes(first, to, stride, R, count);
 }
@@ -162,7 +162,7 @@ FFTGC_APART void leave(const Columns& destination, const Line<T>& line, const Ti
                 ahead.step(R);
                 prefetcher.step();
                 const size_t count = lesser(W, out.lanes - group * W);
-                store_points<R, Plain>(to, to_stride, count, [&](auto put) FFTGC_INLINED {
+                store_points<R>(to, to_stride, count, Lanes<Plain>(count), [&](auto put) FFTGC_INLINED {
                     butterfly<R>(
                         [&](size_t i) FFTGC_INLINED {
                             return C{from[i * width].re, from[i * width].im};
@@ -189,7 +189,7 @@ FFTGC_APART void pass_through(const Columns& source, const Columns& destination,
         destinations.step();
         const size_t count = lesser(W, in.lanes - lane);
         const Lanes<Plain> lanes(count);
-        store_points<R, Plain>(to, out.step, count, [&](auto put) FFTGC_INLINED {
+        store_points<R>(to, out.step, count, lanes, [&](auto put) FFTGC_INLINED {
             butterfly<R>([&](size_t i) FFTGC_INLINED { return in.with_sign(lanes.load(from + i * in.step)); },
                          [&](size_t i, C z) FFTGC_INLINED {
                              put(i, {z.re * out.re_scale, z.im * out.im_scale});
