@@ -26,6 +26,9 @@ def pytest_configure(config):
         folder = tempfile.TemporaryDirectory(prefix="fftgc-tests-")
         config.add_cleanup(folder.cleanup)
         os.environ["XDG_CACHE_HOME"] = folder.name
+        if getattr(config.option, "numprocesses", None):
+            # The libraries' idle threads would otherwise spin on the processors that other workers need.
+            os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -105,6 +105,7 @@ def test_a_slice_is_right_on_the_portable_backend():
     assert routes.possible(require("portable").rules) == reached
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("chip", [Chip(shared=64 << 10, cluster=1), Chip()], ids=["no clusters", "clusters"])
 def test_the_problems_reach_every_route_of_a_gpu(chip):
     rules = cufft_rules(chip=chip)

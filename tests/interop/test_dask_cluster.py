@@ -93,6 +93,7 @@ def spikes(block_info):
     return block
 
 
+@pytest.mark.thorough
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize("inverse", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_line_longer_than_a_worker(client, inverse):

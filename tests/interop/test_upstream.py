@@ -138,6 +138,7 @@ def run_suite(suite, report):
     Path(report).write_text(json.dumps([int(status), record.counts, record.failures]))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("suite", SUITES)
 def test_installed_suite(suite, tmp_path):
     package = require(SUITES[suite][0])

@@ -66,6 +66,7 @@ def test_each_vendor_call_fails_in_turn(error, work):
     assert set(run_python(code).split()) == {"estimate", "commit", "allocate", "execute", "quiet", "destroy"}
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("work", [0, UNIT // 2])
 @pytest.mark.parametrize("event", ["interrupt", "reenter"])
 def test_each_step_is_cut_in_turn(event, work):

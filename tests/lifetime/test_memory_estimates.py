@@ -76,6 +76,7 @@ def test_the_estimate_of_an_array_bounds_its_plan_and_its_one_shot(vendor):
         memory.set_limit(None, vendor.device)
 
 
+@pytest.mark.thorough
 def test_a_refusal_names_the_least_that_runs(target):
     """A device's vendor gives only bounds before a commit, so there less than the figure may do as well."""
     device = open_device(target.device)

@@ -23,6 +23,7 @@ MAKERS = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", MAKERS)
 def test_the_objects_of_a_handle_are_counted_and_go_with_it(kind):
     """By Python's own count, which leaves out the tables. So those are kept short, and taken off."""

@@ -37,6 +37,7 @@ def assert_has(code, names):
         assert f".text.{name}\0".encode() in code
 
 
+@pytest.mark.thorough
 @every_card
 def test_fused_kernels(compiler, architecture):
     from fftgc_cufft.modules import LEAST_CODE, MOST_CODE
@@ -57,6 +58,7 @@ def test_fused_kernels(compiler, architecture):
     assert reached == KINDS - (CLUSTERS if chip.cluster == 1 else set())
 
 
+@pytest.mark.thorough
 @every_card
 def test_pipelines(compiler, architecture):
     from fftgc_cufft.modules import LEAST_CODE, most_code

@@ -119,6 +119,7 @@ def test_any_geometry(name):
         check(SAMPLES[name](BATCH), LARGE, choose)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.__name__)
 def test_any_geometry_on_any_layout(recipe):
     """On strided, reversed, misaligned and overlapping arrays."""

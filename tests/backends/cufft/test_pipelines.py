@@ -216,6 +216,7 @@ def batched_signal(rng, is_complex=None, most=None):
     )
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     "recipe",
     [

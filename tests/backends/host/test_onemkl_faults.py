@@ -49,6 +49,7 @@ def test_long_lines_on_which_its_threads_crash(run_as_on_intel):
     """)
 
 
+@pytest.mark.thorough
 @everywhere
 def test_lone_lines_with_a_large_prime_factor(run_as_on_intel):
     """The columns are so many, or so long, that a slab or a tile holds just one."""
