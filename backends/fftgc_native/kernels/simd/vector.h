@@ -147,25 +147,25 @@ FFTGC_INLINE C rotate(C a, C b) {
 }
 
 // W interleaved complex numbers.
-struct Pair {
+struct Interleaved {
     V low, high;
 
     // The same with its runs dealt out to the two vectors in turn, or that undone.
-    FFTGC_INLINE Pair dealt() const {
+    FFTGC_INLINE Interleaved dealt() const {
         if constexpr (kRun == W) return *this;
         return {shuffle<Exchange<kRun, 0>>(low, high), shuffle<Exchange<kRun, 1>>(low, high)};
     }
     // Before dealing, this reverses the order of the runs in the parts.
-    FFTGC_INLINE Pair swapped() const { return kRun == W ? *this : Pair{high, low}; }
+    FFTGC_INLINE Interleaved swapped() const { return kRun == W ? *this : Interleaved{high, low}; }
 };
 
 FFTGC_INLINE C split(V low, V high) {
-    const auto [a, b] = Pair{low, high}.dealt();
+    const auto [a, b] = Interleaved{low, high}.dealt();
     return {shuffle<EveryOther<0>>(a, b), shuffle<EveryOther<1>>(a, b)};
 }
 
-FFTGC_INLINE Pair join(C z) {
-    return Pair{shuffle<Zip<kRun, 0>>(z.re, z.im), shuffle<Zip<kRun, 1>>(z.re, z.im)}.dealt();
+FFTGC_INLINE Interleaved join(C z) {
+    return Interleaved{shuffle<Zip<kRun, 0>>(z.re, z.im), shuffle<Zip<kRun, 1>>(z.re, z.im)}.dealt();
 }
 
 // From and to interleaved complex numbers, of which there are `count` <= W.
@@ -186,13 +186,13 @@ FFTGC_INLINE void store_complex(T* p, C z, size_t count = W) {
 
 // W of them, with the last in the first lane.
 FFTGC_INLINE C load_reversed(const T* p) {
-    const auto [a, b] = Pair{load(p), load(p + W)}.swapped().dealt();
+    const auto [a, b] = Interleaved{load(p), load(p + W)}.swapped().dealt();
     return {shuffle<ReversedAfter<EveryOther<0>>>(a, b), shuffle<ReversedAfter<EveryOther<1>>>(a, b)};
 }
 
 FFTGC_INLINE void store_reversed(T* p, C z) {
-    const Pair zipped{shuffle<ReversedBefore<Zip<kRun, 0>>>(z.re, z.im),
-                      shuffle<ReversedBefore<Zip<kRun, 1>>>(z.re, z.im)};
+    const Interleaved zipped{shuffle<ReversedBefore<Zip<kRun, 0>>>(z.re, z.im),
+                             shuffle<ReversedBefore<Zip<kRun, 1>>>(z.re, z.im)};
     const auto [low, high] = zipped.dealt().swapped();
     store(p, low);
     store(p + W, high);
