@@ -76,7 +76,7 @@ def interceptor(op: Operation) -> Call:
         if is_tiny and x.is_cpu and x.dtype in dtypes and x.is_contiguous():
             function, arguments = theirs[scale]
             result = function(x, *arguments)
-            return result if x.dtype is dtype else result.resolve_conj()  # torch's ifft of real input is lazy
+            return result.resolve_conj() if result.is_conj() else result  # as torch's ifft of real input is
         if x.device != device:
             return None
         operator = Operator(op, scale, operands, False, None if owner is None else owner())
