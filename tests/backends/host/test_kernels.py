@@ -15,6 +15,7 @@ from fftgc.transform.chain import Transform
 from fftgc.transform.cosine import Cosine
 from fftgc.transform.products import Multiply
 from fftgc.transform.step import Signal
+from fftgc_native.rules import VECTOR_BYTES
 from support import assert_close, double, random, require
 
 precisions = pytest.mark.parametrize("is_double", [False, True], ids=["single", "double"])
@@ -109,6 +110,22 @@ def test_threads_share_a_tile_of_few_long_columns(kernels, is_double, shape):
     for halved, varies in itertools.product([None, 1], [None, (False, True, False), (True, True, True)]):
         case = Case(shape, (1,), halved, is_double, varies=varies, threads=8)
         check_kernel(kernels, "transposed tiles", case)
+
+
+@precisions
+@pytest.mark.parametrize("n", [7, 16, 60, 384])
+def test_every_number_of_columns_in_the_last_vector(kernels, is_double, n):
+    for columns, halved in itertools.product(range(33, 49), [None, 1]):
+        check_kernel(kernels, "one sweep", Case((1, n, columns), (1,), halved, is_double, inplace=not halved))
+
+
+def test_costly_columns_are_transposed_only_if_they_leave_lanes_idle(kernels):
+    lanes = VECTOR_BYTES[kernels.isa] // 4
+    for columns, solver in (lanes // 2, "transposed tiles"), (lanes, "one sweep"):
+        case = Case((20, 11 * 653, columns), (1,))
+        schedules = case.schedules(kernels.rules)
+        assert [core.solver for core in schedules[0].cores()] == [f"fftgc kernel, {solver}"]
+        check(case, committed(kernels, schedules))
 
 
 def check_every_alignment(backend, name, case):
