@@ -68,12 +68,12 @@ inline size_t l2_bytes() {
     return 1 << 20;
 }
 
-// The bytes that each of so many threads can go over again and again at little cost. AMD's L3 cache is near
-// enough for that, and Intel's is not.
-inline size_t near_bytes([[maybe_unused]] int threads) {
+// The bytes that one core can go over again and again at little cost. AMD's L3 cache is near enough for that,
+// and Intel's is not. All cores may want it at once, so it is shared out.
+inline size_t near_bytes() {
 #ifdef __x86_64__
-    const size_t share = (size_t(8) << 20) / threads;
-    if (__builtin_cpu_is("amd") && share > l2_bytes()) return share;
+    static const long cores = sysconf(_SC_NPROCESSORS_ONLN);
+    if (__builtin_cpu_is("amd")) return size_t(cores <= 2 ? 8 : cores <= 4 ? 4 : 2) << 20;
 #endif
     return l2_bytes();
 }

@@ -236,7 +236,8 @@ def in_chunks(array: Array, chunks: Chunks) -> Array:
     """A NumPy array is copied, so the graph has the values that it holds now."""
     if isinstance(array, da.Array):
         return rechunked(array, chunks)
-    return da.from_array(np.array(array), chunks, name=f"fftgc-array-{tokenize(array, chunks)}")
+    array = np.array(array, order="C")  # Dask's token has no strides, and so is the same for a transpose
+    return da.from_array(array, chunks, name=f"fftgc-array-{tokenize(array, chunks)}")
 
 
 def rechunked(x: Array, chunks: Chunks) -> Array:

@@ -22,6 +22,14 @@ from fftgc.transform.products import Multiply
 from fftgc.transform.step import Signal
 
 
+def _product(a: Any, b: Any) -> complex:
+    """A tracer's symbolic number cannot meet a complex one, so that fixes its value."""
+    if type(a) is complex or type(b) is complex:
+        a, b = [each if type(each) is complex else float(each) for each in (a, b)]
+    product: complex = a * b
+    return product
+
+
 class Operator:
     """Immutable. Without a descriptor it is a one-shot, and leaves its handles in the cache."""
 
@@ -63,7 +71,7 @@ class Operator:
         if self.scale == 0:
             raise ValueError("a plan scaled by 0 has no inverse")
         # Rounding must not leave the inverse of an inverse with a scale to apply.
-        scale = 1.0 if self.scale == 1 / gain else 1 / (self.scale * gain)
+        scale = 1.0 if self.scale == 1 / gain else 1 / _product(self.scale, gain)
         return self._reversed(op, scale)
 
     def _reversed(self, op: Operation, scale: complex) -> "Operator":
@@ -79,7 +87,7 @@ class Operator:
         return self.op.output
 
     def times(self, factor: complex) -> "Operator":
-        op, scale = self.op, self.scale * factor
+        op, scale = self.op, _product(self.scale, factor)
         if type(factor) is complex and not (op.input.is_complex and op.output.is_complex):
             raise TypeError("a plan with a real side takes only a real scale")
         if type(factor) is complex and not op.transform.is_complex_linear:
@@ -91,7 +99,7 @@ class Operator:
 
     def then(self, other: "Operator") -> "Operator":
         """This and then the other, with a descriptor of its own."""
-        first, op, scale = self, composed(self.op, other.op), self.scale * other.scale
+        first, op, scale = self, composed(self.op, other.op), _product(self.scale, other.scale)
         if type(scale) is complex and not op.transform.is_complex_linear:
             first, other = (
                 each._with_product(each.scale, 1.0) if type(each.scale) is complex else each

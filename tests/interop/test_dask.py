@@ -347,6 +347,11 @@ def test_a_graph_has_the_factors_of_the_time_that_it_was_built(da):
     check(da, lazy, wanted)
 
 
+def test_a_factor_and_its_transpose_share_no_key(da):
+    w, x = random((2, 2)), da.ones((2, 2), dtype=complex)
+    check(da, fftgc.plan_multiply(x, w) * x - fftgc.plan_multiply(x, w.T) * x, w - w.T)
+
+
 def test_refusals(da):
     x, host = da.ones((4, 6), chunks=2, dtype=complex), np.ones((4, 6), complex)
     p, unknown = fftgc.plan_fft(x), x[x[:, 0].real > 0]

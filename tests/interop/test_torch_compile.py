@@ -236,6 +236,28 @@ def test_a_plan_from_inference_mode_can_be_trained_through(torch, compiled, put)
     same_with_gradients(torch, compiled(lambda x: plan * x), plan, x)
 
 
+def test_a_plan_keeps_the_dims_that_its_list_had(compiled, put):
+    def function(x):
+        dims = [0]
+        plan = fftgc.plan_fft(x, dims)
+        dims[0] = 1
+        return plan * x
+
+    values = random((4, 6))
+    check(compiled(function)(put(values)), np.fft.fft(values, axis=0))
+
+
+def test_a_complex_scale_at_changing_lengths(compiled, put):
+    def function(x):
+        back = fftgc.plan_ifft(x, 1)
+        return (2j * back) * x + (2j * back.inv).inv * x + (back @ (1j * back.inv)) * x
+
+    fast = compiled(function, dynamic=True)
+    for n in 17, 12:
+        values = random((3, n))
+        check(fast(put(values)), 1.5j * np.fft.ifft(values) + 1j * values)
+
+
 def test_a_plan_outlives_the_compiled_function_that_made_it(compiled, put):
     plans, values = {}, random((3, 8))
 

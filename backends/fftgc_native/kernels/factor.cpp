@@ -24,7 +24,7 @@ T remembered(size_t n, size_t detail) {
     return entry.value;
 }
 
-// A radix that is a power of two has at most `bits` twos.
+// No radix that is a power of two exceeds 2 ^ `bits`.
 std::vector<size_t> radices_but_14_and_15(size_t n, size_t bits) {
     std::vector<size_t> found;
     found.reserve(8);
@@ -122,8 +122,7 @@ Split cheapest_split(size_t n, size_t width) {
 }  // namespace
 
 std::vector<size_t> radices(size_t n, size_t registers) {
-    // Sixteen elements spill from so few registers, and in a long line evict each other from the L1 cache
-    // too.
+    // With few registers a radix of 16 spills. From a length of 128 on, that costs more than a further level.
     const size_t bits = registers < 32 && n % 128 == 0 ? 3 : 4;
     std::vector<size_t> best;
     for (size_t fifteens = 0, rest = n;; ++fifteens, rest /= 15) {
@@ -177,8 +176,8 @@ size_t shared_split(size_t n, size_t width, size_t threads, size_t in_line) {
 }
 
 Split best_row_split(size_t n, size_t width, size_t fewest_columns) {
-    const double square =
-        width > 4 ? 2.5 : 2;  // the transform across the lanes, with its twiddles and shuffles
+    // The transform across the lanes, with its twiddles and shuffles. A square of four takes fewer of those.
+    const double square = width > 4 ? 2.5 : 2;
     Split best{0, HUGE_VAL};
     for (size_t columns = width; columns >= fewest_columns; --columns) {
         const size_t m = n / columns;

@@ -10,7 +10,8 @@ namespace fftgc::kernels {
 
 constexpr double kTransferCost = 1.5;  // of a load and a store
 
-// The radices of a line, outermost first, for a processor with so many vector registers.
+// The radices of a line, outermost first, for a processor with so many vector registers. The costs
+// here take the default, since smaller radices take about as long in all.
 std::vector<size_t> radices(size_t n, size_t registers = 32);
 
 // How the butterflies of a radix are computed; see simd/line.h.

@@ -76,16 +76,19 @@ Kernels for_long_rows(const Core& core, Isa isa) {
     return {splits ? kThreeSweeps : kTransposed};
 }
 
-// Whether the lanes that a few columns leave idle cost more than turning the columns into rows. That moves
-// one number at a time, and so weighs more against wide vectors, and against a tile that is small and quick.
+// Whether the lanes that a few columns leave idle cost more than turning the columns into rows.
 bool gains_by_transposing(const Core& core, Isa isa) {
+    // In the units of factor.h. The copies move one number at a time, so they cost more beside wide vectors.
+    constexpr double kCopiesPerLane = 0.4, kLeadOfSmallTile = 3;
+    constexpr size_t kSmallTile = 128 * KiB, kAllTiles = 2 * kLargestColumnTile;
     const size_t n = core.points(), lanes = width(core, isa), tile = tile_bytes(core, isa);
-    if (core.inner == 1 || core.is_filter() || tile > kLargestColumnTile || takes_slabs_as_rows(core, isa))
-        return false;
-    if (core.outer * core.inner < 2 * lanes && n % lanes)
-        return false;  // the rows would leave lanes idle too
-    const double sweep = levels_cost(n) + 2 * kTransferCost, moves = 0.4 * lanes + 3 * (tile < 128 * KiB);
-    return sweep + moves < sweep * round_up(core.inner, lanes) / core.inner;
+    const size_t lines = core.outer * core.inner;
+    if (core.inner == 1 || core.is_filter() || takes_slabs_as_rows(core, isa)) return false;
+    if (tile > kLargestColumnTile || tile * core.threads_for(lines) > kAllTiles) return false;
+    if (lines < 2 * lanes && n % lanes) return false;  // the rows would leave lanes idle too
+    const double sweep = levels_cost(n) + 2 * kTransferCost;
+    const double copies = kCopiesPerLane * lanes + (tile < kSmallTile ? kLeadOfSmallTile : 0);
+    return sweep + copies < sweep * round_up(core.inner, lanes) / core.inner;
 }
 
 Kernels for_long_columns(const Core& core, Isa isa) {
@@ -138,7 +141,7 @@ Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
 
     const Split row = best_row_split(n, lanes, fewest_columns(lanes, vector_bytes(isa)));
     const size_t tile = row.first ? tile_length(row.first) * element : 0;
-    const size_t near = near_bytes(core.threads_for(core.outer));
+    const size_t near = near_bytes();
     if (!tile || tile > std::max(near, 2 * MiB)) return Fit::none;
     if (tile > near || core.gains_by_sharing(tile < near / 2 ? kTwoSweepsSlowdown : 1)) return Fit::poor;
     if (!could_sweep) return row.cost < 1.15 * best_split(n, lanes).cost ? Fit::best : Fit::poor;

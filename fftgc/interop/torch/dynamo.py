@@ -40,7 +40,8 @@ def _for_node(value: Any, x: Array) -> Any:
         return value.__name__
     if isinstance(value, np.ndarray):
         return torch.as_tensor(value, device=x.device)
-    return tuple(value) if isinstance(value, (range, set)) else value
+    # A note is read only when its plan is applied, and a list may have changed by then.
+    return tuple(value) if isinstance(value, (list, range, set)) else value
 
 
 def _call(name: str, x: Array, args: Arguments, options: dict[str, Any]) -> Arguments:

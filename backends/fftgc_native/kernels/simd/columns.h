@@ -97,7 +97,7 @@ FFTGC_APART void copy_lanes(const T* from, T* to, size_t stride, size_t points, 
     }
 }
 
-// Calls compute(put), which stores point i of `count` columns by put(i, z). Where stores have no masks, a
+// Calls compute(put), which stores point i of `count` columns by put(i, z). Where only loads have masks, a
 // partial group goes through a buffer, which keeps branches out of the butterfly.
 template <size_t R, bool Plain, class Compute>
 FFTGC_INLINE void store_points(T* to, size_t stride, size_t count, const Lanes<Plain>& lanes,

@@ -155,7 +155,7 @@ struct Interleaved {
         if constexpr (kRun == W) return *this;
         return {shuffle<Exchange<kRun, 0>>(low, high), shuffle<Exchange<kRun, 1>>(low, high)};
     }
-    // Before dealing, this reverses the order of the runs in the parts.
+    // The reversed patterns keep within a run. Where a vector has two, this makes those change places too.
     FFTGC_INLINE Interleaved swapped() const { return kRun == W ? *this : Interleaved{high, low}; }
 };
 
@@ -198,7 +198,7 @@ FFTGC_INLINE void store_reversed(T* p, C z) {
     store(p + W, high);
 }
 
-// Some complex numbers, moved without a branch. With `AreAll`, and without masks, all W are moved.
+// Some complex numbers, moved without a branch. Where there are no masks, and with `AreAll`, all W are.
 template <bool AreAll>
 class Lanes {
 public:
@@ -209,6 +209,7 @@ public:
         return kMasksLoads && !AreAll ? split(V(low_.load(p)), V(high_.load(p + W))) : load_complex(p);
     }
 
+    // AVX2 has masks only for loads, so a partial store must go through store_points() in columns.h.
     FFTGC_INLINE void store(T* p, C z) const {
         if (!kMasksStores || AreAll) return store_complex(p, z);
         const auto [low, high] = join(z);
