@@ -30,9 +30,7 @@ _operations: dict[Hashable, Operation] = {}  # by the arguments that describe th
 
 
 def register() -> None:
-    is_recent = (
-        torch.__version__ >= "2.5"
-    )  # before that, an operator declared neither layouts nor a vmap rule
+    is_recent = torch.__version__ >= "2.5"  # which brought tags for layouts, and rules for vmap
     layouts = [torch.Tag.flexible_layout] if is_recent else []
     _library.define(_SCHEMA, tags=(torch.Tag.pt2_compliant_tag, *layouts))
     _library.impl("transform", _real, "CompositeExplicitAutograd")
