@@ -40,7 +40,7 @@ def _settings(
     """A one-shot skips this in the plain case, since a Python frame is a twentieth of a small transform."""
     if n is None and modes is None and centered is False:
         return variant, norm
-    if not isinstance(centered, (bool, np.bool_)):
+    if not isinstance(centered, (bool, np.bool_)):  # torch 2.9 cannot compile a union
         raise TypeError(f"centered must be True or False; got {centered!r}")
     return variant, norm, integers(n, "n"), integers(modes, "modes"), bool(centered)
 

@@ -55,7 +55,10 @@ def transformed(name: str, x: Array, x_at: int, args: Arguments, options: dict[s
 
 def planned(name: str, x: Array, x_at: int, args: Arguments, options: dict[str, Any]) -> Plan:
     """``x_at`` is the place of ``x`` among the planner's parameters."""
-    name, args, options = _call(name, x, args, options)
+    return _planned(x, x_at, *_call(name, x, args, options))
+
+
+def _planned(x: Array, x_at: int, name: str, args: Arguments, options: dict[str, Any]) -> Plan:
     like = x.new_empty(()).expand(x.shape)  # a plan must not keep the array itself
     if x_at < len(args):
         return _plan(("call", name, (*args[:x_at], like, *args[x_at + 1 :]), options))
@@ -66,7 +69,7 @@ def planned_on_copies(name: str, x: Array, x_at: int, args: Arguments, options: 
     name, args, options = _call(name, x, args, options)
     args = tuple([each if at == x_at else _copied(each) for at, each in enumerate(args)])
     options = {key: each if key == "x" else _copied(each) for key, each in options.items()}
-    return planned(name, x, x_at, args, options)
+    return _planned(x, x_at, name, args, options)
 
 
 def _copied(value: Any) -> Any:
