@@ -59,6 +59,11 @@ class Layout(NamedTuple):
             shape, dense_strides(shape, order, itemsize) if order else c_strides(shape, itemsize), dtype
         )
 
+    def reshaped(self, shape: Shape) -> "Layout":
+        """With axes of length 1 added or dropped."""
+        strides = iter([stride for n, stride in zip(self.shape, self.strides, strict=True) if n != 1])
+        return Layout(shape, tuple([0 if n == 1 else next(strides) for n in shape]), *self[2:])
+
     def order(self) -> Shape:
         """The axes, from the slowest in memory to the fastest. Broadcast axes keep their place."""
         if len(self.shape) == 1:

@@ -253,13 +253,13 @@ def _convolving(
     transform = spectrum.op.transform
     if adapter.lazy and not once:
         kernel = np.asarray(source.to_host(kernel))
-    else:
+    elif source is not adapter or not adapter.share_scope(x, kernel):
         arguments.check_learned(adapter, x, source, kernel, "kernel")
         kernel = brought(source, kernel, transform.input.dtype, adapter, x)
     if missing := len(transform.input.shape) - kernel.ndim:
         kernel = kernel[(None,) * missing]
     try:
-        return found, spectrum(kernel)
+        response = spectrum(kernel)
     except OutOfMemoryError as error:
         if adapter.lazy:
             raise
@@ -269,3 +269,6 @@ def _convolving(
         )
         job = Operator(op, planned=planned).planned_job(responses)
         raise job.with_its_need(error, adapter.queue(x)) from None
+    # A call in memory does without the leading axes, since a view would be one more node for autograd.
+    is_kept = adapter.lazy or not once
+    return found, response[(None,) * (x.ndim - response.ndim)] if is_kept else response

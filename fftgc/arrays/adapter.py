@@ -151,6 +151,10 @@ class Adapter(ABC):
         """The library's own object for ``queue``."""
         return self.queue(x).native
 
+    def share_scope(self, x: Array, other: Array) -> bool:
+        """Whether the two are in one context."""
+        return self.queue(x).scope == self.queue(other).scope
+
     def check_together(self, x: Array, other: Array, name: str) -> None:  # noqa: B027
         """Refuse an array on the device of ``x`` that the queue of ``x`` cannot reach."""
 

@@ -89,6 +89,9 @@ class TorchAdapter(Adapter):
         queue: Queue = cuda.CudaQueue(context, None, stream)
         return queue
 
+    def share_scope(self, x: Array, other: Array) -> bool:
+        return x.device == other.device or super().share_scope(x, other)
+
     def native_queue(self, x: Array) -> Any:
         with self.queue(x).current():
             return torch.cuda.current_stream(x.device) if x.is_cuda else None

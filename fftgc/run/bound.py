@@ -53,6 +53,23 @@ def _finder(adapter: Adapter, kind: Any, alignment: int) -> Find:
     return find
 
 
+def _operand_finder(adapter: Adapter, layout: Layout, device: str) -> Find:
+    """An operand may lack some of its layout's axes of length 1, or have others."""
+    finders: dict[Shape, Any] = {}
+
+    def find(array: Any) -> int | None:
+        if native.get(type(array)) is not adapter:
+            return None
+        if (finder := finders.get(shape := array.shape)) is None:
+            if [n for n in shape if n != 1] != [n for n in layout.shape if n != 1]:
+                return None
+            finder = finders[shape] = adapter.finder(layout.reshaped(tuple(shape)), device)
+        address: int | None = finder(array)
+        return address
+
+    return find
+
+
 def _matcher(adapter: Adapter, pattern: Pattern, src: Layout, dst: Layout) -> Match:
     device, kind, out_kind, alignment, out_alignment, allocates, in_place, same_start, clashes = pattern
     find = adapter.finder(src, device) or _finder(adapter, kind, alignment)
@@ -91,13 +108,15 @@ def gpu_call(
     """
     (src, dst, operands), adapter, overlap = arrays, twin.adapter, job.problem.overlap
 
-    def expected(layout: Layout) -> Expected:
+    def expected(layout: Layout, is_operand: bool = False) -> Expected:
         finder = adapter.finder(layout, twin.device)
+        if finder and is_operand:
+            finder = _operand_finder(adapter, layout, twin.device)
         return Expected(layout, adapter.alignment(layout.dtype), layout.clashes(dst), finder)
 
     make: Any = job.backend.compile_gpu_call
     library = *adapter.gpu_access, int(twin.device.partition(":")[2])
-    taken = expected(src), expected(dst), [(*name, expected(layout)) for *name, layout in operands]
+    taken = expected(src), expected(dst), [(*name, expected(layout, True)) for *name, layout in operands]
     ways = overlap != "none", overlap == "same", allocates
     call: Call = make(twin, holder, job.allocator.store, *library, *taken, *ways, *again)
     return call
@@ -141,8 +160,6 @@ class Bound:
         sources = zip(problem.transform.sources, problem.operands, strict=True) if problem.operands else ()
         operands = [(source.operand, source.derivation, layout) for source, layout in sources]
         if job.backend.compile_gpu_call is not None and adapter.gpu_access is not None:
-            if operands and adapter.finder(problem.src, self.device):  # which knows no operand's own shape
-                return self.__call__
             return gpu_call(self, job, job, (problem.src, problem.dst, operands), self.allocates)
         if make is None or adapter is not adapter_of("numpy"):
             return self.__call__

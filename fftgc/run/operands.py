@@ -92,7 +92,7 @@ class Held(Operand):
         if own.lazy:
             return self.dense_layout(shape)
         array = _rounded(own.readable(array))
-        return _reshaped(own.layout(array, own.address(array)), shape)
+        return own.layout(array, own.address(array)).reshaped(shape)
 
     def copied(self, memo: dict[int, Any]) -> "Held":
         """Like ``copy.deepcopy``, which by itself cannot copy a dpnp array."""
@@ -167,9 +167,9 @@ class Striped(Constant):
 
 def brought(source: Adapter, array: Array, dtype: np.dtype, adapter: Adapter, x: Array) -> Array:
     """``array`` if it has the library and the context of ``x``; otherwise a copy there, of that dtype."""
-    queue = adapter.queue(x)
-    if source is adapter and source.queue(array).scope == queue.scope:
+    if source is adapter and adapter.share_scope(x, array):
         return array
+    queue = adapter.queue(x)
     if queue.capture:
         raise plan_first()
     with queue.current():
@@ -211,7 +211,7 @@ class Factors(NamedTuple):
             layout = placed.adapter.layout(placed.array, address)
             if layout.dtype.kind not in ("biufV" if source in transform.real_sources else "biufcV"):
                 raise TypeError(f"an array that the plan multiplies by now has dtype {layout.dtype}")
-            found.append((placed, _reshaped(layout, operand.stored(shape)), address))
+            found.append((placed, layout.reshaped(operand.stored(shape)), address))
         return cls(*zip(*found, strict=True))
 
     def clash(self, layout: Layout, address: int) -> bool:
@@ -293,9 +293,3 @@ class KnownFactors(NamedTuple):
 
 def _is_at(stored: Placed | None, adapter: Adapter, place: tuple[Hashable, int]) -> bool:
     return stored is not None and stored.adapter is adapter and adapter.locate(stored.array) == place
-
-
-def _reshaped(layout: Layout, shape: Shape) -> Layout:
-    """With axes of length 1 added or dropped."""
-    strides = iter([stride for n, stride in zip(layout.shape, layout.strides, strict=True) if n != 1])
-    return Layout(shape, tuple([0 if n == 1 else next(strides) for n in shape]), *layout[2:])

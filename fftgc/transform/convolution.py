@@ -43,7 +43,7 @@ def filtering(x: Signal, dims: Shape, response: Shape) -> Recipe:
 
 class Convolution(NamedTuple):
     recipe: Recipe  # whose operand is the response
-    kernel: Transform  # from the kernel, with every dimension, to that response
+    kernel: Transform  # from the kernel to that response. Both lack the leading axes that the kernel lacks.
 
 
 class _Span(NamedTuple):
@@ -135,6 +135,16 @@ def _block_in_chunks(x: Signal, spans: dict[int, _Span], whole: Shape) -> Shape 
     return sides if is_cheap and _FEWEST_BLOCKS * math.prod(sides) <= math.prod(whole) else None
 
 
+def _to_response(taps: Signal, like: Signal, axes: dict[int, tuple[_Span, int]]) -> Transform:
+    """``axes`` has the span and the padded length along each of the dimensions."""
+    cuts = [step for axis, (span, _) in axes.items() for step in resize(taps, axis, span.taps)]
+    cut = Transform(taps, (*converted(taps, like), *cuts))
+    padded = cut.followed_by(*(step for axis, (_, n) in axes.items() for step in resize(cut.output, axis, n)))
+    # The kernel is moved back, round the end, so that a value of the result lies where its sample did.
+    shifts = [Shift(axis, -span.start) for axis, (span, _) in axes.items() if span.start]
+    return padded.followed_by(*shifts, forward(padded.output, tuple(axes)))
+
+
 def convolution(
     x: Signal, dims: Shape, kernel: Signal, mode: str, in_memory: bool, plane_bytes: int = 0
 ) -> Convolution:
@@ -166,14 +176,13 @@ def convolution(
     elif len(dims) == 2 and plane_bytes:
         block = _plane_block(signal, spans, whole, plane_bytes)
     lengths = dict(zip(dims, block or whole, strict=True))
-    cuts = [step for axis in dims for step in resize(taps, axis, spans[axis].taps)]
-    padded = Transform(taps, (*converted(taps, signal), *cuts))
-    padded = padded.followed_by(
-        *(step for axis in dims for step in resize(padded.output, axis, lengths[axis]))
+    lacking = min(len(x.shape) - len(kernel.shape), *dims)
+    response = _to_response(
+        Signal(taps.shape[lacking:], taps.dtype),
+        signal,
+        {axis - lacking: (spans[axis], lengths[axis]) for axis in dims},
     )
-    # The kernel is moved back, round the end, so that a value of the result lies where its sample did.
-    shifts = [Shift(axis, -span.start) for axis, span in spans.items() if span.start]
-    response = padded.followed_by(*shifts, forward(padded.output, dims))
+    factors = (1,) * lacking + response.output.shape
 
     chain = Transform(x, (*converted(x, signal), *stretched(x, signal.shape)))
     steps: list[Step]
@@ -181,10 +190,10 @@ def convolution(
         behind, ahead, kept = zip(
             *[(span.behind, span.start, span.kept) for span in spans.values()], strict=True
         )
-        steps = [OverlapSave(dims, response.output.shape, block, behind, ahead, kept)]
+        steps = [OverlapSave(dims, factors, block, behind, ahead, kept)]
     else:
         steps = [step for axis in dims for step in resize(signal, axis, lengths[axis])]
         filtered = chain.followed_by(*steps).output
-        steps.append(Filter(dims, response.output.shape))
+        steps.append(Filter(dims, factors))
         steps += [step for axis, span in spans.items() for step in resize(filtered, axis, span.kept)]
-    return Convolution(Recipe(chain.followed_by(*steps), 1 / padded.output.points(dims)), response)
+    return Convolution(Recipe(chain.followed_by(*steps), 1 / math.prod(lengths.values())), response)

@@ -132,6 +132,7 @@ def line_filter(rng):
 
 
 def convolved(signal, dims, kernel, mode, plane_bytes=0):
+    kernel = kernel.reshape((1,) * (len(signal.shape) - kernel.ndim) + kernel.shape)
     found = convolution.convolution(signal, dims, Signal(kernel.shape, kernel.dtype), mode, True, plane_bytes)
     lengths = [found.kernel.signals[-2].shape[axis] for axis in dims]
     is_complex = found.recipe.transform.output.is_complex

@@ -71,7 +71,9 @@ public:
     std::optional<Address> find(nb::handle array, nb::handle exact_shape) const {
         if (!finder_.is_none()) {
             const nb::object address = call_python(finder_, {array.ptr()});
-            return address.is_none() ? std::nullopt : std::optional(as_address(address));
+            if (address.is_none()) return {};
+            if (exact_shape && !exact_shape.is(shape) && !equal(names->planned_shape.of(array), exact_shape)) return {};
+            return as_address(address);
         }
         if (!array.type().is(array_type_)) return {};
         if (!equal(names->dtype.of(array), dtype_)) return {};

@@ -198,7 +198,6 @@ def test_the_stream_the_context_and_a_capture_are_noticed(gpu, warm, in_python):
     assert gpu.allocator.store.graphs()
 
 
-@pytest.mark.parametrize("gpu", ["like cupy"], indirect=True)
 def test_operands_stay_in_compiled_code(gpu, in_python):
     x, weights = Array(VALUES), [random(16, seed=seed) for seed in (1, 2)]
     held = [Array(each.copy()) for each in weights]
