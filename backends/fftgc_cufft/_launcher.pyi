@@ -24,6 +24,7 @@ class Launcher:
         array_type: type,
         current_stream: Callable[[int], Any],
         device: int,
+        work_maker: Callable[[int], Any],
         src: Any,
         dst: Any,
         operands: Sequence[Any],

@@ -34,7 +34,7 @@ class Key(NamedTuple):
 class Routine:
     """A handle's function for one schedule. It may be called only while the handle is pinned and live."""
 
-    __slots__ = ("execute", "handle", "reserves", "schedule", "scratch", "work")
+    __slots__ = ("execute", "handle", "is_light", "reserves", "schedule", "scratch", "work")
 
     def __init__(self, handle: "Handle", schedule: Schedule, limit: int) -> None:
         self.handle, self.schedule = handle, schedule
@@ -45,6 +45,9 @@ class Routine:
 
     def adapt_to(self, limit: int) -> None:
         self.reserves = reserves(self.work, self.scratch, limit)
+        # On a GPU, reserving takes as long as several launches. So the compiled call there does without for a
+        # work area within that share. It has the area only until the launches are enqueued.
+        self.is_light = self.scratch <= limit * UNRESERVED_SHARE
 
 
 class Handle:

@@ -5,8 +5,11 @@ calls, so this is written out flat. It has two compiled twins: in the host's exe
 the cufft backend's launcher for CuPy arrays and torch's tensors.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from fftgc.arrays import adapter_of, native
 from fftgc.arrays.adapter import Adapter, Array, Find, Match, Pattern
@@ -106,16 +109,17 @@ def gpu_call(
 
     It runs ``holder.routine``, and then once more at the offsets ``again`` from the input and the result.
     """
-    (src, dst, operands), adapter, overlap = arrays, twin.adapter, job.problem.overlap
+    (src, dst, operands), adapter, device, overlap = arrays, twin.adapter, twin.device, job.problem.overlap
 
     def expected(layout: Layout, is_operand: bool = False) -> Expected:
-        finder = adapter.finder(layout, twin.device)
+        finder = adapter.finder(layout, device)
         if finder and is_operand:
-            finder = _operand_finder(adapter, layout, twin.device)
+            finder = _operand_finder(adapter, layout, device)
         return Expected(layout, adapter.alignment(layout.dtype), layout.clashes(dst), finder)
 
+    work_maker = functools.cache(lambda nbytes: adapter.maker((nbytes,), np.dtype(np.uint8), device))
     make: Any = job.backend.compile_gpu_call
-    library = *adapter.gpu_access, int(twin.device.partition(":")[2])
+    library = *adapter.gpu_access, int(device.partition(":")[2]), work_maker
     taken = expected(src), expected(dst), [(*name, expected(layout, True)) for *name, layout in operands]
     ways = overlap != "none", overlap == "same", allocates
     call: Call = make(twin, holder, job.allocator.store, *library, *taken, *ways, *again)

@@ -35,9 +35,11 @@ class _Twin:
 
 
 def call_on_rows(job: Job, adapter: Adapter, device: str, rows: int) -> Call | None:
-    """For C-ordered arrays of so many rows. None unless the job's routine is ready and needs no work area."""
+    """For C-ordered arrays of so many rows. None unless the job's routine is ready and is light."""
     problem, routine = job.problem, job.routine
-    if job.backend.compile_gpu_call is None or adapter.gpu_access is None or not routine or routine.reserves:
+    if job.backend.compile_gpu_call is None or adapter.gpu_access is None or not routine:
+        return None
+    if not routine.is_light or (problem.ragged and routine.reserves):  # the copy below ignores a new limit
         return None
     src, dst = (Layout.dense((rows, *each.shape[1:]), each.dtype) for each in (problem.src, problem.dst))
     planned, again = problem.src.shape[0], []

@@ -16,8 +16,8 @@ bool forked = false;  // a child cannot use the driver, and the twin says so
 struct Names {
     Field shape{"shape"}, ndim{"ndim"}, size{"size"}, strides{"strides"}, dtype{"dtype"},
         c_contiguous{"_c_contiguous"}, data{"data"}, ptr{"ptr"}, device_id{"device_id"}, stream_ptr{"ptr"},
-        routine{"routine"}, execute{"execute"}, reserves{"reserves"}, handle{"handle"}, pins{"pins"},
-        owners{"owners"}, live{"live"}, handle_scope{"scope"}, used{"used"};
+        routine{"routine"}, execute{"execute"}, reserves{"reserves"}, work{"work"}, is_light{"is_light"},
+        handle{"handle"}, pins{"pins"}, owners{"owners"}, live{"live"}, handle_scope{"scope"}, used{"used"};
     Name stream{"stream"}, scope{"scope"}, arrays{"arrays"}, planned_shape{"shape"}, cache_hits{"cache_hits"},
         out_of_memory{"out_of_memory"}, ready{"ready"}, result{"new_result"}, run_on{"run_on"},
         drain{"drain"};
@@ -72,7 +72,8 @@ public:
         if (!finder_.is_none()) {
             const nb::object address = call_python(finder_, {array.ptr()});
             if (address.is_none()) return {};
-            if (exact_shape && !exact_shape.is(shape) && !equal(names->planned_shape.of(array), exact_shape)) return {};
+            if (exact_shape && !exact_shape.is(shape) && !equal(names->planned_shape.of(array), exact_shape))
+                return {};
             return as_address(address);
         }
         if (!array.type().is(array_type_)) return {};
@@ -146,7 +147,18 @@ struct Queue {
     nb::object object, scope;
     Address stream = 0;
     unsigned long long context = 0;
+    bool is_known = false;  // the call before ran there too
 };
+
+// What an `Adapter.maker` gives, or None if that is left to Python.
+nb::object made_by(nb::handle make) {
+    try {
+        return make.is_none() ? nb::none() : call_python(make, {});
+    } catch (const nb::python_error& error) {
+        if (!error.matches(PyExc_MemoryError) && !error.matches(PyExc_RuntimeError)) throw;
+        return nb::none();
+    }
+}
 
 // From the input and from the result, to where the routine runs a second time.
 using Again = std::optional<std::pair<int64_t, int64_t>>;
@@ -155,6 +167,7 @@ struct BoundCall {
     Functions functions;
     nb::object current_stream, device;  // the library's function, and the number to give it
     nb::object address, claim, make;    // torch's `data_ptr`, `Adapter.claim` and `Bound.make`, or None
+    nb::object work_maker;              // gives the maker for a work area of so many bytes
     Expected src, dst;
     std::vector<Operand> operands;
     bool same_start;  // the result begins where the input does; otherwise they do not overlap
@@ -175,15 +188,8 @@ struct BoundCall {
 
     // As `Bound.result`.
     nb::object result(nb::handle twin, PyObject* x, const Queue& queue) const {
-        if (!make.is_none()) {
-            try {
-                nb::object made = call_python(make, {});
-                if (!made.is_none()) return made;
-            } catch (const nb::python_error& error) {
-                if (!error.matches(PyExc_MemoryError) && !error.matches(PyExc_RuntimeError)) throw;
-            }
-        }
-        return call_python(names->result.of(twin), {x, queue.object.ptr()});
+        const nb::object made = made_by(make);
+        return made.is_none() ? call_python(names->result.of(twin), {x, queue.object.ptr()}) : made;
     }
 
     Address address_of(nb::handle array) const {
@@ -200,10 +206,12 @@ struct BoundCall {
         if (queue.object && queue.stream == stream && is_ready(queue)) return queue;
         queue.object = call_python(names->ready.of(twin), {x});
         if (queue.object.is_none()) return {};
+        queue.is_known = false;
         queue.scope = names->scope.of(queue.object);
         queue.stream = as_address(names->stream.of(queue.object));
         queue.context = as_address(queue.scope);
         Queue old = queue;
+        old.is_known = true;
         std::swap(last, old);  // releasing the old one may run Python code, so `last` is whole by then
         return queue;
     }
@@ -243,14 +251,23 @@ struct Factors {
     }
 };
 
-// As `Job.run_if_ready`, for a routine that is one launch list.
-bool run_if_ready(nb::handle twin, nb::handle job, nb::handle store, nb::handle owner, const Queue& queue,
-                  Arguments arguments, size_t operands, const Again& again) {
+// As `Job.run_if_ready`, for a routine that is one launch list. It also brings a light work area.
+bool run_if_ready(const BoundCall& call, nb::handle twin, nb::handle job, nb::handle store, nb::handle owner,
+                  const Queue& queue, Arguments arguments, size_t operands) {
     const nb::object routine = names->routine.of(job);
-    if (routine.is_none() || !names->reserves.of(routine).is(Py_False)) return false;
+    if (routine.is_none()) return false;
     const nb::object handle = names->handle.of(routine), execute = names->execute.of(routine);
     const BoundList* const bound = list_of(execute.ptr());
     if (!bound || bound->list.operands > operands) return false;
+    nb::object work;  // its pool reuses it only for later work on the same stream
+    if (!names->reserves.of(routine).is(Py_False)) {
+        // A new stream takes new memory from the pool, which the budget has to hear of.
+        if (!queue.is_known || !names->is_light.of(routine).is(Py_True)) return false;
+        work = made_by(call_python(call.work_maker, {names->work.of(routine).ptr()}));
+        if (work.is_none()) return false;
+        arguments.work = call.address_of(work);
+    }
+    const Again& again = call.again;
     std::optional<Outcome> outcome;
     {
         const Pin pin(names->pins.of(handle));
@@ -313,8 +330,8 @@ nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
         return nb::none();
     }
     const Arguments arguments{*src, *dst, 0, factors.addresses.data(), as_scale(scale), queue.stream};
-    if (!run_if_ready(twin, job, PyTuple_GET_ITEM(self, 3), owner, queue, arguments, factors.addresses.size(),
-                      bound.again))
+    if (!run_if_ready(bound, twin, job, PyTuple_GET_ITEM(self, 3), owner, queue, arguments,
+                      factors.addresses.size()))
         call_python(names->run_on.of(twin), {queue.object.ptr(), nb::int_(*src).ptr(), nb::int_(*dst).ptr(),
                                              scale, owner, factors.as_tuple().ptr()});
     return out;
@@ -323,9 +340,9 @@ nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
 PyMethodDef call_method = method("call", fastcall<call, 5>);
 
 nb::object bound_call(const Launcher& launcher, nb::handle twin, nb::handle job, nb::handle store,
-                      nb::handle array_type, nb::object current_stream, nb::object device, nb::handle src,
-                      nb::handle dst, nb::iterable operands, bool same_start, bool in_place, bool allocates,
-                      nb::args again) {
+                      nb::handle array_type, nb::object current_stream, nb::object device,
+                      nb::object work_maker, nb::handle src, nb::handle dst, nb::iterable operands,
+                      bool same_start, bool in_place, bool allocates, nb::args again) {
     auto expected = [&](nb::handle each) { return Expected(each, array_type, device); };
     const nb::object adapter = twin.attr("adapter");
     const nb::object address = src[3].is_none() ? nb::none() : nb::object(array_type.attr("data_ptr"));
@@ -335,6 +352,7 @@ nb::object bound_call(const Launcher& launcher, nb::handle twin, nb::handle job,
                     address,
                     adapter.attr("claim"),
                     twin.attr("make"),
+                    work_maker,
                     expected(src),
                     expected(dst),
                     {},

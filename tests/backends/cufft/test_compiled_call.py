@@ -2,6 +2,7 @@
 
 import gc
 import os
+import struct
 import weakref
 
 import numpy as np
@@ -237,15 +238,53 @@ def test_a_response_is_kept_for_another_stream_and_goes_with_its_plan(gpu, in_py
         gc.enable()
 
 
-def test_a_work_area_is_reserved(gpu, in_python):
-    gpu.work = 1000
+def test_a_work_area_is_reserved_unless_it_is_light(gpu, in_python):
+    gpu.work, nbytes = 1000, 16 * 1000
     x, reserved = Array(VALUES), []
     plan = fftgc.plan_fft(x, 1, **FAKE)
     plan * x, plan * x
+
+    def way():
+        gpu.on("execute", lambda: reserved.append(gpu.allocator.budget.reserved_bytes()))
+        in_python.clear()
+        assert_close((plan * x).values, SPECTRUM)
+        return in_python, reserved.pop()
+
+    fftgc.memory.set_limit(255 * nbytes, gpu.name)
+    assert way() == (["run_on"], nbytes)
+    fftgc.memory.set_limit(256 * nbytes, gpu.name)
+    assert way() == ([], 0)
+    gpu.driver.stream = 9
+    assert way() == (["ready", "run_on"], nbytes)
+    assert way() == ([], 0)
+
+
+def test_a_light_work_area_lasts_for_its_call_and_may_be_refused(gpu, in_python, monkeypatch):
+    gpu.work, areas, refuses = 10, [], False
+
+    def maker(self, shape, dtype, device):
+        def make():
+            if refuses and dtype == np.uint8:
+                raise MemoryError
+            made = self.empty(shape, dtype, None)
+            areas.extend([weakref.ref(made)] * (dtype == np.uint8))
+            return made
+
+        return make
+
+    monkeypatch.setattr(Adapter, "maker", maker)
+    x, alive = Array(VALUES), []
+    plan = fftgc.plan_fft(x, 1, **FAKE)
+    plan * x, plan * x
+    gpu.on("execute", lambda: alive.append(areas[-1]() is not None))
     in_python.clear()
-    gpu.on("execute", lambda: reserved.append(gpu.allocator.budget.reserved_bytes()))
     assert_close((plan * x).values, SPECTRUM)
-    assert (in_python, reserved) == (["run_on"], [16 * 1000])
+    (launch,) = gpu.driver.log[-1:]
+    assert (alive, areas[-1](), in_python) == ([True], None, [])
+    assert struct.unpack("2d6Q", launch[-1])[4]
+    refuses = True
+    assert_close((plan * x).values, SPECTRUM)
+    assert in_python == ["run_on"]
 
 
 def test_a_handle_is_pinned_and_is_destroyed_once_the_call_ends(gpu, warm):
