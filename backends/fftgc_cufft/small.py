@@ -122,7 +122,12 @@ class OneLaunch(Solver):
             or any(radix > _LARGEST_PRIME for radix, *_ in launch.stages)
         ):
             return None
-        launches = len(core.lengths) + core.backward + (core.op == "c2r")
+        launches: float = len(core.lengths) + core.backward + (core.op == "c2r")
         is_transposed = core.inner > 1 and (core.outer > 1 or core.op != "c2c")
         rough = sum(n > 32 and rough_part(n, 7) > 1 for n in core.lengths)
-        return launch.microseconds(self.chip) / (0.7 + 3.5 * (launches + 1.5 * is_transposed + 0.5 * rough))
+        # For some of these lengths, such as 500 but not 1000, cuFFT takes a second launch and a work area.
+        is_split = (
+            core.op == "r2c" and len(core.lengths) == 1 and (n := core.lengths[0]) > 128 and n & (n - 1) > 0
+        )
+        launches += 1.5 * is_transposed + 0.5 * max(rough, is_split)
+        return launch.microseconds(self.chip) / (0.7 + 3.5 * launches)

@@ -113,17 +113,19 @@ def recogniser(shape: Shape, strides: list[int], dtype: Any, device: Any) -> Cal
         dynamic_dims_sizes=[list(shape)],
         dynamic_dims_strides=[[None if n == 1 else each for n, each in zip(shape, strides, strict=True)]],
     )
-    is_constant, is_learned = (
-        guard(torch.empty(0, dtype=dtype, device=device, requires_grad=learns)).check
-        for learns in (False, dtype.is_floating_point or dtype.is_complex)
+    learns = dtype.is_floating_point or dtype.is_complex
+    empty = functools.partial(torch.empty, 0, dtype=dtype, device=device)
+    is_constant, is_learned, is_parameter = (
+        guard(each).check
+        for each in (empty(), empty(requires_grad=learns), torch.nn.Parameter(empty(), learns))
     )
-    is_grad_enabled, tensor, strided = torch.is_grad_enabled, torch.Tensor, torch.strided
+    is_grad_enabled, strided = torch.is_grad_enabled, torch.strided
 
     def recognises(x: Any) -> bool:
         # The guard does not survive the C++ exception of a tensor that has no sizes or no strides.
-        if type(x) is not tensor or not is_unwatched() or x.is_nested or x.layout is not strided:
+        if type(x) not in PLAIN_TYPES or not is_unwatched() or x.is_nested or x.layout is not strided:
             return False
-        return is_constant(x) or (not is_grad_enabled() and is_learned(x))
+        return is_constant(x) or (not is_grad_enabled() and (is_learned(x) or is_parameter(x)))
 
     return recognises
 

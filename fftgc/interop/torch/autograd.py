@@ -11,7 +11,9 @@ from torch.autograd import forward_ad
 from fftgc.arrays.adapter import Array
 from fftgc.interop.torch.derivatives import Run, gradients, in_parts, input_gradient, operand_tangent
 from fftgc.interop.torch.tensors import holding
+from fftgc.lifetime.descriptor import Owner
 from fftgc.run.operands import Held
+from fftgc.run.operation import Operation
 from fftgc.run.operator import Operator
 
 _NOTHING = torch.empty(0, device="meta")
@@ -65,8 +67,28 @@ class Transformed(torch.autograd.Function):
             return sum(terms[1:], terms[0])
 
 
+class Repeated(torch.autograd.Function):
+    """The node for an operation without operands, if one of its bound calls knows ``x``. Else it gives None.
+
+    A bound call checks all that matters, so nothing has to be checked twice.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Array, op: Operation, scale: complex, owner: Owner | None) -> Array | None:
+        for call in op.calls:
+            if call is not op.interceptor and (result := call(x, None, scale, owner, ())) is not None:
+                ctx.call = op, scale, owner and owner(), not x.is_complex()
+                return result.detach() if result._is_view() else result
+        return None
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Array) -> tuple[Array, ...]:
+        op, scale, descriptor, is_real = ctx.call
+        return input_gradient(Operator(op, scale, (), False, descriptor), is_real, gradient), None, None, None
+
+
 # ``Function.apply`` without its part in Python, which is for torch.func and as slow as a small transform.
-record = super(torch.autograd.Function, Transformed).apply
+_record, record_again = (super(torch.autograd.Function, node).apply for node in (Transformed, Repeated))
 
 
 def recorded(
@@ -88,6 +110,6 @@ def recorded(
     was_allowed = _functorch.get_single_level_autograd_function_allowed()
     _functorch.set_single_level_autograd_function_allowed(True)
     try:
-        return record(x, operator, run, tuple(tensors), *tensors.values())
+        return _record(x, operator, run, tuple(tensors), *tensors.values())
     finally:
         _functorch.set_single_level_autograd_function_allowed(was_allowed)

@@ -14,7 +14,7 @@ from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Array
 from fftgc.arrays.torch import TO_TORCH
 from fftgc.factors import rough_part
-from fftgc.interop.torch.autograd import record, recorded
+from fftgc.interop.torch.autograd import record_again, recorded
 from fftgc.interop.torch.func import under_transform
 from fftgc.interop.torch.tensors import held_tensors
 from fftgc.lifetime.descriptor import Owner
@@ -55,43 +55,54 @@ def _left_to_torch(op: Operation) -> dict[float, tuple[Callable[..., Array], tup
 def interceptor(op: Operation) -> Call:
     """For a linear operation. It declines whatever is unusual."""
     shape, device, dtype = op.input.shape, torch.device(op.device), TO_TORCH[op.input.dtype]
-    dtypes, theirs, plain_types = (dtype, dtype.to_real()), _left_to_torch(op), state.PLAIN_TYPES
+    real_dtype, theirs, plain_types = dtype.to_real(), _left_to_torch(op), state.PLAIN_TYPES
     is_grad_enabled, in_func_transform = torch.is_grad_enabled, state.in_func_transform
-    is_unwatched, is_wrapped, run = state.is_unwatched, state.is_wrapped, Operator.__call__
+    is_unwatched, is_wrapped = state.is_unwatched, state.is_wrapped
 
     def call(
         x: Any, out: Any, scale: Any, owner: Owner | None, operands: tuple[Operand, ...]
     ) -> Array | None:
-        if type(x) not in plain_types:
+        if type(x) not in plain_types or out is not None:
             return None
+        is_mapped = in_func_transform()
         is_learned = x.requires_grad or (operands and any(map(_is_learned, operands)))
-        if not ((is_learned and is_grad_enabled()) or in_func_transform()):
+        if not (is_mapped or (is_learned and is_grad_enabled())):
             return None
+        if (
+            not (theirs or operands)
+            and is_unwatched()
+            and (y := record_again(x, op, scale, owner)) is not None
+        ):
+            return y
         try:
-            if out is not None or x.shape != shape:
+            if x.shape != shape:
                 return None
         except RuntimeError:  # it is nested
             return None
-        is_tiny = scale in theirs and (not in_func_transform() or _with_its_batches(x) <= _MOST_TINY)
-        if is_tiny and x.is_cpu and x.dtype in dtypes and x.is_contiguous():
+        if (
+            scale in theirs
+            and x.is_cpu
+            and x.is_contiguous()
+            and (not is_mapped or _with_its_batches(x) <= _MOST_TINY)
+        ):
             function, arguments = theirs[scale]
-            result = function(x, *arguments)
-            return result.resolve_conj() if result.is_conj() else result  # as torch's ifft of real input is
+            if (found := x.dtype) is dtype:
+                return function(x, *arguments)
+            if found is real_dtype:
+                return function(x, *arguments).resolve_conj()  # torch's ifft of real input is lazy
         if x.device != device:
             return None
         operator = Operator(op, scale, operands, False, None if owner is None else owner())
         if not is_unwatched():
-            if state.is_compiling() or not in_func_transform() or state.has_mode():
+            if state.is_compiling() or not is_mapped or state.has_mode():
                 return None
             for each in operands:
                 each.check()
             return under_transform(operator, x)
-        if not operands:
-            return None if is_wrapped(x) else record(x, operator, run, ())
         tensors = held_tensors(operator)
         if is_wrapped(x) or any(type(w) not in plain_types or is_wrapped(w) for w in tensors.values()):
             return None
-        return recorded(operator, x, tensors, run)
+        return recorded(operator, x, tensors, Operator.__call__)
 
     return call
 
