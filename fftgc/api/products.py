@@ -215,7 +215,14 @@ def _recipe(x: Signal, dims: Shape, *settings: Any) -> recipes.Recipe:
 
 
 def _both_operators(
-    adapter: Adapter, x: Array, taps: Signal, dims: Any, mode: str, options: build.Options, once: bool
+    adapter: Adapter,
+    x: Array,
+    taps: Signal,
+    dims: Any,
+    mode: str,
+    options: build.Options,
+    once: bool,
+    learns: bool,
 ) -> tuple[Operator, Operator]:
     """The convolution, and the operator from the kernel to its response."""
     device = adapter.device(x)
@@ -227,7 +234,9 @@ def _both_operators(
     found = build.template(_recipe, settings, adapter, x, dims, options, once, keeps_half=True)
     transform = _chains(signal, arguments.normalise_dims(dims, len(signal.shape)), *settings).kernel
     spec = Spec(transform, "cpu") if adapter.lazy and not once else found.op.spec
-    return found, Operator(operation(Spec(transform, spec.device, spec.backend, spec.threads, "once")))
+    # A kernel that is being learned comes often enough to be worth a plan's compiles.
+    effort: Any = "estimate" if learns and is_fused else "once"
+    return found, Operator(operation(Spec(transform, spec.device, spec.backend, spec.threads, effort)))
 
 
 def _convolving(
@@ -245,9 +254,11 @@ def _convolving(
         raise TypeError(f"mode must be a string; got {mode!r}")
     dims = arguments.integers(dims, "dims")
     arrays = adapter, adapter.signature(x), source, source.signature(kernel)
-    key: Any = arrays, dims, mode, options, type(options[0]), once
+    learns = source.has_derivative(kernel)
+    key: Any = arrays, dims, mode, options, type(options[0]), once, learns
     if (known := recalled(_operators, key)) is None:
-        known = _both_operators(adapter, x, arguments.signal_of(source, kernel), dims, mode, options, once)
+        taps = arguments.signal_of(source, kernel)
+        known = _both_operators(adapter, x, taps, dims, mode, options, once, learns)
         known[0].op.remember(_operators, key, known)
     found, spectrum = known
     transform = spectrum.op.transform

@@ -9,6 +9,18 @@ from fftgc.arrays.adapter import Adapter, Array, Make
 from fftgc.contract import Queue
 from fftgc.layout import Shape
 from fftgc.lifetime.allocator import Allocator
+from fftgc.lifetime.budget import Budget
+
+
+def _announce(budget: Budget, adapter: Adapter, nbytes: int) -> None:
+    """Before a large array is allocated. Looks for garbage if that is due."""
+    arrays = budget.arrays
+    arrays.unchecked += nbytes
+    if arrays.unchecked >= adapter.check_every and arrays.unchecked >= arrays.allowance:
+        arrays.unchecked = 0
+        if nbytes > budget.device.capacity():
+            raise budget.refusal(nbytes, "for its result alone")
+        budget.collect_for(nbytes)
 
 
 def maker(allocator: Allocator, adapter: Adapter, shape: Shape, dtype: np.dtype, device: str) -> Make | None:
@@ -16,15 +28,12 @@ def maker(allocator: Allocator, adapter: Adapter, shape: Shape, dtype: np.dtype,
     make, nbytes = adapter.maker(shape, dtype, device), math.prod(shape) * dtype.itemsize
     if make is None or nbytes < adapter.large:
         return make
-    arrays, check_every, owner_of = allocator.budget.arrays, adapter.check_every, adapter.owner
+    budget, owner_of = allocator.budget, adapter.owner
 
     def make_and_count() -> Array | None:
-        unchecked = arrays.unchecked + nbytes
-        if (unchecked >= check_every and unchecked >= arrays.allowance) or (array := make()) is None:
-            return None
-        arrays.unchecked += nbytes
-        if (owner := owner_of(array)) is not None:
-            arrays.add(owner, nbytes)
+        _announce(budget, adapter, nbytes)
+        if (array := make()) is not None and (owner := owner_of(array)) is not None:
+            budget.arrays.add(owner, nbytes)
         return array
 
     return make_and_count
@@ -51,14 +60,8 @@ def allocate(
         return adapter.empty(shape, dtype, queue, like)
     if nbytes < adapter.large:
         return allocator.retry(adapter.empty, shape, dtype, queue, like)
-    arrays = budget.arrays
-    arrays.unchecked += nbytes
-    if arrays.unchecked >= adapter.check_every and arrays.unchecked >= arrays.allowance:
-        arrays.unchecked = 0
-        if nbytes > budget.device.capacity():
-            raise budget.refusal(nbytes, "for its result alone")
-        budget.collect_for(nbytes)
+    _announce(budget, adapter, nbytes)
     array = allocator.retry(adapter.empty, shape, dtype, queue, like)
     if (owner := adapter.owner(array)) is not None:
-        arrays.add(owner, nbytes)
+        budget.arrays.add(owner, nbytes)
     return array

@@ -87,7 +87,9 @@ bool gains_by_transposing(const Core& core, Isa isa) {
     if (tile > kLargestColumnTile || tile * core.threads_for(lines) > kAllTiles) return false;
     if (lines < 2 * lanes && n % lanes) return false;  // the rows would leave lanes idle too
     const double sweep = levels_cost(n) + 2 * kTransferCost;
-    const double copies = kCopiesPerLane * lanes + (tile < kSmallTile ? kLeadOfSmallTile : 0);
+    // With AVX-512, a sweep within the L2 cache is so fast that doubles cost as many units to copy as floats.
+    const size_t moved = isa == Isa::avx512 && tile <= l2_bytes() ? vector_bytes(isa) / sizeof(float) : lanes;
+    const double copies = kCopiesPerLane * moved + (tile < kSmallTile ? kLeadOfSmallTile : 0);
     return sweep + copies < sweep * round_up(core.inner, lanes) / core.inner;
 }
 

@@ -3,7 +3,7 @@
 torch would do the same around the rules of the custom operator, but takes ten times as long over it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from fftgc.arrays.adapter import Array
 from fftgc.interop.torch.autograd import recorded
 from fftgc.interop.torch.derivatives import Run
 from fftgc.interop.torch.tensors import held_tensors, holding
+from fftgc.lifetime.descriptor import Owner
 from fftgc.run.operation import Operation
 from fftgc.run.operator import Operator
 from fftgc.transform.batching import batched
@@ -67,15 +68,39 @@ def mapped(operator: Operator, x: Array, axis: int | None, axes: dict[int, int],
     if axis:
         x = x.movedim(axis, 0)
     op, size = operator.op, x.shape[0]
-
-    def make() -> Operation:
-        return op.of(batched(op.transform, size, axes))
-
-    whole = op.related(("batched", size, *axes), make) if type(size) is int else make()
+    whole = _for_batch(op, size, axes)
     if len(whole.input.shape) > x.ndim:
         x = x.reshape(whole.input.shape)
     y = run(operator.but(whole), x)
     return y if y.ndim == len(op.output.shape) + 1 else y.reshape(size, *op.output.shape)
+
+
+def _for_batch(op: Operation, size: int, varying: Collection[int]) -> Operation:
+    def make() -> Operation:
+        return op.of(batched(op.transform, size, varying))
+
+    return op.related(("batched", size, *varying), make) if type(size) is int else make()
+
+
+def mapped_again(op: Operation, x: Array, scale: complex, owner: Owner | None) -> Array | None:
+    """The short way for the usual ``vmap``, without operands. None unless a bound call knows the batch."""
+    if (
+        _functorch.maybe_get_bdim(x) != 0
+        or (level := _functorch.maybe_get_level(x)) != _functorch.current_level()
+    ):
+        return None
+    x = _functorch.get_unwrapped(x)
+    whole = _for_batch(op, x.shape[0], ())
+    if len(whole.output.shape) != len(op.output.shape) + 1:
+        return None
+    layer = _functorch.pop_dynamic_layer_stack()
+    try:
+        for call in whole.calls:
+            if (y := call(x, None, scale, owner, ())) is not None:
+                return _functorch._add_batch_dim(y, 0, level)
+    finally:
+        _functorch.push_dynamic_layer_stack(layer)
+    return None
 
 
 def _each(function: Callable[[Array], Array], operator: Operator, x: Array) -> tuple[Operator, Array]:

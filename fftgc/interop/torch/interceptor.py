@@ -15,7 +15,7 @@ from fftgc.arrays.adapter import Array
 from fftgc.arrays.torch import TO_TORCH
 from fftgc.factors import rough_part
 from fftgc.interop.torch.autograd import record_again, recorded
-from fftgc.interop.torch.func import under_transform
+from fftgc.interop.torch.func import mapped_again, under_transform
 from fftgc.interop.torch.tensors import held_tensors
 from fftgc.lifetime.descriptor import Owner
 from fftgc.run.bound import Call
@@ -57,7 +57,7 @@ def interceptor(op: Operation) -> Call:
     shape, device, dtype = op.input.shape, torch.device(op.device), TO_TORCH[op.input.dtype]
     real_dtype, theirs, plain_types = dtype.to_real(), _left_to_torch(op), state.PLAIN_TYPES
     is_grad_enabled, in_func_transform = torch.is_grad_enabled, state.in_func_transform
-    is_unwatched, is_wrapped = state.is_unwatched, state.is_wrapped
+    is_compiling, is_unwatched, is_wrapped = state.is_compiling, state.is_unwatched, state.is_wrapped
 
     def call(
         x: Any, out: Any, scale: Any, owner: Owner | None, operands: tuple[Operand, ...]
@@ -68,11 +68,8 @@ def interceptor(op: Operation) -> Call:
         is_learned = x.requires_grad or (operands and any(map(_is_learned, operands)))
         if not (is_mapped or (is_learned and is_grad_enabled())):
             return None
-        if (
-            not (theirs or operands)
-            and is_unwatched()
-            and (y := record_again(x, op, scale, owner)) is not None
-        ):
+        is_usual = not (theirs or operands or is_mapped) and is_unwatched()
+        if is_usual and (y := record_again(x, op, scale, owner)) is not None:
             return y
         try:
             if x.shape != shape:
@@ -90,11 +87,17 @@ def interceptor(op: Operation) -> Call:
                 return function(x, *arguments)
             if found is real_dtype:
                 return function(x, *arguments).resolve_conj()  # torch's ifft of real input is lazy
+        if (
+            is_mapped
+            and not (operands or is_compiling())
+            and (y := mapped_again(op, x, scale, owner)) is not None
+        ):
+            return y
         if x.device != device:
             return None
         operator = Operator(op, scale, operands, False, None if owner is None else owner())
-        if not is_unwatched():
-            if state.is_compiling() or not is_mapped or state.has_mode():
+        if is_mapped or not is_unwatched():
+            if is_compiling() or not is_mapped or state.has_mode():
                 return None
             for each in operands:
                 each.check()

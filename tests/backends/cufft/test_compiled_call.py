@@ -116,8 +116,10 @@ def test_large_results_are_counted(gpu, in_python, monkeypatch):
     plan * x
     in_python.clear()
     arrays.allowance = arrays.unchecked = 0
-    results = [plan * x for _ in range(4)]
-    assert in_python.count("new_result") == 1 and arrays.allowance  # the last looked for garbage
+    results = [plan * x for _ in range(3)]
+    assert not arrays.allowance
+    results.append(plan * x)
+    assert arrays.allowance and "new_result" not in in_python  # the last looked for garbage
     assert arrays.nbytes() == len(results) * VALUES.nbytes
 
 
