@@ -25,6 +25,7 @@ class Launcher:
         current_stream: Callable[[int], Any],
         device: int,
         work_maker: Callable[[int], Any],
+        streams: set[int],
         src: Any,
         dst: Any,
         operands: Sequence[Any],

@@ -49,7 +49,7 @@ class Launch:
     def __init__(self, core: Core, chip: Chip) -> None:
         assert core.whole is not None
         self.core, self.axes, self.weight = core, _axes(core.whole), core.whole.weight
-        points = math.prod(core.lengths)
+        self.reads_reals, points = core.whole.src.dtype.kind != "c", math.prod(core.lengths)
         for k, axis in enumerate(self.axes):
             if not axis.is_transformed:  # columns should fill a sector, and every multiprocessor have a tile
                 wanted = max(_LEAST_TILE, min(core.size // chip.processors, 1024), 4 * points * (k == 0))
@@ -83,7 +83,7 @@ class Launch:
             fields += [radix, *(number for each in divisors for number in _divisor(each))]
         fields += [0] * 9 * (MOST_STAGES - len(self.stages))
         head = self.points, -1 if core.backward else 1, len(self.axes), len(self.stages)
-        reals = core.op == "r2c", core.op == "c2r", core.op != "c2c" and len(core.lengths) == 1
+        reals = self.reads_reals, core.op == "c2r", core.op != "c2c" and len(core.lengths) == 1
         doubling = 2.0 ** (self.weight + core.backward)
         return struct.pack(f"16x2d7if{len(fields)}I", 1.0, 0.0, *head, *reals, doubling, *fields)
 
@@ -123,6 +123,7 @@ class OneLaunch(Solver):
         ):
             return None
         launches: float = len(core.lengths) + core.backward + (core.op == "c2r")
+        launches += core.op == "c2c" and launch.reads_reals
         is_transposed = core.inner > 1 and (core.outer > 1 or core.op != "c2c")
         rough = sum(n > 32 and rough_part(n, 7) > 1 for n in core.lengths)
         # For some of these lengths, such as 500 but not 1000, cuFFT takes a second launch and a work area.

@@ -254,7 +254,7 @@ def _convolving(
         raise TypeError(f"mode must be a string; got {mode!r}")
     dims = arguments.integers(dims, "dims")
     arrays = adapter, adapter.signature(x), source, source.signature(kernel)
-    learns = source.has_derivative(kernel)
+    learns = getattr(kernel, "requires_grad", False)
     key: Any = arrays, dims, mode, options, type(options[0]), once, learns
     if (known := recalled(_operators, key)) is None:
         taps = arguments.signal_of(source, kernel)

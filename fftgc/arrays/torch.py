@@ -90,7 +90,8 @@ class TorchAdapter(Adapter):
         return queue
 
     def share_scope(self, x: Array, other: Array) -> bool:
-        return x.device == other.device or super().share_scope(x, other)
+        is_dense = other.layout is torch.strided and not other.is_nested  # or else its queue is refused
+        return (is_dense and x.device == other.device) or super().share_scope(x, other)
 
     def native_queue(self, x: Array) -> Any:
         with self.queue(x).current():

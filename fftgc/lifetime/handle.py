@@ -13,6 +13,8 @@ from fftgc.contract import Backend, Execute, Program, Schedule
 MAX_ROUTINES = 32  # after which a handle takes on no further schedule that it was not made for
 # Reserving runs enough Python to slow a transform that fits the caches by a tenth. So a call that takes its
 # own scratch does without, if that is less than both of these. Then 32 threads add an eighth to the limit.
+# On a GPU it takes as long as several launches. The compiled call there does without for a *light* routine,
+# whose work area is within that share.
 UNRESERVED_BYTES, UNRESERVED_SHARE = 1088 << 10, 1 / 256
 UNREPORTED_BYTES = 64 << 10  # a plan's workspace_bytes leaves out less scratch, unless it is reserved
 LONGEST_SLEEP = 0.25  # seconds. A waiter then looks again, in case a Ctrl-C kept another from waking it.
@@ -45,8 +47,6 @@ class Routine:
 
     def adapt_to(self, limit: int) -> None:
         self.reserves = reserves(self.work, self.scratch, limit)
-        # On a GPU, reserving takes as long as several launches. So the compiled call there does without for a
-        # work area within that share. It has the area only until the launches are enqueued.
         self.is_light = self.scratch <= limit * UNRESERVED_SHARE
 
 

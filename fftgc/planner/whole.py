@@ -20,7 +20,8 @@ def whole_schedule(problem: Problem, rules: Rules, strategy: Strategy) -> Schedu
         op, shape = ("c2r", y.shape) if step.backward else ("r2c", x.shape)
     else:
         return None
-    is_direct = (src.dtype, dst.dtype) == (x.dtype, y.dtype) and src.aligned and dst.aligned
+    is_widened = op == "c2c" and src.dtype == x.as_complex(False).dtype and problem.overlap == "none"
+    is_direct = (src.dtype == x.dtype or is_widened) and dst.dtype == y.dtype and src.aligned and dst.aligned
     if (
         not is_direct
         or problem.overlap not in ("none", "same")

@@ -63,11 +63,11 @@ def _operand_finder(adapter: Adapter, layout: Layout, device: str) -> Find:
     def find(array: Any) -> int | None:
         if native.get(type(array)) is not adapter:
             return None
-        if (finder := finders.get(shape := array.shape)) is None:
+        if (shape := array.shape) not in finders:
             if [n for n in shape if n != 1] != [n for n in layout.shape if n != 1]:
                 return None
-            finder = finders[shape] = adapter.finder(layout.reshaped(tuple(shape)), device)
-        address: int | None = finder(array)
+            finders[shape] = adapter.finder(layout.reshaped(tuple(shape)), device)
+        address: int | None = finders[shape](array)
         return address
 
     return find
@@ -119,10 +119,11 @@ def gpu_call(
 
     work_maker = functools.cache(lambda nbytes: adapter.maker((nbytes,), np.dtype(np.uint8), device))
     make: Any = job.backend.compile_gpu_call
-    library = *adapter.gpu_access, int(device.partition(":")[2]), work_maker
+    library = *adapter.gpu_access, int(device.partition(":")[2])
+    work = work_maker, job.allocator.budget.trimmer.streams
     taken = expected(src), expected(dst), [(*name, expected(layout, True)) for *name, layout in operands]
     ways = overlap != "none", overlap == "same", allocates
-    call: Call = make(twin, holder, job.allocator.store, *library, *taken, *ways, *again)
+    call: Call = make(twin, holder, job.allocator.store, *library, *work, *taken, *ways, *again)
     return call
 
 

@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 
@@ -190,6 +192,62 @@ def test_a_learned_array_on_another_device_is_refused(torch, gpu):
 def test_vmap(torch, put):
     values = random((3, 8))
     check(torch.vmap(fftgc.fft)(put(values)), np.fft.fft(values))
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_a_repeated_call_is_recorded_like_the_first(torch, put):
+    """The lengths have a factor of 17, so no call is left to torch.fft."""
+    values = random((17, 34), float)
+    plan = 2 * fftgc.plan_fft(put(values), 1)
+    for call in plan, lambda x: 2 * fftgc.fft(x, 1):
+        for x in *[put(values) for _ in range(3)], put(values.T.copy()).T, torch.nn.Parameter(put(values)):
+            for _ in range(2):
+                y = call(x.requires_grad_()).mul_(3)
+                (first,) = torch.autograd.grad(y.abs().square().sum(), x, create_graph=True)
+                check(first, 72 * 34 * values)
+                check(torch.autograd.grad(first.sum(), x)[0], np.full_like(values, 72 * 34))
+    check(fftgc.fft(x[:, :17], 1), np.fft.fft(values[:, :17]))
+    with pytest.raises(ValueError, match="shape"):
+        plan(x[:, :17])
+    with pytest.raises(TypeError, match="nested"):
+        plan(torch.nested.nested_tensor(list(put(values)), requires_grad=True))
+
+
+def test_a_repeated_node_keeps_its_descriptor_and_no_more(torch, put):
+    x = put(random((4, 34))).requires_grad_()
+    plan = fftgc.plan_fft(x, 1)
+    y, descriptor = [plan * x for _ in range(3)][-1], weakref.ref(plan._operator.descriptor)
+    del plan
+    assert "Repeated" in y.grad_fn.name() and descriptor() is not None
+    check(torch.autograd.grad(y, x, y)[0], 34 * x.numpy(force=True))
+    del y
+    assert descriptor() is None
+
+
+def test_a_repeated_vmap(torch, put):
+    values = random((17, 17, 17))
+    x, plan = put(values), fftgc.plan_fft(put(values[0, 0]))
+    for _ in range(3):
+        check(torch.vmap(plan)(x[0]), np.fft.fft(values[0]))
+        check(torch.vmap(plan, 1)(x[0]), np.fft.fft(values[0].T))
+        check(torch.vmap(torch.vmap(plan))(x), np.fft.fft(values))
+        outer = torch.vmap(lambda row: torch.vmap(lambda number: number * plan(row))(x[0, 0]))(x[1])
+        check(outer, np.fft.fft(values[1])[:, None] * values[0, 0, :, None])
+        learned = x[0].clone().requires_grad_()
+        y = torch.vmap(plan)(learned)
+        check(torch.autograd.grad(y, learned, y)[0], 17 * values[0])
+
+
+def test_forward_mode_over_mapped_kernels(torch, put):
+    values, kernels = random(16, float), random((3, 5), float, 1)
+    mapped = torch.vmap(lambda kernel: fftgc.convolve(put(values), kernel))
+    for result in torch.func.jvp(mapped, (put(kernels),), (put(kernels),)):
+        check(result, np.array([np.convolve(values, each) for each in kernels]))
+
+
+def test_a_sparse_response_is_refused(torch):
+    with pytest.raises(TypeError, match="dense"):
+        fftgc.plan_filter(torch.ones(16), torch.ones(9).to_sparse())
 
 
 def test_tensors_that_are_refused(torch):

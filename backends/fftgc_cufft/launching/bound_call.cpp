@@ -147,7 +147,6 @@ struct Queue {
     nb::object object, scope;
     Address stream = 0;
     unsigned long long context = 0;
-    bool is_known = false;  // the call before ran there too
 };
 
 // What an `Adapter.maker` gives, or None if that is left to Python.
@@ -168,6 +167,7 @@ struct BoundCall {
     nb::object current_stream, device;  // the library's function, and the number to give it
     nb::object address, claim, make;    // torch's `data_ptr`, `Adapter.claim` and `Bound.make`, or None
     nb::object work_maker;              // gives the maker for a work area of so many bytes
+    nb::set streams;                    // that have had one
     Expected src, dst;
     std::vector<Operand> operands;
     bool same_start;  // the result begins where the input does; otherwise they do not overlap
@@ -206,12 +206,10 @@ struct BoundCall {
         if (queue.object && queue.stream == stream && is_ready(queue)) return queue;
         queue.object = call_python(names->ready.of(twin), {x});
         if (queue.object.is_none()) return {};
-        queue.is_known = false;
         queue.scope = names->scope.of(queue.object);
         queue.stream = as_address(names->stream.of(queue.object));
         queue.context = as_address(queue.scope);
         Queue old = queue;
-        old.is_known = true;
         std::swap(last, old);  // releasing the old one may run Python code, so `last` is whole by then
         return queue;
     }
@@ -261,8 +259,9 @@ bool run_if_ready(const BoundCall& call, nb::handle twin, nb::handle job, nb::ha
     if (!bound || bound->list.operands > operands) return false;
     nb::object work;  // its pool reuses it only for later work on the same stream
     if (!names->reserves.of(routine).is(Py_False)) {
-        // A new stream takes new memory from the pool, which the budget has to hear of.
-        if (!queue.is_known || !names->is_light.of(routine).is(Py_True)) return false;
+        if (!names->is_light.of(routine).is(Py_True)) return false;
+        // A new stream takes new memory from the pool, which the trimmer has to hear of.
+        if (PySet_Contains(call.streams.ptr(), nb::int_(queue.stream).ptr()) != 1) return false;
         work = made_by(call_python(call.work_maker, {names->work.of(routine).ptr()}));
         if (work.is_none()) return false;
         arguments.work = call.address_of(work);
@@ -341,8 +340,8 @@ PyMethodDef call_method = method("call", fastcall<call, 5>);
 
 nb::object bound_call(const Launcher& launcher, nb::handle twin, nb::handle job, nb::handle store,
                       nb::handle array_type, nb::object current_stream, nb::object device,
-                      nb::object work_maker, nb::handle src, nb::handle dst, nb::iterable operands,
-                      bool same_start, bool in_place, bool allocates, nb::args again) {
+                      nb::object work_maker, nb::set streams, nb::handle src, nb::handle dst,
+                      nb::iterable operands, bool same_start, bool in_place, bool allocates, nb::args again) {
     auto expected = [&](nb::handle each) { return Expected(each, array_type, device); };
     const nb::object adapter = twin.attr("adapter");
     const nb::object address = src[3].is_none() ? nb::none() : nb::object(array_type.attr("data_ptr"));
@@ -353,6 +352,7 @@ nb::object bound_call(const Launcher& launcher, nb::handle twin, nb::handle job,
                     adapter.attr("claim"),
                     twin.attr("make"),
                     work_maker,
+                    streams,
                     expected(src),
                     expected(dst),
                     {},

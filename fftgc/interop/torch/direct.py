@@ -1,6 +1,5 @@
 """Runs an operator on the memory of tensors, when nothing in torch has to know."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,9 @@ def computed(operator: Operator, x: Array, out: Any) -> Array:
     if out is not None and state.is_pending(out):
         return out.copy_(computed(operator, x, None))
     if gives_half(op, x):
-        if not (x.is_cuda and _writes_once(op)):  # so the last pass cannot be the one to round
+        if not (
+            x.is_cuda and op.memoised("writes once", lambda: _writes_once(op))
+        ):  # so the last pass cannot be the one to round
             single = operation(op.spec._replace(keeps_half=False))
             result = computed(operator.but(single), x, None)
             return result.to(x.dtype) if out is None else out.copy_(result)
@@ -49,7 +50,6 @@ def computed(operator: Operator, x: Array, out: Any) -> Array:
     return out
 
 
-@functools.lru_cache(maxsize=256)
 def _writes_once(op: Operation) -> bool:
     """Whether no sum is ever kept in the result, where each of its terms would be rounded."""
     return not any(

@@ -68,7 +68,7 @@ def interceptor(op: Operation) -> Call:
         is_learned = x.requires_grad or (operands and any(map(_is_learned, operands)))
         if not (is_mapped or (is_learned and is_grad_enabled())):
             return None
-        is_usual = not (theirs or operands or is_mapped) and is_unwatched()
+        is_usual = not (theirs or operands or is_mapped or x.is_nested) and is_unwatched()
         if is_usual and (y := record_again(x, op, scale, owner)) is not None:
             return y
         try:

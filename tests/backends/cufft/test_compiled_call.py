@@ -123,7 +123,9 @@ def test_large_results_are_counted(gpu, in_python, monkeypatch):
     assert arrays.nbytes() == len(results) * VALUES.nbytes
 
 
-def test_halves_that_keep_coming_stay_in_compiled_code(gpu, monkeypatch):
+@pytest.mark.parametrize("work", [0, 10])
+def test_halves_that_keep_coming_stay_in_compiled_code(gpu, monkeypatch, work):
+    gpu.work = work
     in_python, launch = [], Halves.launch
     monkeypatch.setattr(Adapter, "is_gpu_batch", lambda self, x: x.ndim > 1)
     monkeypatch.setattr(Halves, "launch", lambda *args: in_python.append(None) or launch(*args))

@@ -69,6 +69,30 @@ def test_tensors_take_the_compiled_call_on_their_own_stream(gpu, in_python):
                 assert not in_python
 
 
+@pytest.mark.parametrize("length", [50, 4096])
+def test_a_training_step_stays_in_compiled_code(gpu, in_python, length):
+    """The short one has work areas, and the long one fused passes."""
+    torch = require("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("this build of torch has no CUDA")
+    x, kernel, weights = (
+        torch.tensor(random(shape, float), device="cuda")
+        for shape in [(8, 32, length), (32, length), (8, 32, length)]
+    )
+    arrays = x.requires_grad_(), torch.nn.Parameter(kernel)
+
+    def step(y):
+        return y, *torch.autograd.grad(y, arrays, weights)
+
+    spectra = [torch.fft.rfft(each, 2 * length) for each in arrays]
+    wanted = step(torch.fft.irfft(spectra[0] * spectra[1])[..., :length])
+    for _ in range(4):
+        in_python.clear()
+        for got, expected in zip(step(fftgc.convolve(*arrays, -1, mode="causal")), wanted, strict=True):
+            assert_close(got.numpy(force=True), expected.numpy(force=True))
+    assert not in_python
+
+
 def test_an_array_that_splits_its_scalars_is_refused(gpu):
     x = gpu.put(random(64, np.complex64))
     plan, memory = fftgc.plan_fft(x), gpu.xp.zeros(1024, np.uint8).data

@@ -9,6 +9,7 @@ from interpreter import Pointer, poisoned
 from specimens import Call
 
 from fftgc.cli.shapes import Dice, geometry
+from fftgc.layout import Layout
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.schedule import schedule
 from fftgc.transform.chain import Transform
@@ -32,7 +33,8 @@ def transform_of(shape, dims, dtype, backward):
 
 
 def run(transform, x):
-    found, memory = schedule(Problem.dense(transform), RULES, SMALL), poisoned(transform.output.nbytes + 64)
+    problem = Problem.dense(transform)._replace(src=Layout.dense(x.shape, x.dtype))
+    found, memory = schedule(problem, RULES, SMALL), poisoned(transform.output.nbytes + 64)
     assert [core.solver for core in found.cores()] == [SMALL.solver]
     Emulator(RULES, Pointer(np.frombuffer(x.tobytes(), np.uint8)), Pointer(memory), 0.5).run(found)
     assert (memory[-64:] == poisoned(64)).all()
@@ -58,6 +60,15 @@ def test_the_adjoint_of_a_real_transform(shape, dims, backward):
     assert np.isclose(np.vdot(function(x), y).real, np.vdot(x, run(transform.adjoint(), y)).real, 1e-13)
 
 
+@pytest.mark.parametrize("backward", [False, True])
+@pytest.mark.parametrize("dtype", "fd")
+def test_a_complex_transform_of_real_input(dtype, backward):
+    for shape, dims in ((3, 16, 24), (2,)), ((5, 7, 33), (0, 1)), ((1,), (0,)):
+        transform, function = transform_of(shape, dims, dtype.upper(), backward)
+        x = random(shape, dtype)
+        assert_close(run(transform, x), function(double(x)))
+
+
 def test_any_layout():
     dice, rng, reached = Dice(0), stdlib_random.Random(0), 0
     for _ in range(600):
@@ -66,7 +77,7 @@ def test_any_layout():
         call = Call(rng, transform, ())
         found = schedule(call.problem, RULES, SMALL)
         if any(core.whole for core in found.cores()):
-            x = random(*transform.input)
+            x = random(transform.input.shape, call.problem.src.dtype)
             assert_close(call.run(Emulator, RULES, found, double(x), 1.0), function(double(x)))
             reached += 1
     assert reached >= 100
