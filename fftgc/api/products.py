@@ -134,7 +134,10 @@ def convolve(
     if unknown:
         raise unexpected(convolve, unknown)
     (adapter, array), (source, taps) = adapt(x), adapt(kernel)
-    found, response = _convolving(adapter, array, source, taps, dims, mode, (threads, backend, effort), True)
+    found, spectrum = _convolving(adapter, array, source, taps, dims, mode, (threads, backend, effort), True)
+    if out is None and (result := adapter.with_learned_operand(found, array, spectrum, taps)) is not None:
+        return result
+    response = _response(found, spectrum, adapter, array, source, taps, True)
     operand = Held(Placed(response, adapt(response)[0]))
     return Operator(found.op, found.scale, (operand,))(x if out is x else array, out)
 
@@ -164,9 +167,9 @@ def plan_convolve(
         raise unexpected(plan_convolve, unknown)
     (adapter, x), (source, taps) = build.planning_array(x), adapt(kernel)
     source.check_constant(taps, "the kernel of a planned convolution")
-    found, response = _convolving(
-        adapter, x, source, source.detached(taps), dims, mode, (threads, backend, effort), False
-    )
+    taps = source.detached(taps)
+    found, spectrum = _convolving(adapter, x, source, taps, dims, mode, (threads, backend, effort), False)
+    response = _response(found, spectrum, adapter, x, source, taps, False)
     return _with_response(found, response, adapt(response)[0].dtype(response), adapter, x)
 
 
@@ -248,8 +251,8 @@ def _convolving(
     mode: Any,
     options: build.Options,
     once: bool,
-) -> tuple[Operator, Array]:
-    """The operator, and the kernel's spectrum where that will need it."""
+) -> tuple[Operator, Operator]:
+    """``_both_operators``, memoised."""
     if not isinstance(mode, str):
         raise TypeError(f"mode must be a string; got {mode!r}")
     dims = arguments.integers(dims, "dims")
@@ -260,7 +263,19 @@ def _convolving(
         taps = arguments.signal_of(source, kernel)
         known = _both_operators(adapter, x, taps, dims, mode, options, once, learns)
         known[0].op.remember(_operators, key, known)
-    found, spectrum = known
+    return known
+
+
+def _response(
+    found: Operator,
+    spectrum: Operator,
+    adapter: Adapter,
+    x: Array,
+    source: Adapter,
+    kernel: Array,
+    once: bool,
+) -> Array:
+    """The kernel's spectrum, where the convolution will need it."""
     transform = spectrum.op.transform
     if adapter.lazy and not once:
         kernel = np.asarray(source.to_host(kernel))
@@ -282,4 +297,4 @@ def _convolving(
         raise job.with_its_need(error, adapter.queue(x)) from None
     # A call in memory does without the leading axes, since a view would be one more node for autograd.
     is_kept = adapter.lazy or not once
-    return found, response[(None,) * (x.ndim - response.ndim)] if is_kept else response
+    return response[(None,) * (x.ndim - response.ndim)] if is_kept else response

@@ -165,6 +165,10 @@ class Adapter(ABC):
         """``x`` as a constant, which no derivative follows."""
         return x
 
+    def with_learned_operand(self, operator: Any, x: Array, making: Any, source: Array) -> Array | None:
+        """``operator`` on ``x``, with the operand ``making(source)``, if that can be recorded as one call."""
+        return None
+
     def has_derivative(self, x: Array) -> bool:
         """Whether automatic differentiation is following ``x``."""
         return False

@@ -16,6 +16,7 @@ from fftgc.registry import find_device
 KEPT_FROM_ARRAYS = 0.1  # the newest handles keep this share of the limit, however many arrays may be garbage
 MOST_SPARED = 32  # handles of negligible size; more do add up
 NEGLIGIBLE = 1 / 1024  # of the limit: not worth a check for garbage, nor evicting for the sake of arrays
+UNCHECKED = 1 / 32  # of the room below the first threshold: so much may be allocated before the next check
 
 
 class Budget:
@@ -104,8 +105,9 @@ class Budget:
     def collect_for(self, nbytes: int) -> None:
         """Before a commit or a large allocation: collect garbage, if memory is scarce."""
         limit, store = self.limit, self.store
-        arrays, self.arrays.allowance = self.arrays.nbytes(), int(NEGLIGIBLE * limit)
+        arrays = self.arrays.nbytes()
         most = nbytes + store.held + self.reserved_bytes() + self.device.pooled() + arrays
+        self.arrays.allowance = int(max(NEGLIGIBLE * limit, UNCHECKED * (YOUNG_THRESHOLD * limit - most)))
         if most > YOUNG_THRESHOLD * limit and self.collector.relieve(nbytes, limit):
             store.release_pending()
             self.trimmer.after_collection(arrays - self.arrays.nbytes(), limit)

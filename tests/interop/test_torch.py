@@ -224,6 +224,27 @@ def test_a_repeated_node_keeps_its_descriptor_and_no_more(torch, put):
     assert descriptor() is None
 
 
+@pytest.mark.parametrize("dtype", [float, complex])
+@pytest.mark.parametrize("shape", [(4,), (3, 4), (1, 3, 4), (2, 1, 4), (2, 3, 4)], ids=str)
+def test_a_repeated_convolution_is_one_node(torch, put, shape, dtype):
+    from torch.utils.checkpoint import checkpoint
+
+    x, kernel = put(random((2, 3, 7), float)).requires_grad_(), put(random(shape, dtype, 1)).requires_grad_()
+
+    def layer(x, kernel):
+        return fftgc.convolve(x, kernel, 2, mode="same")
+
+    for _ in range(2):  # at first, the two passes go different ways
+        y = checkpoint(layer, x, kernel, use_reentrant=False)
+        gradients = torch.autograd.grad(y, (x, kernel), y)
+        y = layer(x, kernel)
+        assert "WithOperand" in y.grad_fn.name()
+        assert all(map(torch.equal, torch.autograd.grad(y, (x, kernel), y), gradients))
+    assert torch.autograd.gradcheck(layer, (x, kernel), check_batched_grad=True)
+    assert torch.autograd.gradgradcheck(layer, (x, kernel))
+    assert torch.autograd.gradgradcheck(layer, (x.detach(), kernel))
+
+
 def test_a_repeated_vmap(torch, put):
     values = random((17, 17, 17))
     x, plan = put(values), fftgc.plan_fft(put(values[0, 0]))

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+import torch
 
 from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Array
 from fftgc.arrays.torch import TorchAdapter
-from fftgc.interop.torch.autograd import recorded
+from fftgc.interop.torch.autograd import record_with_operand, recorded
 from fftgc.interop.torch.derivatives import is_squared, with_torchs_product
 from fftgc.interop.torch.direct import computed, gives_half
 from fftgc.interop.torch.distributed import by_shards, is_distributed
@@ -33,6 +34,15 @@ class AutogradAdapter(TorchAdapter):
             return computed(operator, x, out)
         result = _followed(operator.out_of_place(), x, tensors)
         return result if out is None else out.copy_(result)  # so torch applies its own rules for writes
+
+    def with_learned_operand(
+        self, operator: Operator, x: Array, making: Operator, source: Array
+    ) -> Array | None:
+        if not (type(source) in state.PLAIN_TYPES and source.requires_grad and torch.is_grad_enabled()):
+            return None
+        if type(x) not in state.PLAIN_TYPES or not state.is_unwatched() or gives_half(operator.op, x):
+            return None
+        return record_with_operand(x, source, operator, making)[0]
 
     def _check(self, operator: Operator, x: Array, out: Any) -> None:
         op = operator.op

@@ -10,13 +10,18 @@ from torch.autograd import forward_ad
 
 from fftgc.arrays.adapter import Array
 from fftgc.interop.torch.derivatives import Run, gradients, in_parts, input_gradient, operand_tangent
-from fftgc.interop.torch.tensors import holding
+from fftgc.interop.torch.tensors import held, holding
 from fftgc.lifetime.descriptor import Owner
 from fftgc.run.operands import Held
 from fftgc.run.operation import Operation
 from fftgc.run.operator import Operator
 
 _NOTHING = torch.empty(0, device="meta")
+
+
+def _as_output(result: Array) -> Array:
+    """autograd lets nobody change a view that a node has made."""
+    return result.detach() if result._is_view() else result
 
 
 class Transformed(torch.autograd.Function):
@@ -34,7 +39,7 @@ class Transformed(torch.autograd.Function):
             ctx.save_for_forward(x, *tensors)
             ctx.set_materialize_grads(False)
         ctx.call = operator, places, not x.is_complex()
-        return result.detach() if result._is_view() else result  # autograd lets nobody change such a view
+        return _as_output(result)
 
     @staticmethod
     def backward(ctx: Any, gradient: Array) -> tuple[Array, ...]:
@@ -78,7 +83,7 @@ class Repeated(torch.autograd.Function):
         for call in op.calls:
             if call is not op.interceptor and (result := call(x, None, scale, owner, ())) is not None:
                 ctx.call = op, scale, owner and owner(), not x.is_complex()
-                return result.detach() if result._is_view() else result
+                return _as_output(result)
         return None
 
     @staticmethod
@@ -87,8 +92,47 @@ class Repeated(torch.autograd.Function):
         return input_gradient(Operator(op, scale, (), False, descriptor), is_real, gradient), None, None, None
 
 
+class RepeatedWithOperand(torch.autograd.Function):
+    """Likewise for a one-shot and the transform that makes its operand, which would otherwise be two nodes.
+
+    It saves just what those would, since checkpointing may take one way first and then the other. So the
+    operand is a second result, through which higher derivatives reach its source.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, x: Array, source: Array, operator: Operator, making: Operator
+    ) -> tuple[Array, Array]:
+        if (operand := making.quickly(source, None)) is None:
+            return None, None
+        if (result := operator.but(operands=(held(operand),)).quickly(x, None)) is None:
+            return None, None
+        ctx.save_for_backward(x, operand)
+        ctx.set_materialize_grads(False)
+        ctx.call = operator, making, not source.is_complex()
+        return _as_output(result), operand
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Array, of_operand: Array) -> tuple[Array, ...]:
+        operator, making, is_real = ctx.call
+        of_input = None
+        if gradient is not None:
+            x, operand = ctx.saved_tensors
+            operator = operator.but(operands=(held(operand),))
+            of_input, found = gradients(operator, x, gradient, (0,), ctx.needs_input_grad[0])
+            of_operand = found[0] if of_operand is None else found[0] + of_operand
+        return (
+            of_input,
+            None if of_operand is None else input_gradient(making, is_real, of_operand),
+            None,
+            None,
+        )
+
+
 # ``Function.apply`` without its part in Python, which is for torch.func and as slow as a small transform.
-_record, record_again = (super(torch.autograd.Function, node).apply for node in (Transformed, Repeated))
+_record, record_again, record_with_operand = (
+    super(torch.autograd.Function, node).apply for node in (Transformed, Repeated, RepeatedWithOperand)
+)
 
 
 def recorded(

@@ -11,6 +11,7 @@ import torch
 
 from fftgc.arrays.adapter import Array
 from fftgc.interop.torch.tensors import held, holding
+from fftgc.layout import Shape
 from fftgc.run.operands import Operand
 from fftgc.run.operation import Operation, operation
 from fftgc.run.operator import Operator
@@ -37,6 +38,7 @@ class _Parts(NamedTuple):
     to_product: Transform  # from x to w * B x
     back: Transform  # A.H
     correlation: Transform  # from x to the gradient of w, or its terms. Its last operand is A.H of that of y.
+    terms_along: Shape  # the axes over which its result has yet to be summed
     keeps_factor: bool  # B x is small
 
 
@@ -54,8 +56,12 @@ def _find_parts(op: Operation, place: int) -> _Parts:
     terms = math.prod([n for n, kept in zip(u.shape, product.shape, strict=True) if kept == 1])
     if op.device == "cpu" and type(terms) is int and 1 < terms <= _MOST_TERMS:
         correlation = correlation.followed_by(Sum(product.shape))
+    pairs = enumerate(zip(correlation.output.shape, product.shape, strict=True))
+    axes = tuple([axis for axis, (n, kept) in pairs if kept == 1 and n != 1])
     keeps = not op.spec.keeps_half and bool(_WORTH_KEEPING * u.nbytes < op.input.nbytes)
-    return _Parts(before, product, after, before.followed_by(product), after.adjoint(), correlation, keeps)
+    return _Parts(
+        before, product, after, before.followed_by(product), after.adjoint(), correlation, axes, keeps
+    )
 
 
 def _part(
@@ -123,18 +129,20 @@ def gradients(
         elif type(scale) is complex:  # which would not commute with the correlation's conjugate
             gradient, scale = gradient * scale.conjugate(), 1.0
         total = _part(operator, parts.correlation, (*operands[:place], held(gradient)), scale)(x)
-        found[place] = _of_operand(total, parts.product, operands[place].original.array)
+        found[place] = _of_operand(total, parts, operands[place].original.array)
         operator = _part(operator, parts.to_product, operands[: place + 1], scale)
     if any(type(step) is OverlapSave for step in whole.op.transform.steps):
         operator, gradient = whole, given  # whose adjoint has no overlapping blocks to add up
     return input_gradient(operator, not x.is_complex(), gradient) if of_input else None, found
 
 
-def _of_operand(total: Array, product: Multiply, w: Array) -> Array:
+def _of_operand(total: Array, parts: _Parts, w: Array) -> Array:
     """The gradient of ``w``, from the result of its correlation."""
+    if parts.terms_along:
+        total = total.sum(parts.terms_along)
     if total.ndim != w.ndim or total.shape != w.shape:  # unrelated symbolic sizes must not be compared
-        total = total.sum_to_size(product.shape).reshape(w.shape)
-    if product.divide:
+        total = total.reshape(w.shape)
+    if parts.product.divide:
         total = -total / w.conj().to(total.dtype).square()
     return total if w.is_complex() else torch.real(total)
 

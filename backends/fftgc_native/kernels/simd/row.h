@@ -99,6 +99,7 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
             upcoming = {1u + (data.src != data.dst),
                         {region_of(data.src + stop * data.in.lane, later * data.in.lane),
                          region_of(data.dst + stop * data.out.lane, later * data.out.lane)}};
+            upcoming.regions[1].is_claimed = is_short && kIsa == Isa::avx512;  // longer rows lose by it
             if (data.response_lane)
                 upcoming.regions[upcoming.count++] = region_of(data.response + stop * data.response_lane,
                                                                data.in.lane, later, data.response_lane);
