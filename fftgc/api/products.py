@@ -260,6 +260,8 @@ def _convolving(
     learns = getattr(kernel, "requires_grad", False)
     key: Any = arrays, dims, mode, options, type(options[0]), once, learns
     if (known := recalled(_operators, key)) is None:
+        if source is adapter:
+            adapter.device(kernel)  # which refuses a tensor that is not dense
         taps = arguments.signal_of(source, kernel)
         known = _both_operators(adapter, x, taps, dims, mode, options, once, learns)
         known[0].op.remember(_operators, key, known)

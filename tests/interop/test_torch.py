@@ -245,6 +245,16 @@ def test_a_repeated_convolution_is_one_node(torch, put, shape, dtype):
     assert torch.autograd.gradgradcheck(layer, (x.detach(), kernel))
 
 
+def test_checkpointing_a_kernel_that_needs_no_padding(torch, put):
+    from torch.utils.checkpoint import checkpoint
+
+    x, kernel = (put(random(shape, float)).requires_grad_() for shape in [(3, 1), (3, 8)])
+    y = checkpoint(fftgc.convolve, x, kernel, 1, use_reentrant=False)
+    with torch.no_grad():
+        fftgc.convolve(x, kernel, 1)
+    check(torch.autograd.grad(y.sum(), kernel)[0], x.expand(3, 8).numpy(force=True))
+
+
 def test_a_repeated_vmap(torch, put):
     values = random((17, 17, 17))
     x, plan = put(values), fftgc.plan_fft(put(values[0, 0]))

@@ -8,6 +8,7 @@ import torch
 from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Array
 from fftgc.arrays.torch import TorchAdapter
+from fftgc.errors import OutOfMemoryError
 from fftgc.interop.torch.autograd import record_with_operand, recorded
 from fftgc.interop.torch.derivatives import is_squared, with_torchs_product
 from fftgc.interop.torch.direct import computed, gives_half
@@ -40,9 +41,15 @@ class AutogradAdapter(TorchAdapter):
     ) -> Array | None:
         if not (type(source) in state.PLAIN_TYPES and source.requires_grad and torch.is_grad_enabled()):
             return None
-        if type(x) not in state.PLAIN_TYPES or not state.is_unwatched() or gives_half(operator.op, x):
+        if type(x) not in state.PLAIN_TYPES or not state.is_unwatched():
             return None
-        return record_with_operand(x, source, operator, making)[0]
+        # No bound call takes such an x. A bare transform may be left to torch.fft, which saves other tensors.
+        if state.is_pending(x) or gives_half(operator.op, x) or len(making.op.transform.steps) == 1:
+            return None
+        try:
+            return record_with_operand(x, source, operator, making)[0]
+        except OutOfMemoryError:  # the usual way names what both transforms need
+            return None
 
     def _check(self, operator: Operator, x: Array, out: Any) -> None:
         op = operator.op
