@@ -222,6 +222,15 @@ def order_after(source: CudaQueue, stream: int) -> None:
         call("cuStreamWaitEvent", stream, fence.event, 0)
 
 
+def _ask_pools(cupy: Any, method: str, others: bool) -> int:
+    default = cupy.get_default_memory_pool()
+    answer = int(getattr(default, method)() or 0)
+    pool = getattr(cupy.cuda.get_allocator(), "__self__", None) if others else default
+    if pool is not default and isinstance(pool, cupy.cuda.MemoryPool | cupy.cuda.MemoryAsyncPool):
+        answer += int(getattr(pool, method)() or 0)
+    return answer
+
+
 class CudaDevice(Device):
     idle_seconds = None  # a destroy stalls the whole device, so handles go only when they must
     keeps_freed = False
@@ -252,15 +261,10 @@ class CudaDevice(Device):
         cupy = sys.modules.get("cupy")
         if cupy is None or inherited:
             return 0
-        if current_context(self.index) is None:
-            with Entered(primary_context(self.index)):
-                return self._ask_pool(method, others)
-        default = cupy.get_default_memory_pool()
-        answer = int(getattr(default, method)() or 0)
-        pool = getattr(cupy.cuda.get_allocator(), "__self__", None) if others else default
-        if pool is not default and isinstance(pool, cupy.cuda.MemoryPool | cupy.cuda.MemoryAsyncPool):
-            answer += int(getattr(pool, method)() or 0)
-        return answer
+        if current_context(self.index) is not None:
+            return _ask_pools(cupy, method, others)
+        with Entered(primary_context(self.index)):
+            return _ask_pools(cupy, method, others)
 
     def capacity(self) -> int:
         return min(self._total, self._ask_pool("get_limit") or self._total)
