@@ -399,3 +399,16 @@ def test_inductors_cuda_graphs(torch, put, cuda):
         same_with_gradients(torch, fast, layer, x, w)
     torch.compiler.reset()
     fftgc.memory.reclaim(x)
+
+
+def test_the_compiler_never_reads_the_planner(torch, compiled, monkeypatch):
+    """It would go through memos that another thread may be changing."""
+    read, builder = [], torch._dynamo.convert_frame._compile
+    monkeypatch.setattr(
+        torch._dynamo.convert_frame,
+        "_compile",
+        lambda code, *args, **options: read.append(code.co_name) or builder(code, *args, **options),
+    )
+    x = torch.ones(8)
+    assert torch.compile(lambda x: fftgc.plan_fft(x).backend, backend="eager")(x) == fftgc.plan_fft(x).backend
+    assert read and not {"template", "committed", "replayed"} & set(read)

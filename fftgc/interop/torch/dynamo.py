@@ -186,7 +186,8 @@ class Noted:
     @untraced
     def _operator(self) -> Operator:
         if self.made is None:
-            self.made = replayed(self.note)
+            # The compiler skips a frame without tensors, such as this, but would still read those below it.
+            self.made = outside(replayed)(self.note)
         return self.made
 
     def __getattr__(self, name: str) -> Any:
