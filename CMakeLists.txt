@@ -45,7 +45,7 @@ if(FFTGC_SANITIZE)
   set(keep_symbols NOSTRIP)
 endif()
 
-nanobind_add_module(_shortcuts NOMINSIZE ${keep_symbols} ${CMAKE_CURRENT_SOURCE_DIR}/fftgc/run/shortcuts.cpp)
+nanobind_add_module(_shortcuts NOMINSIZE ${keep_symbols} fftgc/run/shortcuts.cpp fftgc/arrays/tensors.cpp)
 target_compile_options(_shortcuts PRIVATE -Wall -Wextra)
 target_include_directories(_shortcuts PRIVATE ${source})
 target_link_libraries(_shortcuts PRIVATE Python::NumPy)

@@ -25,7 +25,8 @@ def untraced(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def call(*args: P.args, **options: P.kwargs) -> T:
-        if compiler is not None and compiler.is_compiling():
+        # The compiler skips a frame without tensors, and would still read the frames below it.
+        if compiler is not None and (compiler.is_compiling() or compiler.is_watching()):
             result: T = compiler.outside(function)(*args, **options)
             return result
         return function(*args, **options)

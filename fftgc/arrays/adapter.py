@@ -60,8 +60,11 @@ class Adapter(ABC):
     # ``claim(x, out)`` says whether a bound call on ``x`` may write to ``out``, and tells the library that it
     # does.
     claim: Callable[[Array, Array], bool] | None = None
+    # ``finder(layout, device)`` gives a quicker test than ``locate``, which also checks the alignment. The
+    # compiled calls use it, and ``address_of_new``, for arrays that are neither NumPy's nor CuPy's.
+    finder: Callable[[Layout, str], Find] | None = None
     # For the compiled call on a GPU: the arrays' class, and the function that gives the current stream of a
-    # device's number. Either they have CuPy's attributes, or they have torch's ``data_ptr`` and a ``finder``.
+    # device's number.
     gpu_access: tuple[type, Callable[[int], Any]] | None = None
     # Gives the number of threads that the library itself is set to use on the host.
     thread_setting: Callable[[], int] | None = None
@@ -101,10 +104,6 @@ class Adapter(ABC):
 
     def matcher(self, pattern: Pattern) -> Match | None:
         """A quicker test than ``locate`` and ``ready`` make, if the library has one for this pattern."""
-        return None
-
-    def finder(self, layout: Layout, device: str) -> Find | None:
-        """Likewise for one array, in place of ``locate``. It also checks the alignment."""
         return None
 
     @abstractmethod

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from fftgc.arrays import torch_guards as guards
 from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Adapter, Array, Find, Make, with_whole_scalars
+from fftgc.compiled import shortcuts
 from fftgc.contract import Queue
 from fftgc.devices.threads import OpenMpQueue
 from fftgc.layout import BFLOAT16, Layout, Shape
@@ -107,25 +109,25 @@ class TorchAdapter(Adapter):
         shape, itemsize, alignment = layout.shape, layout.dtype.itemsize, self.alignment(layout.dtype)
         dtype, place = _TO_STORED[layout.dtype], torch.device(device)
         strides = [stride // itemsize for stride in layout.strides]
-        recognises, plain_types = state.recogniser(shape, strides, dtype, place), state.PLAIN_TYPES
-
-        def suits(x: Any) -> bool:
-            if type(x) not in plain_types or (x.requires_grad and torch.is_grad_enabled()) or x.is_nested:
-                return False
-            is_alike = x.dtype is dtype and x.shape == shape and x.device == place
-            return bool(is_alike and state.is_plain(x) and _strides_of(x) == strides)
 
         def find(x: Any) -> int | None:
-            if not (recognises(x) or suits(x)):
+            if (
+                type(x) not in state.PLAIN_TYPES
+                or (x.requires_grad and torch.is_grad_enabled())
+                or x.is_nested
+            ):
                 return None
-            try:
-                address: int = x.data_ptr()
-            except RuntimeError:  # it has no memory
+            if not (x.dtype is dtype and x.shape == shape and x.device == place and state.is_plain(x)):
                 return None
-            has_memory = address and address != x.storage_offset() * itemsize
-            return address if has_memory and not address % alignment else None
+            address = state.address(x)
+            return address if address and not address % alignment and _strides_of(x) == strides else None
 
-        return find
+        if not guards.can_guard():
+            return find
+        compiled: Find = shortcuts.tensor_finder(
+            guards.plain(layout, dtype, place), itemsize, alignment, find
+        )
+        return compiled
 
     def ready(self, x: Array, device: str) -> Queue | None:
         if x.is_cpu:

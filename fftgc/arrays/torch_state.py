@@ -1,17 +1,14 @@
 """Whether torch is tracing a tensor, wrapping it, or following its derivative."""
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch._C import _functorch
 from torch.utils._device import DeviceContext
 
-from fftgc.layout import Shape
-
-_dispatch_modes, _has_function_mode = (
+dispatch_modes, has_function_mode = (
     torch._C._len_torch_dispatch_stack,
     torch._C._is_torch_function_mode_enabled,
 )
@@ -30,16 +27,16 @@ _ORDINARY_FUNCTIONS = torch.Tensor.__torch_function__.__func__, torch.nn.Paramet
 
 def has_mode() -> bool:
     """Whether a mode is active, as under every tracer. A default device does not count."""
-    if _dispatch_modes():
+    if dispatch_modes():
         return True
-    modes = torch.overrides._get_current_function_mode_stack() if _has_function_mode() else ()
+    modes = torch.overrides._get_current_function_mode_stack() if has_function_mode() else ()
     return bool(modes) and not all(type(mode) is DeviceContext for mode in modes)
 
 
 def is_recording() -> bool:
     """Whether one of torch's own tracers is active, which makes a program of the operations that it sees."""
     return bool(
-        (_dispatch_modes() and any(torch._C._get_dispatch_mode(mode) is not None for mode in _OWN_MODES))
+        (dispatch_modes() and any(torch._C._get_dispatch_mode(mode) is not None for mode in _OWN_MODES))
         or torch._ops._len_torch_dispatch_stack_pre_dispatch()
         or is_jit_tracing()
     )
@@ -92,42 +89,12 @@ def is_unwatched() -> bool:
     """Whether no compiler, tracer, mode or transform is active at all, nor forward-mode differentiation."""
     return not (
         is_compiling()
-        or _dispatch_modes()
-        or _has_function_mode()
+        or dispatch_modes()
+        or has_function_mode()
         or in_func_transform()
         or is_jit_tracing()
         or _forward._current_level >= 0
     )
-
-
-def recogniser(shape: Shape, strides: list[int], dtype: Any, device: Any) -> Callable[[Any], bool]:
-    """A test that passes only plain tensors with this layout, and nearly all of them, in half the time.
-
-    torch's compiled graphs guard their inputs with the same call. Besides the layout it compares the dispatch
-    keys, which say whether a tensor is wrapped, lazily conjugated or otherwise special.
-    """
-    if not is_unwatched():
-        return lambda x: False
-    guard = functools.partial(
-        torch._C._dynamo.guards.TensorGuards,
-        dynamic_dims_sizes=[list(shape)],
-        dynamic_dims_strides=[[None if n == 1 else each for n, each in zip(shape, strides, strict=True)]],
-    )
-    learns = dtype.is_floating_point or dtype.is_complex
-    empty = functools.partial(torch.empty, 0, dtype=dtype, device=device)
-    is_constant, is_learned, is_parameter = (
-        guard(each).check
-        for each in (empty(), empty(requires_grad=learns), torch.nn.Parameter(empty(), learns))
-    )
-    is_grad_enabled, strided = torch.is_grad_enabled, torch.strided
-
-    def recognises(x: Any) -> bool:
-        # The guard does not survive the C++ exception of a tensor that has no sizes or no strides.
-        if type(x) not in PLAIN_TYPES or not is_unwatched() or x.is_nested or x.layout is not strided:
-            return False
-        return is_constant(x) or (not is_grad_enabled() and (is_learned(x) or is_parameter(x)))
-
-    return recognises
 
 
 def lacks_memory(x: Any) -> bool:

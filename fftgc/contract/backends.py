@@ -273,7 +273,7 @@ class Backend(ABC):
 
     name: str
     rules: Rules
-    # Makes the compiled twin of a bound call on NumPy arrays, if the backend has one. See fftgc/run/bound.py.
+    # Makes the compiled twin of a bound call on the host, if the backend has one. See fftgc/run/bound.py.
     compile_call: Callable[..., Any] | None = None
     compile_gpu_call: Callable[..., Any] | None = None  # likewise on a GPU
 

@@ -25,9 +25,8 @@ class WorkAreas:
         block = None
         with contextlib.suppress(IndexError):
             block = self._kept.pop()
-        if (
-            block is None or block.nbytes < nbytes + _LINE or sys.getrefcount(block) > 2
-        ):  # ours and the argument
+        # The two references to a free block are ours and the argument.
+        if block is None or block.nbytes < nbytes + _LINE or sys.getrefcount(block) > 2:
             block = None  # freed before its successor is allocated
             block = np.empty(nbytes + _LINE, np.uint8)
         start = -block.ctypes.data % _LINE

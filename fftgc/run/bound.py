@@ -2,7 +2,7 @@
 
 It is made once for an operation and a kind of array. A small transform takes less time than a few Python
 calls, so this is written out flat. It has two compiled twins: in the host's executor for NumPy arrays, and in
-the cufft backend's launcher for CuPy arrays and torch's tensors.
+the cufft backend's launcher for CuPy arrays. Both take torch's tensors too.
 """
 
 import functools
@@ -21,19 +21,22 @@ from fftgc.planner.ragged import rows_taken
 from fftgc.run.job import Caller, Job
 from fftgc.run.operands import NO_FACTORS, Factors, Held, KnownFactors, Operand
 from fftgc.run.results import allocate, maker
+from fftgc.untraced import is_compiling
 
 # (x, out, scale, owner, operands). Returns the result; or None, having written nothing, for other kinds of
 # array.
 Call = Callable[[Any, Any, Any, Owner | None, tuple[Operand, ...]], Array | None]
+# Of the input, of the result, and of the operands, each after its index and its derivation.
+Layouts = tuple[Layout, Layout, list[tuple[int, Any, Layout]]]
 
 
 class Expected(NamedTuple):
-    """An array that the compiled call on a GPU takes."""
+    """An array that a compiled call takes."""
 
     layout: Layout
     alignment: int
     clashes: range  # the distances from it to the result at which the two may overlap
-    finder: Find | None
+    finders: "Finders | None"  # None if the compiled code can read the library's arrays by itself
 
 
 def result_order(src: Layout, shape: Shape) -> Shape | None:
@@ -56,31 +59,32 @@ def _finder(adapter: Adapter, kind: Any, alignment: int) -> Find:
     return find
 
 
-def _operand_finder(adapter: Adapter, layout: Layout, device: str) -> Find:
-    """An operand may lack some of its layout's axes of length 1, or have others."""
-    finders: dict[Shape, Any] = {}
+class Finders(dict[Shape, Find]):
+    """For the compiled calls: the adapter's finders for one layout, by the shape that the array must have.
 
-    def find(array: Any) -> int | None:
-        if native.get(type(array)) is not adapter:
-            return None
-        if (shape := array.shape) not in finders:
-            if [n for n in shape if n != 1] != [n for n in layout.shape if n != 1]:
-                return None
-            finders[shape] = adapter.finder(layout.reshaped(tuple(shape)), device)
-        address: int | None = finders[shape](array)
-        return address
+    An operand may lack some of its layout's axes of length 1, or have others.
+    """
 
-    return find
+    def __init__(self, adapter: Adapter, layout: Layout, device: str) -> None:
+        self._like = adapter.finder, layout, device
+
+    def __missing__(self, shape: Shape) -> Find:
+        make, layout, device = self._like
+        if make is None or [n for n in shape if n != 1] != [n for n in layout.shape if n != 1]:
+            return lambda array: None
+        return self.setdefault(shape, make(layout.reshaped(tuple(shape)), device))
 
 
 def _matcher(adapter: Adapter, pattern: Pattern, src: Layout, dst: Layout) -> Match:
     device, kind, out_kind, alignment, out_alignment, allocates, in_place, same_start, clashes = pattern
-    find = adapter.finder(src, device) or _finder(adapter, kind, alignment)
-    find_out = adapter.finder(dst, device) or _finder(adapter, out_kind, out_alignment)
+    if adapter.finder is None:
+        find, find_out = _finder(adapter, kind, alignment), _finder(adapter, out_kind, out_alignment)
+    else:
+        find, find_out = adapter.finder(src, device), adapter.finder(dst, device)
     ready, low, high = adapter.ready, clashes.start, clashes.stop
 
     def match(x: Any, out: Any) -> tuple[int, int, Queue] | None:
-        if (src := find(x)) is None:
+        if is_compiling() or (src := find(x)) is None:  # the compiler cannot read a compiled finder
             return None
         if out is None or out is x:
             dst = src if (allocates if out is None else in_place) else None
@@ -97,31 +101,30 @@ def _no_match(x: Any, out: Any) -> None:
     return None
 
 
+def _expected(adapter: Adapter, device: str, arrays: Layouts) -> tuple[Any, ...]:
+    """With an ``Expected`` in place of each layout."""
+    src, dst, operands = arrays
+
+    def one(layout: Layout) -> Expected:
+        finders = adapter.finder and Finders(adapter, layout, device)
+        return Expected(layout, adapter.alignment(layout.dtype), layout.clashes(dst), finders)
+
+    return one(src), one(dst), [(*name, one(layout)) for *name, layout in operands]
+
+
 def gpu_call(
-    twin: Any,
-    holder: Any,
-    job: Job,
-    arrays: tuple[Layout, Layout, list[tuple[int, Any, Layout]]],
-    allocates: bool,
-    *again: tuple[int, int],
+    twin: Any, holder: Any, job: Job, arrays: Layouts, allocates: bool, *again: tuple[int, int]
 ) -> Call:
-    """The compiled call on a GPU, for the layouts of the input, the result and the operands.
+    """The compiled call on a GPU.
 
     It runs ``holder.routine``, and then once more at the offsets ``again`` from the input and the result.
     """
-    (src, dst, operands), adapter, device, overlap = arrays, twin.adapter, twin.device, job.problem.overlap
-
-    def expected(layout: Layout, is_operand: bool = False) -> Expected:
-        finder = adapter.finder(layout, device)
-        if finder and is_operand:
-            finder = _operand_finder(adapter, layout, device)
-        return Expected(layout, adapter.alignment(layout.dtype), layout.clashes(dst), finder)
-
+    adapter, device, overlap = twin.adapter, twin.device, job.problem.overlap
     work_maker = functools.cache(lambda nbytes: adapter.maker((nbytes,), np.dtype(np.uint8), device))
     make: Any = job.backend.compile_gpu_call
     library = *adapter.gpu_access, int(device.partition(":")[2])
     work = work_maker, job.allocator.budget.trimmer.streams
-    taken = expected(src), expected(dst), [(*name, expected(layout, True)) for *name, layout in operands]
+    taken = _expected(adapter, device, arrays)
     ways = overlap != "none", overlap == "same", allocates
     call: Call = make(twin, holder, job.allocator.store, *library, *work, *taken, *ways, *again)
     return call
@@ -164,13 +167,14 @@ class Bound:
         problem, make = job.problem, job.backend.compile_call
         sources = zip(problem.transform.sources, problem.operands, strict=True) if problem.operands else ()
         operands = [(source.operand, source.derivation, layout) for source, layout in sources]
+        layouts = problem.src, problem.dst, operands
         if job.backend.compile_gpu_call is not None and adapter.gpu_access is not None:
-            return gpu_call(self, job, job, (problem.src, problem.dst, operands), self.allocates)
-        if make is None or adapter is not adapter_of("numpy"):
+            return gpu_call(self, job, job, layouts, self.allocates)
+        if make is None or not (adapter.finder or adapter is adapter_of("numpy")):
             return self.__call__
         rows = rows_taken(problem) if problem.ragged else range(1)
         self.twin_only = not operands
-        arrays = problem.src, problem.dst, operands, problem.overlap != "none", self.allocates
+        arrays = *_expected(adapter, self.device, layouts), problem.overlap != "none", self.allocates
         twin: Call = make(self, job, job.allocator.store, *arrays, adapter.large, rows.start, rows.stop - 1)
         return twin
 
@@ -191,14 +195,10 @@ class Bound:
         shape = (len(x), *self.shape[1:]) if self.job.problem.ragged else self.shape
         return allocate(self.job.allocator, self.adapter, shape, self.dtype, queue, x, self.order)
 
-    def run(self, src: int, dst: int, scale: Any, owner: Owner | None, factors: tuple[int, ...]) -> None:
-        """For a call that the twin has checked, and that needs a reservation or a commit."""
-        self.job.run(Caller(self.adapter, HOST_QUEUE, owner), src, dst, scale, Factors((), (), factors))
-
     def run_on(
         self, queue: Queue, src: int, dst: int, scale: Any, owner: Owner | None, factors: tuple[int, ...]
     ) -> None:
-        """Likewise on a GPU, where it may also be a routine that runs in Python."""
+        """For a call that the twin has checked, and that needs a reservation, a commit or Python's loop."""
         if not self.job.run_if_ready(src, dst, scale, factors, owner, queue):
             self.job.run(Caller(self.adapter, queue, owner), src, dst, scale, Factors((), (), factors))
 

@@ -297,6 +297,8 @@ nb::object while_default(nb::object call, nb::int_ threads, nb::object state, nb
 
 }  // namespace
 
+void define_tensors(nb::module_& module);  // in fftgc/arrays/tensors.cpp
+
 void set_python_error() noexcept {
     try {
         throw;
@@ -323,4 +325,5 @@ NB_MODULE(_shortcuts, m) {
     m.def("show_shortcuts_as", &show_shortcuts_as);
     m.def("take_over", &take_over).def("shortcut", &make_shortcut);
     m.def("while_default", &while_default, nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+    define_tensors(m);
 }

@@ -4,11 +4,11 @@ A Python frame takes a tenth as long as a launch on a GPU, and longer than a sho
 """
 
 import functools
-import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+from fftgc.compiled import shortcuts
 from fftgc.run.operation import NEWEST
 from fftgc.run.operator import Operator
 from fftgc.untraced import in_graph, untraced
@@ -17,12 +17,8 @@ P = ParamSpec("P")
 T = TypeVar("T", bound=type)
 Outcome = tuple[Any, Operator | None]  # a result, and the operator to try for such a call next time
 
-try:
-    _compiled: Any = importlib.import_module("fftgc._shortcuts")
-except ImportError:
-    _compiled = None
-else:
-    _compiled.show_shortcuts_as(lambda shortcut, *args: shortcut.plainly(*args))
+if shortcuts:
+    shortcuts.show_shortcuts_as(lambda shortcut, *args: shortcut.plainly(*args))
 
 
 def called_directly(plan_class: T) -> T:
@@ -30,8 +26,8 @@ def called_directly(plan_class: T) -> T:
 
     The class keeps its own methods, for ``help``, for ``torch.compile`` and for unusual arguments.
     """
-    if _compiled:
-        _compiled.take_over(plan_class)
+    if shortcuts:
+        shortcuts.take_over(plan_class)
     return plan_class
 
 
@@ -45,10 +41,10 @@ def recalling(function: Callable[P, Outcome]) -> Callable[P, Any]:
     ``torch.compile`` reads the plain function instead.
     """
     plainly = in_graph(functools.wraps(function)(lambda *args, **options: function(*args, **options)[0]))
-    if not _compiled:
+    if not shortcuts:
         return plainly
     names = list(inspect.signature(function).parameters)
-    shortcut: Callable[P, Any] = _compiled.shortcut(
+    shortcut: Callable[P, Any] = shortcuts.shortcut(
         untraced(function), plainly, len(names), names.index("x"), names.index("out"), NEWEST
     )
     return shortcut

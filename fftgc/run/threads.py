@@ -1,8 +1,8 @@
 """Keeps a bound call from outliving the default number of threads that its schedule was planned for."""
 
-import importlib
 from collections.abc import Callable
 
+from fftgc.compiled import shortcuts
 from fftgc.devices.threads import THREADS
 from fftgc.run.bound import Call
 
@@ -13,9 +13,7 @@ LEAST_SHARED = 128 << 10
 
 def while_default(call: Call, threads: int, setting: Callable[[], int] | None) -> Call:
     """``call``, but under any other default it declines. The operator then finds the job for that one."""
-    try:
-        compiled = importlib.import_module("fftgc._shortcuts")
-    except ImportError:
+    if shortcuts is None:
         return lambda *arguments: call(*arguments) if THREADS.count(setting) == threads else None
-    checked: Call = compiled.while_default(call, threads, THREADS, setting)
+    checked: Call = shortcuts.while_default(call, threads, THREADS, setting)
     return checked

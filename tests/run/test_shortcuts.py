@@ -20,7 +20,7 @@ X = random((4, 8))
 
 @pytest.fixture
 def compiled():
-    if shortcuts._compiled is None:
+    if shortcuts.shortcuts is None:
         missing("shortcuts", "the module is not built")
 
 

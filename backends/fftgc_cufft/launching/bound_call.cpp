@@ -50,7 +50,7 @@ public:
     Expected(nb::handle expected, nb::handle array_type, nb::handle device)
         : shape(expected[0][0]),
           clashes(expected[2]),
-          finder_(expected[3]),
+          finders_(expected[3]),
           array_type_(nb::borrow(array_type)),
           device_(nb::borrow(device)),
           dtype_(expected[0][2]),
@@ -69,11 +69,10 @@ public:
     // The address of an aligned array on the device with this layout, but for axes of length 1. Its shape
     // must also be `exact_shape`, unless that is null.
     std::optional<Address> find(nb::handle array, nb::handle exact_shape) const {
-        if (!finder_.is_none()) {
-            const nb::object address = call_python(finder_, {array.ptr()});
+        if (!finders_.is_none()) {
+            const nb::object address = found_by(
+                finders_, exact_shape ? nb::borrow(exact_shape) : names->planned_shape.of(array), array);
             if (address.is_none()) return {};
-            if (exact_shape && !exact_shape.is(shape) && !equal(names->planned_shape.of(array), exact_shape))
-                return {};
             return as_address(address);
         }
         if (!array.type().is(array_type_)) return {};
@@ -129,7 +128,7 @@ private:
         return true;
     }
 
-    nb::object finder_, array_type_, device_, dtype_;
+    nb::object finders_, array_type_, device_, dtype_;
     Address alignment_;       // a power of two
     std::vector<Axis> axes_;  // but those of length 1
     int64_t size_ = 1;
@@ -149,23 +148,13 @@ struct Queue {
     unsigned long long context = 0;
 };
 
-// What an `Adapter.maker` gives, or None if that is left to Python.
-nb::object made_by(nb::handle make) {
-    try {
-        return make.is_none() ? nb::none() : call_python(make, {});
-    } catch (const nb::python_error& error) {
-        if (!error.matches(PyExc_MemoryError) && !error.matches(PyExc_RuntimeError)) throw;
-        return nb::none();
-    }
-}
-
 // From the input and from the result, to where the routine runs a second time.
 using Again = std::optional<std::pair<int64_t, int64_t>>;
 
 struct BoundCall {
     Functions functions;
     nb::object current_stream, device;  // the library's function, and the number to give it
-    nb::object address, claim, make;    // torch's `data_ptr`, `Adapter.claim` and `Bound.make`, or None
+    nb::object address, claim, make;    // `Adapter.address_of_new` and `claim`, and `Bound.make`; or None
     nb::object work_maker;              // gives the maker for a work area of so many bytes
     nb::set streams;                    // that have had one
     Expected src, dst;
@@ -344,7 +333,7 @@ nb::object bound_call(const Launcher& launcher, nb::handle twin, nb::handle job,
                       nb::iterable operands, bool same_start, bool in_place, bool allocates, nb::args again) {
     auto expected = [&](nb::handle each) { return Expected(each, array_type, device); };
     const nb::object adapter = twin.attr("adapter");
-    const nb::object address = src[3].is_none() ? nb::none() : nb::object(array_type.attr("data_ptr"));
+    const nb::object address = src[3].is_none() ? nb::none() : nb::object(adapter.attr("address_of_new"));
     BoundCall bound{launcher.functions,
                     current_stream,
                     device,

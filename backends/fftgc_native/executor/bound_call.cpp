@@ -1,9 +1,10 @@
-// The bound call for NumPy arrays: checks them, pins the handle and runs its routine, in no Python frame.
+// The bound call on the host: checks the arrays, pins the handle and runs its routine, in no Python frame.
 // fftgc/run/bound.py has its twin, to which this passes whatever takes more than that.
 #include <nanobind/stl/vector.h>
 
 #include "field.h"
 #include "python.h"
+#include "team.h"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
@@ -12,13 +13,27 @@
 namespace fftgc {
 namespace {
 
-// A fftgc.layout.Layout. Where `rows` is not 0, it stands for the length of the first axis.
+struct Names {
+    Field routine{"routine"}, execute{"execute"}, reserves{"reserves"}, handle{"handle"}, pins{"pins"},
+        owners{"owners"}, live{"live"}, used{"used"};
+    Name cache_hits{"cache_hits"}, arrays{"arrays"}, out_of_memory{"out_of_memory"}, new_result{"new_result"},
+        ready{"ready"}, run_on{"run_on"}, shape{"shape"}, drain{"drain"};
+};
+Names* names;
+
+char* as_address(nb::handle number) {
+    return number.is_none() ? nullptr : reinterpret_cast<char*>(nb::cast<uintptr_t>(number));
+}
+
+// An `Expected` of fftgc/run/bound.py. Where `rows` is not 0, it stands for the length of the first axis.
 class Expected {
 public:
-    explicit Expected(nb::handle layout)
-        : shape_(nb::cast<std::vector<npy_intp>>(layout[0])),
-          strides_(nb::cast<std::vector<npy_intp>>(layout[1])),
-          dtype_(layout[2]),
+    explicit Expected(nb::handle expected)
+        : shape_(nb::cast<std::vector<npy_intp>>(expected[0][0])),
+          strides_(nb::cast<std::vector<npy_intp>>(expected[0][1])),
+          lengths_(expected[0][0]),
+          dtype_(expected[0][2]),
+          finders_(expected[3]),
           high_(PyDataType_ELSIZE(descr())) {
         for (size_t axis = 0; axis < shape_.size(); ++axis)
             (strides_[axis] < 0 ? low_ : high_) += (shape_[axis] - 1) * strides_[axis];
@@ -30,7 +45,16 @@ public:
     }
 
     // The address of the array, if it is a plain and aligned one with this layout; otherwise null.
-    char* find(PyObject* object, npy_intp rows = 0) const {
+    char* find(PyObject* object, npy_intp rows) const {
+        return finders_.is_none() ? find_numpys(object, rows) : find_other(object, lengths_);
+    }
+
+    // Likewise for the adapter's library if that is not NumPy. The shape may differ in axes of length 1.
+    char* find_other(nb::handle array, nb::handle shape) const {
+        return finders_.is_none() ? nullptr : as_address(found_by(finders_, shape, array));
+    }
+
+    char* find_numpys(PyObject* object, npy_intp rows = 0) const {
         if (!PyArray_CheckExact(object)) return nullptr;
         auto* array = reinterpret_cast<PyArrayObject*>(object);
         if (size_t(PyArray_NDIM(array)) != shape_.size() || !PyArray_ISALIGNED(array)) return nullptr;
@@ -66,7 +90,7 @@ private:
     PyArray_Descr* descr() const { return reinterpret_cast<PyArray_Descr*>(dtype_.ptr()); }
 
     std::vector<npy_intp> shape_, strides_;
-    nb::object dtype_;
+    nb::object lengths_, dtype_, finders_;
     npy_intp low_ = 0, high_;
 };
 
@@ -83,20 +107,34 @@ struct BoundCall {
     bool allocates;                   // it may be called without `out`
     npy_intp large;                   // a new result of so many bytes must be counted
     npy_intp fewest_rows, most_rows;  // of a ragged call; otherwise 0
+    nb::object address, claim, make;  // `Adapter.address_of_new` and `claim`, and `Bound.make`, but for NumPy
 
     // As `piece_rows` in fftgc/planner/ragged.py, so that the rows of an array alone decide how it is run.
     bool takes(npy_intp rows) const {
         return fewest_rows <= rows && rows <= most_rows && (rows & (rows - 1));
     }
-};
 
-struct Names {
-    Field routine{"routine"}, execute{"execute"}, reserves{"reserves"}, handle{"handle"}, pins{"pins"},
-        owners{"owners"}, live{"live"}, used{"used"};
-    Name cache_hits{"cache_hits"}, arrays{"arrays"}, out_of_memory{"out_of_memory"}, new_result{"new_result"},
-        run{"run"}, drain{"drain"};
+    // As `Bound.result`.
+    nb::object result(nb::handle twin, PyObject* x, npy_intp rows) const {
+        if (address) {
+            if (nb::object made = made_by(make); !made.is_none()) return made;
+        } else if (dst.reach(rows) < large) {
+            if (nb::object made = dst.allocate(rows)) return made;
+            PyErr_Clear();
+        }
+        return call_python(names->new_result.of(twin), {x});
+    }
+
+    char* address_of(nb::handle array) const {
+        return address ? as_address(call_python(address, {array.ptr()}))
+                       : PyArray_BYTES(reinterpret_cast<PyArrayObject*>(array.ptr()));
+    }
+
+    bool may_write(PyObject* x, PyObject* out) const {
+        return address ? call_python(claim, {x, out}).is(Py_True)
+                       : PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out));
+    }
 };
-Names* names;
 
 // (x, out, scale, owner, operands), bound to the tuple (BoundCall, its Bound, the job, the store).
 nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
@@ -116,7 +154,7 @@ nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
     char* dst = nullptr;
     if (given_out != Py_None) {
         dst = bound.dst.find(given_out, rows);
-        if (!dst || !PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(given_out))) return nb::none();
+        if (!dst) return nb::none();
         if (bound.same_start ? dst != src : bound.src.overlaps(src, bound.dst, dst, rows)) return nb::none();
     } else if (!bound.allocates) {
         return nb::none();
@@ -125,23 +163,26 @@ nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
     char* operands[kMostOperands];
     std::vector<nb::object> kept;  // another thread may close the plan
     for (const Operand& operand : bound.operands) {
-        const nb::object arrays = names->arrays.of(nb::handle(args[4])[operand.index]);
+        const nb::object given = nb::handle(args[4])[operand.index], arrays = names->arrays.of(given);
         PyObject* const placed = PyDict_GetItem(arrays.ptr(), operand.key.ptr());
         if (!placed) return ask_twin();
         const nb::object array = nb::handle(placed)[0];
-        char* const at = operands[kept.size()] = operand.expected.find(array.ptr());
+        char*& at = operands[kept.size()] = operand.expected.find_numpys(array.ptr());
+        // Only the original has the operand's shape. A held one may have been reshaped since it was planned.
+        if (!at && bound.address)
+            at = operand.expected.find_other(array, names->shape.of(operand.key.is_none() ? given : array));
         if (!at || (dst && operand.expected.overlaps(at, bound.dst, dst))) return ask_twin();
         kept.push_back(array);
     }
 
     nb::object out = nb::borrow(given_out);
     if (!dst) {
-        if (bound.dst.reach(rows) >= bound.large || !(out = bound.dst.allocate(rows))) {
-            PyErr_Clear();
-            out = call_python(names->new_result.of(twin), {args[0]});
-        }
-        dst = PyArray_BYTES(reinterpret_cast<PyArrayObject*>(out.ptr()));
+        out = bound.result(twin, args[0], rows);
+        dst = bound.address_of(out);
+    } else if (!bound.may_write(args[0], given_out)) {
+        return nb::none();
     }
+    auto queue = [&] { return call_python(names->ready.of(twin), {args[0]}); };
     const nb::object routine = names->routine.of(job);
     const nb::object handle = routine.is_none() ? routine : names->handle.of(routine);
     if (routine.is_none() || PyObject_IsTrue(names->reserves.of(routine).ptr()) ||
@@ -151,7 +192,8 @@ nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
         for (size_t k = 0; k < kept.size(); ++k)
             PyTuple_SET_ITEM(factors.ptr(), k, checked(PyLong_FromVoidPtr(operands[k])).release().ptr());
         const nb::object from = checked(PyLong_FromVoidPtr(src)), to = checked(PyLong_FromVoidPtr(dst));
-        call_python(names->run.of(twin), {from.ptr(), to.ptr(), args[2], owner, factors.ptr()});
+        call_python(names->run_on.of(twin),
+                    {queue().ptr(), from.ptr(), to.ptr(), args[2], owner, factors.ptr()});
         return out;
     }
     try {
@@ -160,6 +202,7 @@ nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
         const BoundRoutine* const compiled = routine_of(execute.ptr());
         if (!compiled || names->live.of(handle).ptr() != Py_True) return nb::none();
         names->used.set(handle, monotonic_time());
+        const TeamPreference team(bound.address && compiled->may_share() && has_openmp(queue()));
         compiled->run({src, dst, nullptr, operands, as_scale(args[2]), size_t(rows)});
     } catch (const std::bad_alloc&) {
         return call_python(names->out_of_memory.of(job), {nb::handle(PyExc_MemoryError)().ptr()});
@@ -179,7 +222,13 @@ nb::object bound_call(nb::handle twin, nb::handle job, nb::handle store, nb::han
                       nb::iterable operands, bool same_start, bool allocates, npy_intp large,
                       npy_intp fewest_rows, npy_intp most_rows) {
     if (nb::len(operands) > kMostOperands) return nb::borrow(twin);
-    BoundCall bound{Expected(src), Expected(dst), {}, same_start, allocates, large, fewest_rows, most_rows};
+    BoundCall bound{Expected(src), Expected(dst), {}, same_start, allocates, large,
+                    fewest_rows,   most_rows,     {}, {},         {}};
+    if (const nb::object adapter = twin.attr("adapter"); !src[3].is_none()) {
+        bound.address = adapter.attr("address_of_new");
+        bound.claim = adapter.attr("claim");
+        bound.make = twin.attr("make");
+    }
     for (nb::handle operand : operands)
         bound.operands.push_back({nb::cast<size_t>(operand[0]), operand[1], Expected(operand[2])});
     const nb::tuple self = nb::make_tuple(nb::cast(std::move(bound)), twin, job, store);

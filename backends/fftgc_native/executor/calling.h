@@ -64,6 +64,22 @@ inline nb::object call_python(nb::handle function, std::initializer_list<PyObjec
         [&] { return PyObject_Vectorcall(function.ptr(), args.begin(), args.size(), nullptr); });
 }
 
+// What an `Adapter.maker` gives, or None if that is left to Python.
+inline nb::object made_by(nb::handle make) {
+    try {
+        return make.is_none() ? nb::none() : call_python(make, {});
+    } catch (const nb::python_error& error) {
+        if (!error.matches(PyExc_MemoryError) && !error.matches(PyExc_RuntimeError)) throw;
+        return nb::none();
+    }
+}
+
+// The address of an array of that shape, or None. `finders` are the `Finders` of fftgc/run/bound.py.
+inline nb::object found_by(nb::handle finders, nb::handle shape, nb::handle array) {
+    return call_python(from_python([&] { return PyObject_GetItem(finders.ptr(), shape.ptr()); }),
+                       {array.ptr()});
+}
+
 struct Name {
     explicit Name(const char* text) : name(PyUnicode_InternFromString(text)) {}
     nb::object of(nb::handle object) const {

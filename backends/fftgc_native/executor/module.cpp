@@ -159,9 +159,7 @@ nb::object execute(PyObject* self, PyObject* const* args, Py_ssize_t count) {
     std::vector<char*> operands;
     for (size_t k = 0; k < bound.operands; ++k) operands.push_back(as_address(PyTuple_GET_ITEM(args[3], k)));
     const size_t rows = count > 6 ? nb::cast<size_t>(nb::handle(args[6])) : bound.routine.piece.rows;
-    const nb::handle queue = args[5];
-    const bool may_share = bound.routine.data_bytes >= kLeastShared / 2 && !queue.is_none();
-    const TeamPreference team(may_share && call_python(queue.attr("has_openmp"), {}).ptr() == Py_True);
+    const TeamPreference team(bound.may_share() && has_openmp(args[5]));
     bound.run({as_address(args[0]), as_address(args[1]), as_address(args[4]), operands.data(),
                as_scale(args[2]), rows});
     return nb::none();
@@ -214,6 +212,8 @@ void raise_backend_error(const VendorError& error) {
 }
 
 }  // namespace
+
+bool BoundRoutine::may_share() const { return routine.data_bytes >= kLeastShared / 2; }
 
 void BoundRoutine::run(const Arguments& arguments) const {
     const std::shared_ptr<Program> stages = program.lock();

@@ -23,8 +23,13 @@ struct BoundRoutine {
     std::weak_ptr<Program> program;
     size_t operands;
 
+    bool may_share() const;  // its work may go to several threads
     void run(const Arguments& arguments) const;
 };
+
+inline bool has_openmp(nb::handle queue) {
+    return !queue.is_none() && call_python(queue.attr("has_openmp"), {}).is(Py_True);
+}
 
 constexpr size_t kMostOperands = 64;
 

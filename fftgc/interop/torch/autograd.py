@@ -9,7 +9,14 @@ from torch._C import _functorch
 from torch.autograd import forward_ad
 
 from fftgc.arrays.adapter import Array
-from fftgc.interop.torch.derivatives import Run, gradients, in_parts, input_gradient, operand_tangent
+from fftgc.interop.torch.derivatives import (
+    Run,
+    gradients,
+    in_parts,
+    input_gradient,
+    operand_tangent,
+    way_back,
+)
 from fftgc.interop.torch.tensors import held, holding
 from fftgc.lifetime.descriptor import Owner
 from fftgc.run.operands import Held
@@ -89,6 +96,10 @@ class Repeated(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Array) -> tuple[Array, ...]:
         op, scale, descriptor, is_real = ctx.call
+        if type(scale) is float:
+            for call in way_back(op, is_real).calls:
+                if (result := call(gradient, None, scale, descriptor and descriptor._owner, ())) is not None:
+                    return result, None, None, None
         return input_gradient(Operator(op, scale, (), False, descriptor), is_real, gradient), None, None, None
 
 

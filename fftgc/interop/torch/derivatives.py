@@ -101,15 +101,24 @@ def with_torchs_product(operator: Operator, x: Array, place: int) -> Array:
     return _part(operator, after, operands[place + 1 :], operator.scale)(y)
 
 
+def way_back(op: Operation, is_real: bool) -> Operation:
+    """The adjoint, and then the real part if the input was real."""
+
+    def make() -> Operation:
+        back = op.transform.adjoint()
+        has_more = is_real and back.output.is_complex
+        return op.of(back.followed_by(Convert(False, back.output.double)) if has_more else back)
+
+    return op.related(("back", is_real), make)
+
+
 def input_gradient(operator: Operator, is_real: bool, gradient: Array) -> Array:
-    back = operator.adjoint()
-    op = back.op
-    if not (is_real and op.output.is_complex):
-        return back(gradient)
-    if type(back.scale) is complex:
-        return back(gradient).real
-    real = op.related("real", lambda: op.of(op.transform.followed_by(Convert(False, op.output.double))))
-    return back.but(real)(gradient)
+    op, scale = operator.op, operator.scale.conjugate()
+    is_late = is_real and type(scale) is complex  # the real part does not commute with such a scale
+    back = Operator(
+        way_back(op, is_real and not is_late), scale, operator.operands[::-1], False, operator.descriptor
+    )
+    return back(gradient).real if is_late else back(gradient)
 
 
 def gradients(

@@ -31,9 +31,8 @@ def computed(operator: Operator, x: Array, out: Any) -> Array:
     if out is not None and state.is_pending(out):
         return out.copy_(computed(operator, x, None))
     if gives_half(op, x):
-        if not (
-            x.is_cuda and op.memoised("writes once", lambda: _writes_once(op))
-        ):  # so the last pass cannot be the one to round
+        last_pass_rounds = x.is_cuda and op.memoised("writes once", lambda: _writes_once(op))
+        if not last_pass_rounds:
             single = operation(op.spec._replace(keeps_half=False))
             result = computed(operator.but(single), x, None)
             return result.to(x.dtype) if out is None else out.copy_(result)

@@ -22,6 +22,8 @@ from fftgc.transform.step import Signal
 from fftgc.untraced import untraced
 
 is_compiling, outside = torch.compiler.is_dynamo_compiling, torch.compiler.disable
+# Whether it is offered this thread's frames, as after a graph break. Older versions of torch do not say.
+is_watching = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: None)
 Arguments = tuple[Any, ...]
 
 
@@ -186,8 +188,7 @@ class Noted:
     @untraced
     def _operator(self) -> Operator:
         if self.made is None:
-            # The compiler skips a frame without tensors, such as this, but would still read those below it.
-            self.made = outside(replayed)(self.note)
+            self.made = replayed(self.note)
         return self.made
 
     def __getattr__(self, name: str) -> Any:

@@ -10,13 +10,16 @@ from typing import Any
 import torch
 from torch._C import _functorch
 
+from fftgc.arrays import torch_guards as guards
 from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Array
 from fftgc.arrays.torch import TO_TORCH
+from fftgc.compiled import shortcuts
 from fftgc.factors import rough_part
 from fftgc.interop.torch.autograd import record_again, recorded
 from fftgc.interop.torch.func import mapped_again, under_transform
 from fftgc.interop.torch.tensors import held_tensors
+from fftgc.layout import Layout
 from fftgc.lifetime.descriptor import Owner
 from fftgc.run.bound import Call
 from fftgc.run.operands import Operand
@@ -24,9 +27,11 @@ from fftgc.run.operation import Operation
 from fftgc.run.operator import Operator
 from fftgc.transform.fourier import Fourier, RealFourier
 
-# Up to this many points and elements, torch.fft takes less time on the host than autograd needs to
-# record a call of Python code. With a prime factor above 13 it is slower, and less accurate.
-_LONGEST_TINY, _MOST_TINY = 1024, 8192
+Operands = tuple[Operand, ...]
+
+# Up to this many elements, torch.fft takes less time on the host than autograd needs to record a call of
+# Python code. With a prime factor above 13 it is slower, and less accurate.
+_MOST_TINY = 512
 
 
 def _left_to_torch(op: Operation) -> dict[float, tuple[Callable[..., Array], tuple[Any, ...]]]:
@@ -38,7 +43,7 @@ def _left_to_torch(op: Operation) -> dict[float, tuple[Callable[..., Array], tup
     trailing = (len(shape) - 1,), (len(shape) - 2, len(shape) - 1)
     if not isinstance(step, Fourier | RealFourier) or step.dims not in trailing:
         return {}
-    if n > _LONGEST_TINY or rough_part(n, 13) > 1 or (isinstance(step, RealFourier) and step.weight):
+    if rough_part(n, 13) > 1 or (isinstance(step, RealFourier) and step.weight):
         return {}
     name = "i" * step.backward + ("fft" if isinstance(step, Fourier) else "rfft")
     lengths = (op.output if step.backward else op.input).shape[-len(step.dims) :]
@@ -55,59 +60,67 @@ def _left_to_torch(op: Operation) -> dict[float, tuple[Callable[..., Array], tup
 def interceptor(op: Operation) -> Call:
     """For a linear operation. It declines whatever is unusual."""
     shape, device, dtype = op.input.shape, torch.device(op.device), TO_TORCH[op.input.dtype]
-    real_dtype, theirs, plain_types = dtype.to_real(), _left_to_torch(op), state.PLAIN_TYPES
-    is_grad_enabled, in_func_transform = torch.is_grad_enabled, state.in_func_transform
-    is_compiling, is_unwatched, is_wrapped = state.is_compiling, state.is_unwatched, state.is_wrapped
+    real_dtype, theirs = dtype.to_real(), _left_to_torch(op)
 
-    def call(
-        x: Any, out: Any, scale: Any, owner: Owner | None, operands: tuple[Operand, ...]
-    ) -> Array | None:
-        if type(x) not in plain_types or out is not None:
+    def operator_with(scale: Any, owner: Owner | None, operands: Operands) -> Operator:
+        return Operator(op, scale, operands, False, None if owner is None else owner())
+
+    def by_torch(x: Array, scale: Any) -> Array | None:
+        if not (scale in theirs and x.is_cpu and x.is_contiguous() and _with_its_batches(x) <= _MOST_TINY):
             return None
-        is_mapped = in_func_transform()
-        is_learned = x.requires_grad or (operands and any(map(_is_learned, operands)))
-        if not (is_mapped or (is_learned and is_grad_enabled())):
+        function, arguments = theirs[scale]
+        if x.dtype is dtype:
+            return function(x, *arguments)
+        # torch's ifft of real input is lazy.
+        return function(x, *arguments).resolve_conj() if x.dtype is real_dtype else None
+
+    def mapped(x: Array, scale: Any, owner: Owner | None, operands: Operands) -> Array | None:
+        if state.is_compiling():
             return None
-        is_usual = not (theirs or operands or is_mapped or x.is_nested) and is_unwatched()
-        if is_usual and (y := record_again(x, op, scale, owner)) is not None:
+        if not operands and (y := mapped_again(op, x, scale, owner)) is not None:
             return y
-        try:
-            if x.shape != shape:
-                return None
-        except RuntimeError:  # it is nested
+        if x.device != device or state.has_mode():
             return None
-        if (
-            scale in theirs
-            and x.is_cpu
-            and x.is_contiguous()
-            and (not is_mapped or _with_its_batches(x) <= _MOST_TINY)
-        ):
-            function, arguments = theirs[scale]
-            if (found := x.dtype) is dtype:
-                return function(x, *arguments)
-            if found is real_dtype:
-                return function(x, *arguments).resolve_conj()  # torch's ifft of real input is lazy
-        if (
-            is_mapped
-            and not (operands or is_compiling())
-            and (y := mapped_again(op, x, scale, owner)) is not None
-        ):
+        for each in operands:
+            each.check()
+        return under_transform(operator_with(scale, owner, operands), x)
+
+    def learned(x: Array, scale: Any, owner: Owner | None, operands: Operands) -> Array | None:
+        if not state.is_unwatched() or x.device != device:
+            return None
+        if not operands and (y := record_again(x, op, scale, owner)) is not None:
             return y
-        if x.device != device:
-            return None
-        operator = Operator(op, scale, operands, False, None if owner is None else owner())
-        if is_mapped or not is_unwatched():
-            if is_compiling() or not is_mapped or state.has_mode():
-                return None
-            for each in operands:
-                each.check()
-            return under_transform(operator, x)
+        operator = operator_with(scale, owner, operands)
         tensors = held_tensors(operator)
-        if is_wrapped(x) or any(type(w) not in plain_types or is_wrapped(w) for w in tensors.values()):
+        if any(
+            type(each) not in state.PLAIN_TYPES or state.is_wrapped(each) for each in (x, *tensors.values())
+        ):
             return None
         return recorded(operator, x, tensors, Operator.__call__)
 
-    return call
+    def call(x: Any, out: Any, scale: Any, owner: Owner | None, operands: Operands) -> Array | None:
+        if type(x) not in state.PLAIN_TYPES or out is not None:
+            return None
+        if state.in_func_transform():
+            way = mapped
+        elif (x.requires_grad or (operands and any(map(_is_learned, operands)))) and torch.is_grad_enabled():
+            way = learned
+        else:
+            return None
+        if x.is_nested or x.shape != shape:
+            return None
+        return y if theirs and (y := by_torch(x, scale)) is not None else way(x, scale, owner, operands)
+
+    if not guards.can_guard() or not all(type(n) is int for n in shape):
+        return call
+    # Its compiled twin has only the usual case: a C-ordered tensor that is recorded, and no operands.
+    is_inverse = bool(theirs) and getattr(op.transform.steps[0], "backward", False)
+    dtypes = [dtype] if is_inverse or dtype is real_dtype else [dtype, real_dtype]
+    kind = guards.learned(Layout.dense(*op.input), dtypes, device)
+    if theirs:  # which honour every mode by themselves
+        kind = kind._replace(watchers=())
+    compiled: Call = shortcuts.tensor_interceptor(kind, theirs, record_again, op, call)
+    return compiled
 
 
 def _is_learned(operand: Operand) -> bool:
