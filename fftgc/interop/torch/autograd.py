@@ -15,6 +15,7 @@ from fftgc.interop.torch.derivatives import (
     in_parts,
     input_gradient,
     operand_tangent,
+    to_source,
     way_back,
 )
 from fftgc.interop.torch.tensors import held, holding
@@ -130,7 +131,10 @@ class RepeatedWithOperand(torch.autograd.Function):
         if gradient is not None:
             x, operand = ctx.saved_tensors
             operator = operator.but(operands=(held(operand),))
-            of_input, found = gradients(operator, x, gradient, (0,), ctx.needs_input_grad[0])
+            joined = to_source(operator.op, way_back(making.op, is_real)) if of_operand is None else None
+            of_input, found = gradients(operator, x, gradient, (0,), ctx.needs_input_grad[0], joined)
+            if joined:
+                return of_input, found[0], None, None
             of_operand = found[0] if of_operand is None else found[0] + of_operand
         return (
             of_input,

@@ -23,7 +23,8 @@ from fftgc.transform.products import Multiply, Sum
 
 Run = Callable[[Operator, Array], Array]
 
-# A sum of more terms than this is left to torch, which adds them in pairs and so loses fewer digits.
+# On the host, a sum of more terms than this is left to torch, which adds them in pairs and so loses fewer
+# digits. On a GPU ours is taken in double precision.
 _MOST_TERMS = 64
 # A signal that is this many times smaller than the input is kept for the backward pass, not computed again.
 _WORTH_KEEPING = 4
@@ -52,9 +53,8 @@ def _find_parts(op: Operation, place: int) -> _Parts:
     correlation = before.followed_by(Multiply(u.shape, conjugate=True))
     if u.is_complex and not product.conjugate:
         correlation = correlation.followed_by(Conjugate())
-    # The host adds up while its data is in the cache. On a GPU a sum takes a pass of its own in any case.
     terms = math.prod([n for n, kept in zip(u.shape, product.shape, strict=True) if kept == 1])
-    if op.device == "cpu" and type(terms) is int and 1 < terms <= _MOST_TERMS:
+    if type(terms) is int and terms > 1 and (op.device != "cpu" or terms <= _MOST_TERMS):
         correlation = correlation.followed_by(Sum(product.shape))
     pairs = enumerate(zip(correlation.output.shape, product.shape, strict=True))
     axes = tuple([axis for axis, (n, kept) in pairs if kept == 1 and n != 1])
@@ -121,10 +121,33 @@ def input_gradient(operator: Operator, is_real: bool, gradient: Array) -> Array:
     return back(gradient).real if is_late else back(gradient)
 
 
+def to_source(op: Operation, back: Operation) -> Transform | None:
+    """The correlation for the only operand, and then ``back``, which takes that operand's gradient on.
+
+    None if they cannot be joined.
+    """
+
+    def join() -> Transform | None:
+        parts, (shape, dtype) = _parts(op, 0), back.input
+        ones, steps = (1,) * (len(parts.product.shape) - len(shape)), parts.correlation.steps
+        if type(steps[-1]) is not Sum or parts.correlation.output != ((*ones, *shape), dtype):
+            return None
+        return Transform(op.input, (*steps[:-1], Sum(shape))).then(back.transform)
+
+    return op.memoised(("to source", back.transform), join)
+
+
 def gradients(
-    operator: Operator, x: Array, gradient: Array, places: Sequence[int], of_input: bool
+    operator: Operator,
+    x: Array,
+    gradient: Array,
+    places: Sequence[int],
+    of_input: bool,
+    joined: Transform | None = None,
 ) -> tuple[Array, dict[int, Array]]:
     """That of the input if it is wanted, and those of the operands in ``places``, which ascend.
+
+    With a chain from ``to_source``, that of the operand's source takes the place of the operand's.
 
     The gradient is taken back to each product in turn. There it is correlated with the product's other
     factor, which is computed again from ``x`` and never stored.
@@ -137,8 +160,8 @@ def gradients(
             scale = 1.0
         elif type(scale) is complex:  # which would not commute with the correlation's conjugate
             gradient, scale = gradient * scale.conjugate(), 1.0
-        total = _part(operator, parts.correlation, (*operands[:place], held(gradient)), scale)(x)
-        found[place] = _of_operand(total, parts, operands[place].original.array)
+        total = _part(operator, joined or parts.correlation, (*operands[:place], held(gradient)), scale)(x)
+        found[place] = total if joined else _of_operand(total, parts, operands[place].original.array)
         operator = _part(operator, parts.to_product, operands[: place + 1], scale)
     if any(type(step) is OverlapSave for step in whole.op.transform.steps):
         operator, gradient = whole, given  # whose adjoint has no overlapping blocks to add up
