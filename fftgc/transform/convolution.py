@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from fftgc.factors import next_smooth
@@ -18,6 +19,7 @@ _SHORTEST_BLOCK = 512  # shorter ones cost more in their handling than they save
 _BLOCK_OVER_KERNEL = 4  # at least, so that at most a quarter of each block is overlap
 _FEWEST_BLOCKS = 16  # with fewer, one transform of the whole line is as fast
 _FIXED_WORK, _WORK = 50, {2: 3.75, 3: 9.3, 5: 12, 7: 14.5}  # operations on a point, and for each prime factor
+_LONG_ROW, _LANES = 512, 16
 _SIDES = (32, 64, 96, 128, 192, 256, 384, 512)  # of a block along two axes
 _SHORTEST_SIDE, _MOST_OVERHEAD = 64, 4  # of blocks along several axes of an array in chunks
 
@@ -74,10 +76,9 @@ class _Span(NamedTuple):
         """How far back the samples lie that reach a value. They lie up to ``start`` ahead."""
         return self.taps - 1 - self.start
 
-    def length(self, n: int, even: bool, is_fused: bool) -> int:
+    def length(self, n: int, even: bool, rounded: Callable[[int], int]) -> int:
         """Of a circular convolution in which nothing wraps round into the values that are kept."""
         least = max(n + self.behind, self.start + self.kept)
-        rounded = _cheapest_length if is_fused else next_smooth
         return 2 * rounded(-(-least // 2)) if even else rounded(least)
 
 
@@ -92,6 +93,11 @@ def _cheapest_length(least: int) -> int:
     while lengths[-1] < least * 9 // 8:
         lengths.append(next_smooth(lengths[-1] + 1))
     return min(lengths, key=work)
+
+
+def _length_for_vectors(least: int) -> int:
+    """The host is fastest on a long row if its length is a multiple of the vectors' lanes."""
+    return next_smooth(least) if least < _LONG_ROW else _LANES * next_smooth(-(-least // _LANES))
 
 
 def _block_for(span: _Span) -> int:
@@ -162,9 +168,11 @@ def convolution(
     spans = {axis: _Span.of(x.shape[axis], taps.shape[axis], mode) for axis in dims}
 
     is_fused_line = plane_bytes > 0 and len(dims) == 1
+    is_row = dims == (len(shape) - 1,)
+    rounded = _cheapest_length if is_fused_line else _length_for_vectors if is_row else next_smooth
     whole = tuple(
         [
-            spans[axis].length(x.shape[axis], not signal.is_complex and axis == dims[-1], is_fused_line)
+            spans[axis].length(x.shape[axis], not signal.is_complex and axis == dims[-1], rounded)
             for axis in dims
         ]
     )
