@@ -48,6 +48,20 @@ void for_each_point(const void* array, size_t item, size_t n, size_t inner, Bloc
     }
 }
 
+// Enough columns to use whole cache lines of the array, or else whole slabs, so that each is read only once.
+size_t lines_in_block(const Core& core) {
+    const size_t line = core.bins() * core.item(), lines = core.outer * core.inner,
+                 cached = kTileBytes / line;
+    if (core.inner == 1) return even_part(lines, cached);
+    const size_t wide = std::min(2 * kCacheLine / core.item(), kLargestTile / line),
+                 fit = std::max(cached, wide);
+    // Rows of other lengths take a lane each, so more of them must come together.
+    if (core.inner <= wide)
+        return core.inner * even_part(core.outer, (core.has_easy_length() ? cached : fit) / core.inner);
+    const size_t even = even_part(lines, fit);
+    return fit >= kStrip ? std::min(lines, round_up(even, kStrip)) : even;
+}
+
 template <class T>
 class Tiled final : public Stage {
 public:
@@ -57,10 +71,7 @@ public:
           signal_{core.points(), size_t(core.is_real() ? 1 : 2)},
           spectrum_{core.bins(), 2} {
         const size_t line = core.bins() * core.item();
-        const size_t wide = core.inner == 1 ? 1 : std::min(2 * kCacheLine / core.item(), kLargestTile / line);
-        const size_t fit = std::max(kTileBytes / line, wide);
-        block_ = even_part(lines_, fit);
-        if (core.inner > 1 && fit >= kStrip) block_ = std::min(lines_, round_up(block_, kStrip));
+        block_ = lines_in_block(core);
         // All threads work on one block if there are too few. Lines too long for a tile are likewise taken
         // one by one, so that scratch stays one line.
         const bool is_long = line > kLargestTile;

@@ -11,6 +11,11 @@ constexpr size_t kShortestSplit = 64;  // below this length even a single line g
 // One sweep with a tile in the L3 cache is faster than two sweeps over memory.
 constexpr size_t kLargestColumnTile = 6 * MiB;
 constexpr size_t kLongestRader = size_t(1) << 22;
+constexpr double kMostly = 0.8;  // of the lanes are at work
+
+bool is_l3_far() { return near_bytes() == l2_bytes(); }
+
+bool is_smooth(const Core& core) { return rough_part(core.points(), 13) == 1; }
 
 struct Kernel {
     const char* name;  // fftgc_native/rules.py has a solver for each
@@ -86,6 +91,7 @@ bool gains_by_transposing(const Core& core, Isa isa) {
     if (core.inner == 1 || core.is_filter() || takes_slabs_as_rows(core, isa)) return false;
     if (tile > kLargestColumnTile || tile * core.threads_for(lines) > kAllTiles) return false;
     if (lines < 2 * lanes && n % lanes) return false;  // the rows would leave lanes idle too
+    if (!is_smooth(core) && 3 * core.inner > 2 * round_up(core.inner, lanes)) return false;  // likewise
     const double sweep = levels_cost(n) + 2 * kTransferCost;
     // With AVX-512, a sweep within the L2 cache is so fast that doubles cost as many units to copy as floats.
     const size_t moved = isa == Isa::avx512 && tile <= l2_bytes() ? vector_bytes(isa) / sizeof(float) : lanes;
@@ -109,6 +115,12 @@ size_t groups_of_lanes(const Core& core, Isa isa) {
                                                      : core.outer * ceil_div(core.inner, lanes);
 }
 
+// Of the lanes of all threads, in one sweep over rows.
+double share_at_work(const Core& core, Isa isa) {
+    const size_t lanes = width(core, isa);
+    return core.busy(ceil_div(core.outer, lanes)) * core.outer / round_up(core.outer, lanes);
+}
+
 // Whether one sweep would leave threads idle, and have the others write to the same cache lines at every
 // point. Two sweeps avoid both. So do transposed tiles, which take the awkward lengths, but they cost more.
 bool is_cramped(const Core& core, Isa isa) {
@@ -128,7 +140,28 @@ bool suits_one_sweep(const Core& core, Isa isa, size_t tile) {
         return 2 * core.outer + (core.points() <= 1024) > lanes && tile <= largest;
     }
     if (2 * core.inner >= lanes) return tile <= kLargestColumnTile && !gains_by_transposing(core, isa);
-    return 2 * core.outer > lanes && tile * core.inner <= kInterleavedBytes;
+    // Transposed tiles are faster once this one is large. With easy rows they gain sooner, unless the tile
+    // has every lane at work in a near cache.
+    const bool is_sooner = core.has_easy_length() && (is_l3_far() || share_at_work(core, isa) < kMostly);
+    const size_t largest = is_sooner ? 768 * KiB : std::min(kInterleavedBytes, near_bytes());
+    return 2 * core.outer > lanes && tile * core.inner <= largest;
+}
+
+// Whether rows that keep all lanes and threads busy are worth a larger tile than suits_one_sweep allows. The
+// slower the kernels that would split them, the larger it may be.
+bool is_worth_large_tile(const Core& core, Isa isa, size_t tile) {
+    const size_t n = core.points(), near = near_bytes();
+    if (core.inner > 1 || core.is_filter() || share_at_work(core, isa) < kMostly) return false;
+    return tile <= (core.is_real() && n % 2 ? near * 3 / 2 : is_smooth(core) ? near / 8 : near / 2);
+}
+
+// Whether two sweeps over columns are faster than one, because its tile crowds the L2 cache. If the columns
+// do not fill whole cache lines, it also pushes out those that the next task shares. In place, two sweeps
+// would need scratch.
+bool is_crowding(const Core& core, Isa isa, size_t tile) {
+    if (core.inner == 1 || core.in_place || !is_l3_far() || !is_smooth(core)) return false;
+    if (core.inner * core.item() % kCacheLine == 0) return tile > l2_bytes();
+    return tile >= l2_bytes() / (core.inner >= 4 * width(core, isa) ? 8 : 3);
 }
 
 enum class Fit { none, poor, best };
@@ -148,8 +181,7 @@ Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
     if (tile > near || core.gains_by_sharing(tile < near / 2 ? kTwoSweepsSlowdown : 1)) return Fit::poor;
     if (!could_sweep) return row.cost < 1.15 * best_split(n, lanes).cost ? Fit::best : Fit::poor;
     const double beyond_l1 = n * element > 24 * KiB ? 1.2 : 1;
-    const double used = core.busy(ceil_div(core.outer, lanes)) * core.outer / round_up(core.outer, lanes);
-    const double sweep = (levels_cost(n) + 2 * kTransferCost) * beyond_l1 / used;
+    const double sweep = (levels_cost(n) + 2 * kTransferCost) * beyond_l1 / share_at_work(core, isa);
     return row.cost / core.busy(core.outer) < sweep ? Fit::best : Fit::poor;
 }
 
@@ -160,11 +192,20 @@ Kernels for_one_length(const Core& core, Isa isa) {
     Kernels found{kOneSweep};
     if (core.points() >= kShortestSplit)
         found = core.inner == 1 ? for_long_rows(core, isa) : for_long_columns(core, isa);
+    const bool leads = sweeps ? !(found[0].make == kTwoSweeps.make && is_crowding(core, isa, tile))
+                              : is_worth_large_tile(core, isa, tile);
     if (found[0].make != make_direct && tile <= kLargestColumnTile)
-        found.insert(sweeps ? found.begin() : found.end(), kOneSweep);
+        found.insert(leads ? found.begin() : found.end(), kOneSweep);
     if (const Fit fit = fit_of_whole_rows(core, isa, sweeps); fit != Fit::none)
         found.insert(fit == Fit::best ? found.begin() : found.end(), kWholeRows);
     return found;
+}
+
+// Whether many small slabs are faster with one in each lane, since their own rows would leave lanes idle.
+bool has_awkward_rows(const Core& core, Isa isa) {
+    const size_t n = core.lengths.back(), lanes = width(core, isa);
+    if (core.inner > 1 || core.outer < 4 * lanes * core.threads_for(core.outer)) return false;
+    return isa == Isa::avx512 ? n % 4 : n < 16 || !is_short_row(n, lanes);
 }
 
 Kernels for_several_lengths(const Core& core, Isa isa) {
@@ -179,7 +220,7 @@ Kernels for_several_lengths(const Core& core, Isa isa) {
     if (parts.size() > 1 && is_cached && std::all_of(parts.begin(), parts.end(), has_kernel))
         found.push_back(kInCache);
     if (core.op == Op::complex && tile_bytes(core, isa) <= std::max(l2_bytes() / 8, 160 * KiB))
-        found.push_back(kOneSweep);
+        found.insert(has_awkward_rows(core, isa) ? found.begin() : found.end(), kOneSweep);
     return found;
 }
 
