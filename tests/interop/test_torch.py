@@ -245,6 +245,22 @@ def test_a_repeated_convolution_is_one_node(torch, put, shape, dtype):
     assert torch.autograd.gradgradcheck(layer, (x.detach(), kernel))
 
 
+@pytest.mark.parametrize(
+    ("shape", "taps"),
+    [((70, 3, 600), (3, 600)), ((5, 2, 600), (1, 2, 300)), ((3, 40000), (9,)), ((24, 32, 2048), (32, 2048))],
+)
+def test_the_gradients_of_a_repeated_convolution(torch, put, shape, taps):
+    """With more rows than the host adds up itself, with leading ones, in blocks, and on fused kernels."""
+    x, kernel, weights = (put(random(each, float, k)) for k, each in enumerate([shape, taps, shape]))
+    arrays, n = (x.requires_grad_(), kernel.requires_grad_()), shape[-1]
+    wanted = torch.fft.irfft(torch.fft.rfft(x, 2 * n) * torch.fft.rfft(kernel, 2 * n))[..., :n]
+    wanted = torch.autograd.grad(wanted, arrays, weights)
+    for _ in range(3):
+        found = torch.autograd.grad(fftgc.convolve(x, kernel, -1, mode="causal"), arrays, weights)
+        for ours, theirs in zip(found, wanted, strict=True):
+            check(ours, theirs.numpy(force=True))
+
+
 def test_checkpointing_a_kernel_that_needs_no_padding(torch, put):
     from torch.utils.checkpoint import checkpoint
 

@@ -52,6 +52,50 @@ def check_usual_calls():
     assert frames(lambda: numpy_fft.rfftn(real, [4, 6], (0, 1))) == ["rfftn"]
 
 
+def test_usual_calls_on_tensors_run_no_python_either(compiled):
+    require("native"), require("torch")
+    run_python(f"import runpy; runpy.run_path({__file__!r})['check_usual_tensors']()")
+
+
+def check_usual_tensors():
+    import torch
+
+    x, y, w = (torch.tensor(X) for _ in range(3))
+    p, learned = fftgc.plan_fft(x), torch.nn.Parameter(x)
+    for factor in w, w[0], X:
+        product = p @ fftgc.plan_multiply(x, factor)
+        assert frames(lambda product=product: product(x)) == []
+        assert_close(product(x).numpy(), np.fft.fft2(X * np.asarray(factor)))
+    assert frames(lambda: p(x)) == []
+    assert "carefully" not in frames(lambda: p(x, y))
+    with torch.no_grad():
+        assert frames(lambda: p(learned)) == []
+    assert frames(lambda: p(learned)) == []  # it is left to torch.fft
+    own = fftgc.plan_fft(x, backend="native")
+    assert frames(lambda: own(learned)) == ["forward", "_as_output"]
+
+
+def test_a_warm_call_on_tensors_checks_its_operand_and_its_out():
+    torch = require("torch")
+    x, y, w = (torch.tensor(X) for _ in range(3))
+    product = fftgc.plan_multiply(x, w)
+    for _ in range(3):
+        version = y._version
+        assert_close(product(x, y).numpy(), X * X)
+        assert y._version > version
+    with torch.inference_mode():
+        frozen = torch.empty_like(x)
+    with pytest.raises(ValueError, match="inference"):
+        product(x, frozen)
+    assert_close(product(x, w).numpy(), X * X)
+    assert product(x).grad_fn is None
+    w.requires_grad_()
+    assert product(x).grad_fn is not None
+    w.requires_grad_(False).unsqueeze_(0)
+    with pytest.raises(ValueError, match="now has shape"):
+        product(x)
+
+
 def test_every_way_to_call_a_plan():
     p, y, wanted = fftgc.plan_fft(X), np.empty_like(X), np.fft.fft2(X)
     for _ in range(2):

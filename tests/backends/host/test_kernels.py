@@ -105,6 +105,14 @@ def test_a_long_prime_row(kernels, is_double, n):
 
 
 @precisions
+@pytest.mark.parametrize("shape", [(9, 4096, 2), (7, 2048, 3), (11, 1331, 3), (5, 2501, 6)])
+def test_transposed_tiles_of_whole_slabs(kernels, is_double, shape):
+    """The last tile has fewer slabs than the others."""
+    for halved, threads in itertools.product([None, 1], [1, 2]):
+        check_kernel(kernels, "transposed tiles", Case(shape, (1,), halved, is_double, threads=threads))
+
+
+@precisions
 @pytest.mark.parametrize("shape", [(1, 3 * 1009, 5), (2, 4100, 3), (1, 40009, 2)])
 def test_threads_share_a_tile_of_few_long_columns(kernels, is_double, shape):
     for halved, varies in itertools.product([None, 1], [None, (False, True, False), (True, True, True)]):
