@@ -25,8 +25,7 @@ class Kind {
 public:
     explicit Kind(nb::handle kind)
         : types_{kind.attr("types")[0], kind.attr("types")[1]},
-          guards_{{kind.attr("without_grad")[0], kind.attr("without_grad")[1]},
-                  {kind.attr("with_grad")[0], kind.attr("with_grad")[1]}},
+          guards_{kind.attr("guards")[0], kind.attr("guards")[1]},
           watchers_(kind.attr("watchers")),
           strided_(kind.attr("strided")),
           forward_mode_(kind.attr("forward_mode")),
@@ -38,9 +37,9 @@ public:
         if (!has_class_of(x) || !is_unwatched()) return false;
         // A guard does not survive the C++ exception of a tensor that has no sizes or no strides.
         if (is_true(names->is_nested.of(x)) || !names->layout.of(x).is(strided_)) return false;
-        const bool records = is_true(call_python(is_grad_enabled_, {}));
-        for (nb::handle guard : guards_[records][nb::handle(x).type().is(types_[1])])
-            if (is_true(call_python(guard, {x}))) return true;
+        const nb::list& guards = guards_[is_true(call_python(is_grad_enabled_, {}))];
+        for (size_t k = 0; k < guards.size(); ++k)  // which only grows
+            if (is_true(call_python(PyList_GET_ITEM(guards.ptr(), k), {x}))) return true;
         return false;
     }
 
@@ -53,7 +52,8 @@ private:
     }
 
     nb::object types_[2];
-    nb::tuple guards_[2][2], watchers_;
+    nb::list guards_[2];
+    nb::tuple watchers_;
     nb::object strided_, forward_mode_, is_grad_enabled_;
 };
 
@@ -93,14 +93,15 @@ nb::object make_finder(nb::handle kind, size_t itemsize, size_t alignment, nb::o
     return checked(PyCFunction_New(&find_method, nb::cast(std::move(finder)).ptr()));
 }
 
-// A bound call's five arguments, bound to the tuple (Kind, torch's functions by scale, record, op,
-// otherwise).
+// The front of the interceptor in fftgc/interop/torch/interceptor.py, for the tensors that it has admitted.
+// It takes a bound call's five arguments, and is bound to the tuple (Kind, torch's functions by scale,
+// record, op, otherwise).
 nb::object intercept(PyObject* self, PyObject* const* args, Py_ssize_t) {
     const auto item = [&](int k) { return PyTuple_GET_ITEM(self, k); };
     PyObject *const x = args[0], *const scale = args[2];
     const Kind& kind = *nb::inst_ptr<Kind>(item(0));
     if (args[1] != Py_None || !kind.has_class_of(x)) return nb::none();
-    if (!is_true(args[4]) && kind.includes(x)) {
+    if (kind.includes(x)) {
         if (!is_true(item(1))) {
             if (nb::object y = call_python(item(2), {x, item(3), scale, args[3]}); !y.is_none()) return y;
         } else if (const nb::handle theirs = PyDict_GetItem(item(1), scale)) {

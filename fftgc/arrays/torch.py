@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from fftgc.arrays import torch_guards as guards
 from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Adapter, Array, Find, Make, with_whole_scalars
+from fftgc.arrays.torch_guards import Kind
 from fftgc.compiled import shortcuts
 from fftgc.contract import Queue
 from fftgc.devices.threads import OpenMpQueue
@@ -109,6 +109,7 @@ class TorchAdapter(Adapter):
         shape, itemsize, alignment = layout.shape, layout.dtype.itemsize, self.alignment(layout.dtype)
         dtype, place = _TO_STORED[layout.dtype], torch.device(device)
         strides = [stride // itemsize for stride in layout.strides]
+        kind = Kind()
 
         def find(x: Any) -> int | None:
             if (
@@ -120,14 +121,12 @@ class TorchAdapter(Adapter):
             if not (x.dtype is dtype and x.shape == shape and x.device == place and state.is_plain(x)):
                 return None
             address = state.address(x)
-            return address if address and not address % alignment and _strides_of(x) == strides else None
+            if not address or address % alignment or _strides_of(x) != strides:
+                return None
+            kind.admit(x)
+            return address
 
-        if not guards.can_guard():
-            return find
-        compiled: Find = shortcuts.tensor_finder(
-            guards.plain(layout, dtype, place), itemsize, alignment, find
-        )
-        return compiled
+        return shortcuts.tensor_finder(kind, itemsize, alignment, find) if shortcuts else find
 
     def ready(self, x: Array, device: str) -> Queue | None:
         if x.is_cpu:

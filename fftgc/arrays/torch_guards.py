@@ -1,64 +1,36 @@
-"""Describes a kind of tensor to tensors.cpp, which tests for it in a fraction of the time that Python takes.
+"""Remembers tensors that Python has accepted, so that tensors.cpp can recognise their like much faster.
 
-It uses the guards with which torch's compiled graphs check their inputs. Besides the layout, a guard compares
-the dispatch keys of the tensor and of the thread. Those say whether the tensor is wrapped, lazily conjugated
-or otherwise special, and whether ``torch.func`` or ``torch.jit`` is at work. A guard may fail a tensor that
-would do, such as one from inference mode, so Python has the last word on those.
+It uses the guards with which torch's compiled graphs check their inputs. A guard compares the class, the
+layout, ``requires_grad``, and the dispatch keys of the tensor and of the thread. Those say whether the tensor
+is wrapped, lazily conjugated or otherwise special, and whether ``torch.func`` or ``torch.jit`` is at work.
+They also differ under autocast and in inference mode, so one kind may need several guards.
 """
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
 from fftgc.arrays import torch_state as state
-from fftgc.compiled import shortcuts
-from fftgc.layout import Layout
 
-Guards = tuple[Callable[[Any], bool], ...]  # a tensor must pass one of them
+_MOST_GUARDS = 4  # for each setting of autograd
 
 
-class Kind(NamedTuple):
-    """The guards are given for each of ``types``, with autograd off and on."""
+class Kind:
+    """tensors.cpp reads its attributes."""
 
-    without_grad: tuple[Guards, Guards]
-    with_grad: tuple[Guards, Guards]
-    watchers: tuple[Callable[[], Any], ...] = (
-        state.dispatch_modes,
-        state.has_function_mode,
-    )  # none may be true
-    types: tuple[type, type] = state.PLAIN_TYPES
-    strided: Any = torch.strided
-    forward_mode: Any = torch.autograd.forward_ad
-    is_grad_enabled: Callable[[], bool] = torch.is_grad_enabled
+    types, strided = state.PLAIN_TYPES, torch.strided
+    forward_mode, is_grad_enabled = torch.autograd.forward_ad, staticmethod(torch.is_grad_enabled)
 
+    def __init__(self, minds_modes: bool = True) -> None:
+        # No tensor is recognised while one of these gives a true value.
+        self.watchers = (state.dispatch_modes, state.has_function_mode) if minds_modes else ()
+        self.guards: tuple[list[Callable[[Any], bool]], ...] = [], []  # with autograd off, and on
 
-def can_guard() -> bool:
-    """A guard is made from an example, which no mode or transform may touch."""
-    return shortcuts is not None and state.is_unwatched()
-
-
-def _guards(layout: Layout, examples: Iterable[Any]) -> Guards:
-    pairs = zip(layout.shape, layout.strides, strict=True)
-    sizes, strides = (
-        list(layout.shape),
-        [None if n == 1 else each // layout.dtype.itemsize for n, each in pairs],
-    )
-    make = torch._C._dynamo.guards.TensorGuards
-    return tuple(
-        [make(each, dynamic_dims_sizes=[sizes], dynamic_dims_strides=[strides]).check for each in examples]
-    )
-
-
-def learned(layout: Layout, dtypes: Iterable[Any], device: Any) -> Kind:
-    """The tensors with this layout whose transform autograd records, in any of the dtypes."""
-    tensors = [torch.empty(0, dtype=each, device=device, requires_grad=True) for each in dtypes]
-    return Kind(((), ()), (_guards(layout, tensors), _guards(layout, map(torch.nn.Parameter, tensors))))
-
-
-def plain(layout: Layout, dtype: Any, device: Any) -> Kind:
-    """The tensors with this layout that pass ``state.is_plain``."""
-    learns = dtype.is_floating_point or dtype.is_complex
-    tensors, parameters = learned(layout, [dtype] * learns, device).with_grad
-    constants = _guards(layout, [torch.empty(0, dtype=dtype, device=device)])
-    return Kind((tensors + constants, parameters), (constants, ()))
+    def admit(self, x: Any) -> None:
+        """``x`` is dense, and of one of ``types``. Its guard does not keep it alive."""
+        if not state.is_unwatched() or len(guards := self.guards[torch.is_grad_enabled()]) >= _MOST_GUARDS:
+            return
+        strides = [None if n == 1 else each for n, each in zip(x.shape, x.stride(), strict=True)]
+        guard = torch._C._dynamo.guards.TensorGuards
+        guards.append(guard(x, dynamic_dims_sizes=[list(x.shape)], dynamic_dims_strides=[strides]).check)

@@ -96,7 +96,7 @@ def _cheapest_length(least: int) -> int:
 
 
 def _length_for_vectors(least: int) -> int:
-    """The host is fastest on a long row if its length is a multiple of the vectors' lanes."""
+    """For a row that is not fused. The host gains much if it fills the lanes."""
     return next_smooth(least) if least < _LONG_ROW else _LANES * next_smooth(-(-least // _LANES))
 
 

@@ -11,8 +11,9 @@ import pytest
 
 import fftgc
 from fftgc import numpy_fft
-from fftgc.run import shortcuts
+from fftgc.compiled import shortcuts
 from fftgc.run.operation import NEWEST
+from fftgc.run.shortcuts import recalling
 from support import assert_close, missing, random, require, run_python
 
 X = random((4, 8))
@@ -20,13 +21,13 @@ X = random((4, 8))
 
 @pytest.fixture
 def compiled():
-    if shortcuts.shortcuts is None:
+    if shortcuts is None:
         missing("shortcuts", "the module is not built")
 
 
 def frames(call):
     """The Python functions that a call runs, once it is warm."""
-    call(), call()
+    call(), call(), call()
     names = []
     sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
     try:
@@ -68,8 +69,11 @@ def check_usual_tensors():
         assert_close(product(x).numpy(), np.fft.fft2(X * np.asarray(factor)))
     assert frames(lambda: p(x)) == []
     assert "carefully" not in frames(lambda: p(x, y))
-    with torch.no_grad():
-        assert frames(lambda: p(learned)) == []
+    for mode in torch.no_grad, torch.inference_mode:
+        with mode():
+            assert frames(lambda: p(learned)) == []
+    with torch.autocast("cpu"):
+        assert frames(lambda: p(x)) == []
     assert frames(lambda: p(learned)) == []  # it is left to torch.fft
     own = fftgc.plan_fft(x, backend="native")
     assert frames(lambda: own(learned)) == ["forward", "_as_output"]
@@ -192,7 +196,7 @@ def test_no_array_is_kept_and_few_arguments_are(compiled):
     def transform(x, marker, out):
         return x, fftgc.plan_fft(X)._operator.adjoint()
 
-    recalled, x, markers = shortcuts.recalling(transform), np.ones(3), []
+    recalled, x, markers = recalling(transform), np.ones(3), []
     for _ in range(NEWEST + 1):
         markers.append(weakref.ref(marker := lambda: None))
         assert recalled(x, marker, None) is x

@@ -21,10 +21,6 @@ struct Names {
 };
 Names* names;
 
-char* as_address(nb::handle number) {
-    return number.is_none() ? nullptr : reinterpret_cast<char*>(nb::cast<uintptr_t>(number));
-}
-
 // An `Expected` of fftgc/run/bound.py. Where `rows` is not 0, it stands for the length of the first axis.
 class Expected {
 public:
@@ -51,7 +47,8 @@ public:
 
     // Likewise for the adapter's library if that is not NumPy. The shape may differ in axes of length 1.
     char* find_other(nb::handle array, nb::handle shape) const {
-        return finders_.is_none() ? nullptr : as_address(found_by(finders_, shape, array));
+        const nb::object address = found_by(finders_, shape, array);
+        return address.is_none() ? nullptr : as_address(address.ptr());
     }
 
     char* find_numpys(PyObject* object, npy_intp rows = 0) const {
@@ -107,7 +104,10 @@ struct BoundCall {
     bool allocates;                   // it may be called without `out`
     npy_intp large;                   // a new result of so many bytes must be counted
     npy_intp fewest_rows, most_rows;  // of a ragged call; otherwise 0
-    nb::object address, claim, make;  // `Adapter.address_of_new` and `claim`, and `Bound.make`, but for NumPy
+    // `Adapter.address_of_new` and `claim`, and `Bound.make`. They are null for NumPy.
+    nb::object address, claim, make;
+
+    bool is_numpys() const { return !address; }
 
     // As `piece_rows` in fftgc/planner/ragged.py, so that the rows of an array alone decide how it is run.
     bool takes(npy_intp rows) const {
@@ -116,7 +116,7 @@ struct BoundCall {
 
     // As `Bound.result`.
     nb::object result(nb::handle twin, PyObject* x, npy_intp rows) const {
-        if (address) {
+        if (!is_numpys()) {
             if (nb::object made = made_by(make); !made.is_none()) return made;
         } else if (dst.reach(rows) < large) {
             if (nb::object made = dst.allocate(rows)) return made;
@@ -126,13 +126,13 @@ struct BoundCall {
     }
 
     char* address_of(nb::handle array) const {
-        return address ? as_address(call_python(address, {array.ptr()}))
-                       : PyArray_BYTES(reinterpret_cast<PyArrayObject*>(array.ptr()));
+        return !is_numpys() ? as_address(call_python(address, {array.ptr()}).ptr())
+                            : PyArray_BYTES(reinterpret_cast<PyArrayObject*>(array.ptr()));
     }
 
     bool may_write(PyObject* x, PyObject* out) const {
-        return address ? call_python(claim, {x, out}).is(Py_True)
-                       : PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out));
+        return !is_numpys() ? call_python(claim, {x, out}).is(Py_True)
+                            : PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(out));
     }
 };
 
@@ -169,7 +169,7 @@ nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
         const nb::object array = nb::handle(placed)[0];
         char*& at = operands[kept.size()] = operand.expected.find_numpys(array.ptr());
         // Only the original has the operand's shape. A held one may have been reshaped since it was planned.
-        if (!at && bound.address)
+        if (!at && !bound.is_numpys())
             at = operand.expected.find_other(array, names->shape.of(operand.key.is_none() ? given : array));
         if (!at || (dst && operand.expected.overlaps(at, bound.dst, dst))) return ask_twin();
         kept.push_back(array);
@@ -202,7 +202,7 @@ nb::object call(PyObject* self, PyObject* const* args, Py_ssize_t) {
         const BoundRoutine* const compiled = routine_of(execute.ptr());
         if (!compiled || names->live.of(handle).ptr() != Py_True) return nb::none();
         names->used.set(handle, monotonic_time());
-        const TeamPreference team(bound.address && compiled->may_share() && has_openmp(queue()));
+        const TeamPreference team(!bound.is_numpys() && compiled->may_share() && has_openmp(queue()));
         compiled->run({src, dst, nullptr, operands, as_scale(args[2]), size_t(rows)});
     } catch (const std::bad_alloc&) {
         return call_python(names->out_of_memory.of(job), {nb::handle(PyExc_MemoryError)().ptr()});

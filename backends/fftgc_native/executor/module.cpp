@@ -145,12 +145,6 @@ Pass read_pass(nb::handle pass) {
             nb::cast<size_t>(pass[6])};
 }
 
-char* as_address(PyObject* number) {
-    void* address = PyLong_AsVoidPtr(number);
-    if (!address && PyErr_Occurred()) throw nb::python_error();
-    return static_cast<char*>(address);
-}
-
 // (src, dst, scale, operands, work, queue), and last the rows if the schedule is ragged.
 nb::object execute(PyObject* self, PyObject* const* args, Py_ssize_t count) {
     const BoundRoutine& bound = *nb::inst_ptr<BoundRoutine>(self);

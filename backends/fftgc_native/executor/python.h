@@ -27,6 +27,12 @@ struct BoundRoutine {
     void run(const Arguments& arguments) const;
 };
 
+inline char* as_address(PyObject* number) {
+    void* address = PyLong_AsVoidPtr(number);
+    if (!address && PyErr_Occurred()) throw nb::python_error();
+    return static_cast<char*>(address);
+}
+
 inline bool has_openmp(nb::handle queue) {
     return !queue.is_none() && call_python(queue.attr("has_openmp"), {}).is(Py_True);
 }

@@ -117,10 +117,9 @@ struct Core {
         return {kind, count, {n}, 1, {}, is_double, overwrite, team};
     }
 
-    // Whether even one of its lines, as a row, fills the widest vectors and needs no convolution.
-    bool has_easy_length() const {
-        return points() % (is_real() ? 32 : 16) == 0 && rough_part(points(), 13) == 1;
-    }
+    bool is_smooth() const { return rough_part(points(), 13) == 1; }  // every butterfly is unrolled
+    // Whether even one of its lines, as a row, also fills the widest vectors.
+    bool has_easy_length() const { return is_smooth() && points() % (is_real() ? 32 : 16) == 0; }
 
     int threads_for(size_t tasks) const {
         return threads_worth_waking(int(std::min(size_t(threads), tasks)), bytes());

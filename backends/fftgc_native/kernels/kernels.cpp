@@ -11,11 +11,9 @@ constexpr size_t kShortestSplit = 64;  // below this length even a single line g
 // One sweep with a tile in the L3 cache is faster than two sweeps over memory.
 constexpr size_t kLargestColumnTile = 6 * MiB;
 constexpr size_t kLongestRader = size_t(1) << 22;
-constexpr double kMostly = 0.8;  // of the lanes are at work
+constexpr double kWellFilled = 0.8;  // the least share_at_work() at which idle lanes hardly matter
 
 bool is_l3_far() { return near_bytes() == l2_bytes(); }
-
-bool is_smooth(const Core& core) { return rough_part(core.points(), 13) == 1; }
 
 struct Kernel {
     const char* name;  // fftgc_native/rules.py has a solver for each
@@ -90,8 +88,9 @@ bool gains_by_transposing(const Core& core, Isa isa) {
     const size_t lines = core.outer * core.inner;
     if (core.inner == 1 || core.is_filter() || takes_slabs_as_rows(core, isa)) return false;
     if (tile > kLargestColumnTile || tile * core.threads_for(lines) > kAllTiles) return false;
-    if (lines < 2 * lanes && n % lanes) return false;  // the rows would leave lanes idle too
-    if (!is_smooth(core) && 3 * core.inner > 2 * round_up(core.inner, lanes)) return false;  // likewise
+    // The rows would leave lanes idle too if they are few, or have a large prime factor.
+    if (lines < 2 * lanes && n % lanes) return false;
+    if (!core.is_smooth() && 3 * core.inner > 2 * round_up(core.inner, lanes)) return false;
     const double sweep = levels_cost(n) + 2 * kTransferCost;
     // With AVX-512, a sweep within the L2 cache is so fast that doubles cost as many units to copy as floats.
     const size_t moved = isa == Isa::avx512 && tile <= l2_bytes() ? vector_bytes(isa) / sizeof(float) : lanes;
@@ -142,7 +141,7 @@ bool suits_one_sweep(const Core& core, Isa isa, size_t tile) {
     if (2 * core.inner >= lanes) return tile <= kLargestColumnTile && !gains_by_transposing(core, isa);
     // Transposed tiles are faster once this one is large. With easy rows they gain sooner, unless the tile
     // has every lane at work in a near cache.
-    const bool is_sooner = core.has_easy_length() && (is_l3_far() || share_at_work(core, isa) < kMostly);
+    const bool is_sooner = core.has_easy_length() && (is_l3_far() || share_at_work(core, isa) < kWellFilled);
     const size_t largest = is_sooner ? 768 * KiB : std::min(kInterleavedBytes, near_bytes());
     return 2 * core.outer > lanes && tile * core.inner <= largest;
 }
@@ -151,15 +150,15 @@ bool suits_one_sweep(const Core& core, Isa isa, size_t tile) {
 // slower the kernels that would split them, the larger it may be.
 bool is_worth_large_tile(const Core& core, Isa isa, size_t tile) {
     const size_t n = core.points(), near = near_bytes();
-    if (core.inner > 1 || core.is_filter() || share_at_work(core, isa) < kMostly) return false;
-    return tile <= (core.is_real() && n % 2 ? near * 3 / 2 : is_smooth(core) ? near / 8 : near / 2);
+    if (core.inner > 1 || core.is_filter() || share_at_work(core, isa) < kWellFilled) return false;
+    return tile <= (core.is_real() && n % 2 ? near * 3 / 2 : core.is_smooth() ? near / 8 : near / 2);
 }
 
 // Whether two sweeps over columns are faster than one, because its tile crowds the L2 cache. If the columns
 // do not fill whole cache lines, it also pushes out those that the next task shares. In place, two sweeps
 // would need scratch.
 bool is_crowding(const Core& core, Isa isa, size_t tile) {
-    if (core.inner == 1 || core.in_place || !is_l3_far() || !is_smooth(core)) return false;
+    if (core.inner == 1 || core.in_place || !is_l3_far() || !core.is_smooth()) return false;
     if (core.inner * core.item() % kCacheLine == 0) return tile > l2_bytes();
     return tile >= l2_bytes() / (core.inner >= 4 * width(core, isa) ? 8 : 3);
 }

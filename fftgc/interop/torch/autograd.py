@@ -108,7 +108,7 @@ class RepeatedWithOperand(torch.autograd.Function):
     """Likewise for a one-shot and the transform that makes its operand, which would otherwise be two nodes.
 
     It saves just what those would, since checkpointing may take one way first and then the other. So the
-    operand is a second result, through which higher derivatives reach its source.
+    operand is a second result, through which higher derivatives reach its source. ``making`` has no scale.
     """
 
     @staticmethod

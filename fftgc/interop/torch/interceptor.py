@@ -10,16 +10,15 @@ from typing import Any
 import torch
 from torch._C import _functorch
 
-from fftgc.arrays import torch_guards as guards
 from fftgc.arrays import torch_state as state
 from fftgc.arrays.adapter import Array
 from fftgc.arrays.torch import TO_TORCH
+from fftgc.arrays.torch_guards import Kind
 from fftgc.compiled import shortcuts
 from fftgc.factors import rough_part
 from fftgc.interop.torch.autograd import record_again, recorded
 from fftgc.interop.torch.func import mapped_again, under_transform
 from fftgc.interop.torch.tensors import held_tensors
-from fftgc.layout import Layout
 from fftgc.lifetime.descriptor import Owner
 from fftgc.run.bound import Call
 from fftgc.run.operands import Operand
@@ -61,6 +60,9 @@ def interceptor(op: Operation) -> Call:
     """For a linear operation. It declines whatever is unusual."""
     shape, device, dtype = op.input.shape, torch.device(op.device), TO_TORCH[op.input.dtype]
     real_dtype, theirs = dtype.to_real(), _left_to_torch(op)
+    # Compiled code takes these to torch's function if there is one, which minds the modes by itself.
+    # Otherwise it takes them to ``record_again``.
+    usual = Kind(minds_modes=not theirs)
 
     def operator_with(scale: Any, owner: Owner | None, operands: Operands) -> Operator:
         return Operator(op, scale, operands, False, None if owner is None else owner())
@@ -68,11 +70,13 @@ def interceptor(op: Operation) -> Call:
     def by_torch(x: Array, scale: Any) -> Array | None:
         if not (scale in theirs and x.is_cpu and x.is_contiguous() and _with_its_batches(x) <= _MOST_TINY):
             return None
+        if x.dtype not in (dtype, real_dtype):
+            return None
         function, arguments = theirs[scale]
-        if x.dtype is dtype:
-            return function(x, *arguments)
-        # torch's ifft of real input is lazy.
-        return function(x, *arguments).resolve_conj() if x.dtype is real_dtype else None
+        if (y := function(x, *arguments)).is_conj():  # torch's ifft of real input is lazy
+            return y.resolve_conj()
+        usual.admit(x)
+        return y
 
     def mapped(x: Array, scale: Any, owner: Owner | None, operands: Operands) -> Array | None:
         if state.is_compiling():
@@ -89,6 +93,8 @@ def interceptor(op: Operation) -> Call:
         if not state.is_unwatched() or x.device != device:
             return None
         if not operands and (y := record_again(x, op, scale, owner)) is not None:
+            if not theirs:
+                usual.admit(x)
             return y
         operator = operator_with(scale, owner, operands)
         tensors = held_tensors(operator)
@@ -111,16 +117,7 @@ def interceptor(op: Operation) -> Call:
             return None
         return y if theirs and (y := by_torch(x, scale)) is not None else way(x, scale, owner, operands)
 
-    if not guards.can_guard() or not all(type(n) is int for n in shape):
-        return call
-    # Its compiled twin has only the usual case: a C-ordered tensor that is recorded, and no operands.
-    is_inverse = bool(theirs) and getattr(op.transform.steps[0], "backward", False)
-    dtypes = [dtype] if is_inverse or dtype is real_dtype else [dtype, real_dtype]
-    kind = guards.learned(Layout.dense(*op.input), dtypes, device)
-    if theirs:  # which honour every mode by themselves
-        kind = kind._replace(watchers=())
-    compiled: Call = shortcuts.tensor_interceptor(kind, theirs, record_again, op, call)
-    return compiled
+    return shortcuts.tensor_interceptor(usual, theirs, record_again, op, call) if shortcuts else call
 
 
 def _is_learned(operand: Operand) -> bool:
