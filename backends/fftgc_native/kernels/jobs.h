@@ -84,6 +84,7 @@ struct Sweep {
     size_t panel;     // groups of lanes in a task
     bool prefetches;  // since the array is not in the L2 cache
     bool is_shared;   // among threads, so other cores may have the cache lines of the destination
+    bool claims_own;  // a task fetches its own destination into the L1 cache, and not the next one's
     bool may_shift;   // the tasks of columns may be moved to start on cache lines
     bool look_ahead;  // the next task is prefetched during this one
     bool stream;      // a result that is not the input may bypass the caches

@@ -80,6 +80,9 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     sweep_.look_ahead = sweep_.prefetches &&
                         (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead(batch));
     sweep_.is_shared = threads_ > 1;
+    // Stores to many rows in turn wait for each line that is only in the L2 cache. Measured with AVX-512
+    // alone.
+    sweep_.claims_own = isa == Isa::avx512 && !batch.has_columns && sweep_.panel * group_bytes <= 16 * KiB;
     // A shift adds a group of lanes to each slab.
     const bool shares_slabs = batch.slabs < size_t(threads_) && groups > 1;
     // It also decides whether a column gets masks. GCC rounds a lone radix of 3 differently with those.

@@ -95,7 +95,7 @@ public:
         out_.re_scale = data.scale;
         out_.im_scale = data.scale * in_.im_scale;
         if (stream_) out_.prefetches = false;
-        out_.claims = sweep.is_shared;
+        out_.claims = sweep.is_shared || sweep.claims_own;
         in_.claims = sweep.is_shared && data.src == data.dst;
     }
 
@@ -125,6 +125,8 @@ public:
             const size_t groups = (task.lanes + W - 1) / W;
             if (looks_ahead) {
                 upcoming = {1u + (!stream_ && data_.src != data_.dst), {in_.region(next), out_.region(next)}};
+                if (sweep_.claims_own && upcoming.count == 2)
+                    upcoming = {2, {out_.region(task), in_.region(next)}};
                 ahead.start(upcoming, work * groups);
             }
             const size_t width = data_.in.lane || data_.out.lane ? sweep_.panel * sweep_.depth : groups;
