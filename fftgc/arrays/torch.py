@@ -112,11 +112,7 @@ class TorchAdapter(Adapter):
         kind = Kind()
 
         def find(x: Any) -> int | None:
-            if (
-                type(x) not in state.PLAIN_TYPES
-                or (x.requires_grad and torch.is_grad_enabled())
-                or x.is_nested
-            ):
+            if type(x) not in state.PLAIN_TYPES or x.is_nested:
                 return None
             if not (x.dtype is dtype and x.shape == shape and x.device == place and state.is_plain(x)):
                 return None

@@ -65,12 +65,12 @@ class Finders(dict[Shape, Find]):
     An operand may lack some of its layout's axes of length 1, or have others.
     """
 
-    def __init__(self, adapter: Adapter, layout: Layout, device: str) -> None:
-        self._like = adapter.finder, layout, device
+    def __init__(self, make: Callable[[Layout, str], Find], layout: Layout, device: str) -> None:
+        self._like = make, layout, device
 
     def __missing__(self, shape: Shape) -> Find:
         make, layout, device = self._like
-        if make is None or [n for n in shape if n != 1] != [n for n in layout.shape if n != 1]:
+        if [n for n in shape if n != 1] != [n for n in layout.shape if n != 1]:
             return lambda array: None
         return self.setdefault(shape, make(layout.reshaped(tuple(shape)), device))
 
@@ -106,7 +106,7 @@ def _expected(adapter: Adapter, device: str, arrays: Layouts) -> tuple[Any, ...]
     src, dst, operands = arrays
 
     def one(layout: Layout) -> Expected:
-        finders = adapter.finder and Finders(adapter, layout, device)
+        finders = adapter.finder and Finders(adapter.finder, layout, device)
         return Expected(layout, adapter.alignment(layout.dtype), layout.clashes(dst), finders)
 
     return one(src), one(dst), [(*name, one(layout)) for *name, layout in operands]

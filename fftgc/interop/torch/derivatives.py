@@ -20,12 +20,11 @@ from fftgc.transform.factoring import factored
 from fftgc.transform.maps import Conjugate, Convert, Square
 from fftgc.transform.overlap_save import OverlapSave
 from fftgc.transform.products import Multiply, Sum
+from fftgc.transform.step import Signal
 
 Run = Callable[[Operator, Array], Array]
 
-# On the host, a sum of more terms than this is left to torch, which adds them in pairs and so loses fewer
-# digits. On a GPU ours is taken in double precision.
-_MOST_TERMS = 64
+_MOST_TERMS, _FEWEST_SUMS = 64, 1 << 14  # see _sums_well
 # A signal that is this many times smaller than the input is kept for the backward pass, not computed again.
 _WORTH_KEEPING = 4
 
@@ -47,14 +46,26 @@ def _parts(op: Operation, place: int) -> _Parts:
     return op.memoised(("parts", place), lambda: _find_parts(op, place))
 
 
+def _sums_well(device: str, u: Signal, shape: Shape) -> bool:
+    """Whether the sum of ``u`` down to that shape should be ours, and not torch's."""
+    terms = math.prod([n for n, kept in zip(u.shape, shape, strict=True) if kept == 1])
+    if type(terms) is not int or terms < 2:
+        return False
+    if device == "cpu":  # torch adds in pairs, so it loses fewer digits on a long sum
+        return terms <= _MOST_TERMS
+    # Ours is in double precision, but is fast only over the first axis of a spectrum, with a thread for each sum.
+    if not (u.is_complex and all(type(n) is int for n in u.shape) and shape == (1, *u.shape[1:])):
+        return False
+    return terms <= _MOST_TERMS or math.prod(shape) >= _FEWEST_SUMS
+
+
 def _find_parts(op: Operation, place: int) -> _Parts:
     before, product, after = factored(op.transform, place)
     u = before.output
     correlation = before.followed_by(Multiply(u.shape, conjugate=True))
     if u.is_complex and not product.conjugate:
         correlation = correlation.followed_by(Conjugate())
-    terms = math.prod([n for n, kept in zip(u.shape, product.shape, strict=True) if kept == 1])
-    if type(terms) is int and terms > 1 and (op.device != "cpu" or terms <= _MOST_TERMS):
+    if _sums_well(op.device, u, product.shape):
         correlation = correlation.followed_by(Sum(product.shape))
     pairs = enumerate(zip(correlation.output.shape, product.shape, strict=True))
     axes = tuple([axis for axis, (n, kept) in pairs if kept == 1 and n != 1])
@@ -147,10 +158,9 @@ def gradients(
 ) -> tuple[Array, dict[int, Array]]:
     """That of the input if it is wanted, and those of the operands in ``places``, which ascend.
 
-    With a chain from ``to_source``, that of the operand's source takes the place of the operand's.
-
     The gradient is taken back to each product in turn. There it is correlated with the product's other
-    factor, which is computed again from ``x`` and never stored.
+    factor, which is computed again from ``x`` and never stored. ``joined`` is a chain from ``to_source``,
+    whose result then takes the place of the operand's gradient.
     """
     whole, given, found = operator, gradient, {}
     for place in reversed(places):
