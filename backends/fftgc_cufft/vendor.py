@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from nvmath.bindings import cufft
 
+from fftgc.devices.cuda import LEGACY, call
 from fftgc.errors import BackendError
 from fftgc_cufft.rules import is_awkward
 
@@ -90,6 +91,10 @@ class VendorPlan:
         kind = cufft.Type[_TYPES[op, itemsize]]
         maker = "get_size_many64" if sizing_only else "make_plan_many64"
         self.work = _call(maker, plan, len(lengths), signal, *src, *dst, kind, batch)
+        if not sizing_only:
+            # cuFFT can return with work of its own still on the default stream, which it has just waited for.
+            # A call on a non-blocking stream would not be ordered after that work.
+            call("cuStreamSynchronize", LEGACY)
         if self._launcher:
             self.twin = self._launcher.plan(plan, self.work > 0)
 

@@ -53,7 +53,8 @@ def _sums_well(device: str, u: Signal, shape: Shape) -> bool:
         return False
     if device == "cpu":  # torch adds in pairs, so it loses fewer digits on a long sum
         return terms <= _MOST_TERMS
-    # Ours is in double precision, but is fast only over the first axis of a spectrum, with a thread for each sum.
+    # On a GPU ours is in double precision, but is fast only over the first axis of a spectrum. A thread takes
+    # each sum, so long ones must be many.
     if not (u.is_complex and all(type(n) is int for n in u.shape) and shape == (1, *u.shape[1:])):
         return False
     return terms <= _MOST_TERMS or math.prod(shape) >= _FEWEST_SUMS

@@ -298,6 +298,19 @@ def test_a_plan_that_dies_behind_a_long_kernel_stalls_nobody(gpu, cupy, spin, sa
     wait_until(lambda: gpu.stats().handles == 0)
 
 
+@pytest.mark.parametrize("n", [64, 600, 4096])
+def test_a_new_cufft_plan_leaves_nothing_on_the_default_stream(gpu, cupy, spin, n):
+    """A call on a non-blocking stream could overtake it."""
+    from fftgc_cufft.vendor import Dft, VendorPlan
+
+    plan = VendorPlan(Dft("r2c", 16, (n,), 2), None)
+    spin(0.05)
+    plan.commit()
+    is_done = cupy.cuda.Stream.null.done
+    plan.destroy()
+    assert is_done
+
+
 @pytest.mark.parametrize("shape", [AWKWARD, (256, 4099)], ids=["cuFFT plan", "table of a kernel"])
 def test_a_destroy_waits_for_the_device_without_the_gil(gpu, cupy, spin, shape):
     x = gpu.put(random(shape, np.complex64))
