@@ -27,7 +27,7 @@ def compiled():
 
 def frames(call):
     """The Python functions that a call runs, once it is warm."""
-    call(), call(), call()
+    call(), call()
     names = []
     sys.setprofile(lambda frame, event, _: event == "call" and names.append(frame.f_code.co_name))
     try:
