@@ -7,11 +7,11 @@ from nvmath.bindings import cufft
 
 from fftgc import installing
 from fftgc.contract import Backend, Program, Queue, Schedule
+from fftgc.devices.cuda import call
 from fftgc.errors import BackendUnavailableError
 from fftgc.settings import kernel_switch
 from fftgc_cufft import compiler, launcher
 from fftgc_cufft.fused.geometry import Chip
-from fftgc_cufft.launches import call
 from fftgc_cufft.program import CufftProgram
 from fftgc_cufft.rules import cufft_rules
 

@@ -10,6 +10,7 @@ from cuda.bindings import driver
 from nvmath.bindings import cufft
 
 from fftgc.contract import Execute
+from fftgc.devices import cuda
 from fftgc_cufft import launches, vendor
 from fftgc_cufft.calls import Call, interpreted
 
@@ -25,14 +26,14 @@ def _addresses() -> dict[str, int]:
     loaded = importlib.import_module("nvmath.bindings._internal.cufft")._inspect_function_pointers()
     found = {name: loaded[f"__{name}"] for name in _CUFFT}
     for name in _DRIVER:
-        found[name] = launches.call("cuGetProcAddress", name.encode(), _DRIVER_VERSION, _LEGACY_STREAM)
+        found[name] = cuda.call("cuGetProcAddress", name.encode(), _DRIVER_VERSION, _LEGACY_STREAM)
     return {name: int(address) for name, address in found.items()}
 
 
 def _failure(name: str, status: int) -> Exception:
     if name.startswith("cufft"):
         return vendor.failure(name, cufft.cuFFTError(status))
-    return launches.failure(name, driver.CUresult(status))
+    return cuda.failure(name, driver.CUresult(status))
 
 
 @functools.cache

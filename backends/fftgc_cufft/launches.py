@@ -9,7 +9,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from fftgc.contract import Core
-from fftgc.errors import BackendError
+from fftgc.devices.cuda import call, failure
 from fftgc_cufft import compiler
 from fftgc_cufft.calls import KernelCall, Place
 from fftgc_cufft.fused.geometry import Chip
@@ -20,19 +20,6 @@ _SWEEPS = ("complex.cuh", "sweeps.cu")
 _BOXES = ("complex.cuh", "narrow.cuh", "box.cu")
 MOST_SHARED = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _libraries: dict[tuple[Any, ...], tuple[Any, bytes]] = {}
-
-
-def call(name: str, *args: Any) -> Any:
-    status, *results = getattr(driver, name)(*args)
-    if status:
-        raise failure(name, status)
-    return results[0] if results else None
-
-
-def failure(name: str, status: Any) -> Exception:
-    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        return MemoryError(f"{name} ran out of device memory")
-    return BackendError(name, int(status), status.name)
 
 
 def architecture() -> int:

@@ -8,6 +8,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from fftgc.contract import Pass, Schedule, View
+from fftgc.devices.cuda import call, failure
 from fftgc.errors import BackendError
 from fftgc.factors import prime_factors
 from fftgc.toolkit.stack import on_new_threads
@@ -15,7 +16,7 @@ from fftgc_cufft import compiler
 from fftgc_cufft.calls import Place
 from fftgc_cufft.fused import kernel, pipeline
 from fftgc_cufft.fused.geometry import Chip
-from fftgc_cufft.launches import MOST_SHARED, architecture, call, failure
+from fftgc_cufft.launches import MOST_SHARED, architecture
 from fftgc_cufft.ragged import GridCall, calls_of
 
 log = logging.getLogger("fftgc")

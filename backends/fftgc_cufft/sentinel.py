@@ -11,8 +11,9 @@ from typing import Any
 
 from cuda.bindings import driver
 
+from fftgc.devices.cuda import call, failure
 from fftgc_cufft import compiler
-from fftgc_cufft.launches import architecture, call, failure
+from fftgc_cufft.launches import architecture
 
 _modules: dict[Hashable, Any] = {}
 

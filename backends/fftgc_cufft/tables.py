@@ -4,8 +4,8 @@ from typing import Any
 
 from cuda.bindings import driver
 
+from fftgc.devices.cuda import call, failure
 from fftgc.transform.maps import Table
-from fftgc_cufft.launches import call, failure
 
 
 class DeviceTable:

@@ -25,11 +25,16 @@ inherited = False  # CUDA was in use in the process that this one was forked fro
 def call(name: str, *args: Any) -> Any:
     """Call the driver, and return the first of its results."""
     status, *results = getattr(driver, name)(*args)
-    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        raise MemoryError(f"{name} ran out of device memory")
     if status:
-        raise BackendError(name, int(status), status.name)
+        raise failure(name, status)
     return results[0] if results else None
+
+
+def failure(name: str, status: Any) -> Exception:
+    """The error to raise for a status of the driver's."""
+    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        return MemoryError(f"{name} ran out of device memory")
+    return BackendError(name, int(status), status.name)
 
 
 def is_borrowed(stream: Any) -> bool:

@@ -117,9 +117,10 @@ def way_back(op: Operation, is_real: bool) -> Operation:
     """The adjoint, and then the real part if the input was real."""
 
     def make() -> Operation:
-        back = op.transform.adjoint()
-        has_more = is_real and back.output.is_complex
-        return op.of(back.followed_by(Convert(False, back.output.double)) if has_more else back)
+        back = op.adjoint
+        if is_real and back.output.is_complex:
+            return op.of(back.transform.followed_by(Convert(False, back.output.double)))
+        return back
 
     return op.related(("back", is_real), make)
 

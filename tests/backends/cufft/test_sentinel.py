@@ -15,7 +15,8 @@ from support import require
 def sentinel(monkeypatch):
     """On a driver that notes what it loads and unloads. Like the real one, it runs no Python code."""
     require("cuda.bindings")
-    from fftgc_cufft import launches, sentinel
+    from fftgc.devices import cuda
+    from fftgc_cufft import sentinel
 
     live = dict.fromkeys(range(1, 10000), (0,))
     loads = zip(itertools.repeat(0), numbers := iter(list(live)))
@@ -24,7 +25,7 @@ def sentinel(monkeypatch):
         cuModuleGetFunction=lambda module, name: (0, name),
         cuModuleUnload=live.pop,
     )
-    monkeypatch.setattr(launches, "driver", driver)
+    monkeypatch.setattr(cuda, "driver", driver)
     monkeypatch.setattr(sentinel, "driver", driver)
     monkeypatch.setattr(sentinel, "architecture", lambda: 90)
     monkeypatch.setattr(sentinel, "compiler", SimpleNamespace(compiled=lambda *args: b""))
