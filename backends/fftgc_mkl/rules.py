@@ -10,6 +10,7 @@ from fftgc_native.rules import VECTOR_BYTES, host_rules, kernels
 _LONGEST_VENDOR_COLUMN = 4096
 # On smaller planes, one call over several lengths is slower than a batched core for each.
 _SMALLEST_VENDOR_PLANE = 1 << 17
+_MOST_IN_REGISTERS = 128  # complex points of a row, up to which "row by row" ties even on a lone one
 _MOST_VENDOR_BYTES = 100 << 10  # of a core that it gets beside the kernels, by estimate
 
 
@@ -73,8 +74,8 @@ def mkl_rules(executor: Any, isa: str | None, intel: bool) -> Rules:
 def _vendor_is_faster(core: Core, best_kernel: str, isa: str, intel: bool) -> bool:
     """oneMKL has unrolled code for short rows of smooth lengths, the best of it only for Intel's processors.
 
-    That wins where a few rows would leave the kernels' lanes idle, which most powers of two do not. No length
-    on which oneMKL has a fault is among these.
+    That wins where a few rows would leave the kernels' lanes idle, which short rows and most powers of two do not.
+    No length on which oneMKL has a fault is among these.
     """
     if core.op not in ("c2c", "r2c", "c2r") or core.inner > 1 or len(core.lengths) > 1:
         return False
@@ -82,7 +83,8 @@ def _vendor_is_faster(core: Core, best_kernel: str, isa: str, intel: bool) -> bo
     if core.size * core.itemsize > _MOST_VENDOR_BYTES or n <= 8 or has_large_factor(n):
         return False
     points = n if core.op == "c2c" else n // 2
-    if n & (n - 1) == 0 and (core.op == "c2c" or best_kernel.endswith("row by row")):
+    is_binary, by_rows = n & (n - 1) == 0, best_kernel.endswith("row by row")
+    if (is_binary and core.op == "c2c") or (by_rows and (is_binary or points <= _MOST_IN_REGISTERS)):
         return False
     lanes_idle = 2 * core.outer <= lanes and (points < lanes * lanes or points % lanes != 0)
     return lanes_idle and points <= (1024 if intel else 256)

@@ -195,6 +195,48 @@ private:
 #endif
 };
 
+// A vector from `Count` pieces of at least 16 bytes, which are `stride` bytes apart.
+template <size_t Count>
+FFTGC_INLINE Words load_pieces(const void* start, size_t stride) {
+    const char* const from = static_cast<const char*>(start);
+    [[maybe_unused]] auto at = [&](size_t i) { return reinterpret_cast<const float*>(from + i * stride); };
+#if defined(__AVX512F__) && defined(__AVX512DQ__)
+    if constexpr (Count == 2)
+        return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu_ps(at(0))), _mm256_loadu_ps(at(1)), 1);
+    if constexpr (Count == 4) {
+        __m512 words =
+            _mm512_insertf32x4(_mm512_castps128_ps512(_mm_loadu_ps(at(0))), _mm_loadu_ps(at(1)), 1);
+        return _mm512_insertf32x4(_mm512_insertf32x4(words, _mm_loadu_ps(at(2)), 2), _mm_loadu_ps(at(3)), 3);
+    }
+#elif defined(__AVX2__)
+    if constexpr (Count == 2) return _mm256_loadu2_m128(at(1), at(0));
+#endif
+    Words words;
+    __builtin_memcpy(&words, from, kVectorBytes);
+    return words;
+}
+
+template <size_t Count>
+FFTGC_INLINE void store_pieces(void* start, size_t stride, Words words) {
+    char* const to = static_cast<char*>(start);
+    [[maybe_unused]] auto at = [&](size_t i) { return reinterpret_cast<float*>(to + i * stride); };
+#if defined(__AVX512F__) && defined(__AVX512DQ__)
+    if constexpr (Count == 2) {
+        _mm256_storeu_ps(at(0), _mm512_extractf32x8_ps(words, 0));
+        return _mm256_storeu_ps(at(1), _mm512_extractf32x8_ps(words, 1));
+    }
+    if constexpr (Count == 4) {
+        _mm_storeu_ps(at(0), _mm512_maskz_extractf32x4_ps(0xFF, words, 0));
+        _mm_storeu_ps(at(1), _mm512_maskz_extractf32x4_ps(0xFF, words, 1));
+        _mm_storeu_ps(at(2), _mm512_maskz_extractf32x4_ps(0xFF, words, 2));
+        return _mm_storeu_ps(at(3), _mm512_maskz_extractf32x4_ps(0xFF, words, 3));
+    }
+#elif defined(__AVX2__)
+    if constexpr (Count == 2) return _mm256_storeu2_m128(at(1), at(0), words);
+#endif
+    __builtin_memcpy(to, &words, kVectorBytes);
+}
+
 // Stores to an aligned address past the caches, and so without first reading what is there.
 FFTGC_INLINE void stream(void* to, Words words) {
 #if defined(FFTGC_PLAIN_ACCESSES)

@@ -49,9 +49,11 @@ bool takes_slabs_as_rows(const Core& core, Isa isa) {
     if (core.inner == 1) return true;
     const size_t tiles = tile_bytes(core, isa) * core.inner;
     if (tiles > (2 * core.inner < width(core, isa) ? kInterleavedBytes : 512 * KiB)) return false;
-    auto filled = [lanes = width(core, isa)](size_t lines) { return double(lines) / round_up(lines, lanes); };
+    auto at_work = [&, lanes = width(core, isa)](size_t slabs, size_t lines) {
+        return core.busy(slabs * ceil_div(lines, lanes)) * lines / round_up(lines, lanes);
+    };
     // As columns, small slabs would also be tasks too short for their overhead.
-    return filled(core.outer) * (tiles <= 64 * KiB ? 1.1 : 0.75) > filled(core.inner);
+    return at_work(1, core.outer) * (tiles <= 64 * KiB ? 1.1 : 0.75) > at_work(core.outer, core.inner);
 }
 
 StagePtr make_direct(const Core& core, Isa isa) {

@@ -92,8 +92,8 @@ std::vector<Core> parts_of(const Core& core, Isa isa) {
         Core* const last = parts.empty() ? nullptr : &parts.back();
         outer /= n;
         const bool is_narrow = 4 * inner < 3 * round_up(inner, lanes);
-        const bool is_alone =
-            parts.size() == 1 && core.inner == 1 && is_short_row(inner, lanes) && inner >= 16;
+        const bool is_alone = parts.size() == 1 && core.inner == 1 && is_short_row(inner, core, isa) &&
+                              inner >= 16 && !is_narrow;
         if (last && !is_alone && last->op == Op::complex &&
             last->points() * n <= fits * (is_narrow ? 4 : 1)) {
             last->lengths.insert(last->lengths.begin(), n);

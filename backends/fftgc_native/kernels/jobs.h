@@ -91,6 +91,8 @@ struct Sweep {
     // For each real number of a row, the vector of the tile that it belongs in. For a column, likewise if the
     // tile were one element wide.
     const uint32_t *signal_slots, *spectrum_slots;
+    // The inverse of the first of those, if simd/real_columns.h takes the sweep. Otherwise null.
+    const uint32_t* signal_rows;
     const T* fold;    // -i exp(-2 pi i k / n), which separates the halves of a real transform
     const T* cosine;  // exp(-i pi k / 2n), which turns a real transform into a cosine transform
     T edge;           // see Core
@@ -105,6 +107,7 @@ struct Operands {
     bool backward;
     T scale;
     const Turns<T>*before = nullptr, *after = nullptr;  // only for complex columns
+    size_t block = 1;  // complex columns that are stored as one row, with their points interleaved
     const Upcoming* upcoming = nullptr;
     const T* response = nullptr;
     size_t response_slab = 0, response_lane = 0, response_bin = 0, response_depth = 0;  // in real numbers
@@ -122,11 +125,36 @@ struct Fold {
 // A filter folds forward, multiplies by the response and folds back.
 enum class Folding { forward, backward, filter };
 
+static constexpr size_t log2_of(size_t n) { return n > 1 ? 1 + log2_of(n / 2) : 0; }
+
 constexpr size_t kLongestShortRow = 256, kShortBatchBytes = 4096;
 
-// Whether simd/short_row.h takes rows of so many complex points.
-static constexpr bool is_short_row(size_t n, size_t width) {
+// Whether simd/binary_row.h takes rows of so many complex points.
+static constexpr bool is_binary_row(size_t n, size_t width) {
     return n >= 4 && n <= kLongestShortRow && n <= 2 * width * width && (n & (n - 1)) == 0;
+}
+
+// The columns of the matrix that simd/short_row.h takes a row of `n` complex points as. 0 if it cannot.
+// A group of such rows has at most kShortBatchBytes.
+static constexpr size_t short_row_columns(size_t n, size_t width, size_t vector_bytes) {
+    constexpr size_t kMostPoints = 32, kPointsInRegisters = 16, kSmallestPiece = 16;
+    if (is_binary_row(n, width)) return size_t(1) << log2_of(n) / 2;
+    if (n < 4 || n > kLongestShortRow) return 0;
+    size_t rest = n;
+    for (size_t p = 2; p <= 7; ++p)
+        while (rest % p == 0) rest /= p;
+    size_t best = 0;
+    double least = 0;
+    for (size_t pieces = 1; rest == 1 && pieces * kSmallestPiece <= vector_bytes; pieces *= 2) {
+        const size_t columns = width / (2 * pieces), m = n / columns;
+        if (n % columns || m < columns || m > kMostPoints) continue;
+        // The loads, shuffles and stores for each vector. The last square may repeat a part of the one
+        // before.
+        const double repeats = double((m + columns - 1) / columns * columns) / m;
+        const double cost = pieces + (log2_of(columns) + 2 + pieces) * repeats + (m > kPointsInRegisters);
+        if (!best || cost < least) best = columns, least = cost;
+    }
+    return best;
 }
 
 // Of the matrix that simd/row.h takes a row as. Only AVX-512 moves part of a vector cheaply.
@@ -138,8 +166,9 @@ static constexpr size_t fewest_columns(size_t width, size_t vector_bytes) {
 // no twiddles.
 template <class T>
 struct Row {
-    size_t points;   // complex ones
-    size_t columns;  // the lanes that they fill
+    size_t points;    // complex ones
+    size_t columns;   // the lanes that they fill
+    size_t together;  // rows that share the vectors, if they are short; otherwise 0
     Line<T> line;
     bool is_real, is_filter;
     bool look_ahead;  // later rows are prefetched

@@ -102,7 +102,9 @@ Kernels for_long_columns(const Core& core, Isa isa) {
     const size_t n = core.points();
     const bool wide = 2 * core.inner >= width(core, isa);
     const bool bounded = !core.in_place || n * 2 * vector_bytes(isa) <= 64 * MiB;
-    if (!wide || !bounded || core.op != Op::complex || !best_split(n, 1).first) return {kTransposed};
+    if (!bounded || core.op != Op::complex) return {kTransposed};
+    if (moves_in_blocks(core, isa)) return {kTwoSweeps, kTransposed};
+    if (!wide || !best_split(n, 1).first) return {kTransposed};
     return gains_by_transposing(core, isa) ? Kernels{kTransposed, kTwoSweeps}
                                            : Kernels{kTwoSweeps, kTransposed};
 }
@@ -110,8 +112,9 @@ Kernels for_long_columns(const Core& core, Isa isa) {
 // The units that the threads of one sweep share out.
 size_t groups_of_lanes(const Core& core, Isa isa) {
     const size_t lanes = width(core, isa);
-    return 2 * core.inner < lanes || core.inner == 1 ? ceil_div(core.outer, lanes)
-                                                     : core.outer * ceil_div(core.inner, lanes);
+    return 2 * core.inner < lanes || takes_slabs_as_rows(core, isa)
+               ? ceil_div(core.outer, lanes)
+               : core.outer * ceil_div(core.inner, lanes);
 }
 
 // Of the lanes of all threads, in one sweep over rows.
@@ -124,14 +127,21 @@ double share_at_work(const Core& core, Isa isa) {
 // point. Two sweeps avoid both. So do transposed tiles, which take the awkward lengths, but they cost more.
 bool is_cramped(const Core& core, Isa isa) {
     if (core.op != Op::complex || core.outer > 1 || core.inner * core.item() % kCacheLine == 0) return false;
-    const double fraction = tile_length(core.points()) == core.points() ? 0.75 : 0.5;
-    return groups_of_lanes(core, isa) < fraction * core.threads_for(core.points());
+    const size_t groups = groups_of_lanes(core, isa);
+    if (tile_length(core.points()) != core.points()) return groups < 0.5 * core.threads_for(core.points());
+    // One group too many for the threads is as bad. A half spectrum often has it.
+    return groups < 0.75 * core.threads_for(core.points()) || core.busy(groups) < 0.55;
 }
 
 // Whether the lines fill the vectors' lanes and occupy the threads, and their tile stays in a cache.
 bool suits_one_sweep(const Core& core, Isa isa, size_t tile) {
     const size_t lanes = width(core, isa);
-    if (core.busy(groups_of_lanes(core, isa)) < 0.3 || is_cramped(core, isa)) return false;
+    // The other kernels occupy more threads. They are slower for the same work, but less so beside a large
+    // tile.
+    const size_t large = (core.op == Op::complex ? 384 : 768) * KiB;
+    const bool is_large = tile * (takes_slabs_as_rows(core, isa) ? core.inner : 1) > large;
+    if (core.busy(groups_of_lanes(core, isa)) < (is_large ? 0.51 : 0.3) || is_cramped(core, isa))
+        return false;
     if (core.inner == 1) {
         // The other kernels are slower on odd real rows and on large prime factors.
         const size_t n = core.points();
@@ -163,6 +173,12 @@ bool is_crowding(const Core& core, Isa isa, size_t tile) {
     return tile >= l2_bytes() / (core.inner >= 4 * width(core, isa) ? 8 : 3);
 }
 
+// Whether two sweeps over a few columns are faster than one, which has to transpose them or leave lanes idle.
+bool gains_by_blocks(const Core& core, Isa isa) {
+    if (isa != Isa::avx512) return false;  // narrower vectors are cheap to transpose
+    return core.points() * core.inner >= 1024 && core.is_smooth() && moves_in_blocks(core, isa);
+}
+
 enum class Fit { none, poor, best };
 
 // How well the rows are taken one by one, compared with one sweep if that suits them, and otherwise with two.
@@ -171,14 +187,16 @@ Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
     const size_t n = core.points() / (core.is_real() ? 2 : 1);
     if (core.inner > 1 || (core.is_real() && core.points() % 2) || !has_dense_response(core))
         return Fit::none;
-    if (is_short_row(n, lanes)) return core.is_real() && n * core.item() < 256 ? Fit::none : Fit::best;
+    if (is_short_row(n, core, isa)) return core.is_real() && n * core.item() < 256 ? Fit::none : Fit::best;
 
     const Split row = best_row_split(n, lanes, fewest_columns(lanes, vector_bytes(isa)));
     const size_t tile = row.first ? tile_length(row.first) * element : 0;
     const size_t near = near_bytes();
     if (!tile || tile > std::max(near, 2 * MiB)) return Fit::none;
     if (tile > near || core.gains_by_sharing(tile < near / 2 ? kTwoSweepsSlowdown : 1)) return Fit::poor;
-    if (!could_sweep) return row.cost < 1.15 * best_split(n, lanes).cost ? Fit::best : Fit::poor;
+    // Whole rows are read in order, which counts for more if they come from beyond the L2 cache.
+    const double lead = core.bytes() > core.threads_for(core.outer) * l2_bytes() ? 1.3 : 1.15;
+    if (!could_sweep) return row.cost < lead * best_split(n, lanes).cost ? Fit::best : Fit::poor;
     const double beyond_l1 = n * element > 24 * KiB ? 1.2 : 1;
     const double sweep = (levels_cost(n) + 2 * kTransferCost) * beyond_l1 / share_at_work(core, isa);
     return row.cost / core.busy(core.outer) < sweep ? Fit::best : Fit::poor;
@@ -191,8 +209,9 @@ Kernels for_one_length(const Core& core, Isa isa) {
     Kernels found{kOneSweep};
     if (core.points() >= kShortestSplit)
         found = core.inner == 1 ? for_long_rows(core, isa) : for_long_columns(core, isa);
-    const bool leads = sweeps ? !(found[0].make == kTwoSweeps.make && is_crowding(core, isa, tile))
-                              : is_worth_large_tile(core, isa, tile);
+    const bool yields =
+        found[0].make == kTwoSweeps.make && (is_crowding(core, isa, tile) || gains_by_blocks(core, isa));
+    const bool leads = sweeps ? !yields : is_worth_large_tile(core, isa, tile);
     if (found[0].make != make_direct && tile <= kLargestColumnTile)
         found.insert(leads ? found.begin() : found.end(), kOneSweep);
     if (const Fit fit = fit_of_whole_rows(core, isa, sweeps); fit != Fit::none)
@@ -204,7 +223,7 @@ Kernels for_one_length(const Core& core, Isa isa) {
 bool has_awkward_rows(const Core& core, Isa isa) {
     const size_t n = core.lengths.back(), lanes = width(core, isa);
     if (core.inner > 1 || core.outer < 4 * lanes * core.threads_for(core.outer)) return false;
-    return isa == Isa::avx512 ? n % 4 : n < 16 || !is_short_row(n, lanes);
+    return n % (isa == Isa::avx512 ? 4 : 16);
 }
 
 Kernels for_several_lengths(const Core& core, Isa isa) {

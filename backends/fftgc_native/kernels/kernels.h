@@ -39,12 +39,20 @@ StagePtr make_real_row(const Core& core, Isa isa);      // one long real row
 // when there are too few columns to do so.
 bool takes_slabs_as_rows(const Core& core, Isa isa);
 
+// Whether make_two_step fills its vectors with several points of a few columns.
+bool moves_in_blocks(const Core& core, Isa isa);
+
 size_t chirp_length(const Core& core, Isa isa);  // of make_bluestein's convolution
 
 // The cores that make_in_cache runs on one slab, the last axis first.
 std::vector<Core> parts_of(const Core& core, Isa isa);
 
 inline size_t width(const Core& core, Isa isa) { return 2 * vector_bytes(isa) / core.item(); }
+
+// Whether rows of `n` complex points are transformed in registers.
+inline bool is_short_row(size_t n, const Core& core, Isa isa) {
+    return short_row_columns(n, width(core, isa), vector_bytes(isa));
+}
 
 // The operands of a forward call on all the slabs, changed for this call.
 template <class T>

@@ -42,7 +42,7 @@ private:
     size_t deal_;
     size_t slots_width_;  // of the tile, as far as the slots know it
     Table<T> fold_, cosine_;
-    Table<uint32_t> signal_slots_, spectrum_slots_;
+    Table<uint32_t> signal_slots_, spectrum_slots_, signal_rows_;
 };
 
 // The bytes of a tile that is one element wide.

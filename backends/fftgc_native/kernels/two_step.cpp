@@ -3,6 +3,9 @@
 // The first transforms the b columns of length a and writes the transposed matrix. That is multiplied by
 // twiddles, and the second transforms its a columns, which leaves the bins in order. Out of place the matrix
 // in between lies in the result itself, and in place in scratch unless the matrix is made of squares.
+//
+// If a few adjacent lines divide a vector evenly, an entry of the matrix is a block with one point of each. A
+// lone line is the case of blocks of one.
 #include "../executor/pool.h"
 #include "factor.h"
 #include "sweeper.h"
@@ -18,10 +21,11 @@ size_t strip_width(const Core& core, Isa isa) {
     return std::min(core.inner, lanes * even_part(ceil_div(core.inner, lanes), fit));
 }
 
-size_t first_step(const Core& core, Isa isa) {
+size_t first_step(const Core& core, Isa isa, size_t block) {
     const size_t n = core.points();
-    if (core.inner > 1) return best_split(n, 1).first;
-    return shared_split(n, width(core, isa), core.threads_for(n), kCacheLine / core.item());
+    if (!block) return best_split(n, 1).first;
+    return shared_split(n, width(core, isa) / block, core.threads_for(n),
+                        ceil_div(kCacheLine, block * core.item()));
 }
 
 Batch batch(const Core& core, size_t n, size_t slabs, size_t lanes, bool to_rows = false) {
@@ -29,15 +33,15 @@ Batch batch(const Core& core, size_t n, size_t slabs, size_t lanes, bool to_rows
             1,           1,   to_rows};
 }
 
-// exp(-2 pi i k j / n), for point k of column j. Where `lanes` adjacent columns share a vector, it is the
+// exp(-2 pi i k j / n), for point k of column j. Where adjacent columns share a vector of `lanes`, it is the
 // product of a coarse factor for the first of them and a fine one for the lane, which keeps the tables small.
-// Otherwise each column is a slab.
+// A column then takes `block` lanes. Otherwise each column is a slab.
 template <class T>
 class Twiddles {
 public:
-    Twiddles(size_t points, size_t columns, size_t lanes, Needs& needs)
-        : points_(points), columns_(columns), lanes_(lanes) {
-        coarse_.plan(2 * points * ceil_div(columns, lanes), needs);
+    Twiddles(size_t points, size_t columns, size_t lanes, Needs& needs, size_t block = 1)
+        : points_(points), columns_(columns), lanes_(lanes), block_(block) {
+        coarse_.plan(2 * points * groups(), needs);
         if (lanes > 1) fine_.plan(2 * (points + 1) * lanes, needs);  // with a vector on either side
     }
 
@@ -45,19 +49,21 @@ public:
         const Roots<T> roots(points_ * columns_);
         T *const coarse = coarse_.allocate(), *const fine = lanes_ > 1 ? fine_.allocate() + lanes_ : nullptr;
         turns = {coarse, 2, 2 * points_, 0, nullptr};
-        if (fine) turns = {coarse, 2 * ceil_div(columns_, lanes_), 0, 2, fine};
-        for (size_t k = 0; k < points_; ++k) {
-            for (size_t j = 0, index = 0; j < columns_; j += lanes_, ++index)
+        if (fine) turns = {coarse, 2 * groups(), 0, 2, fine};
+        for (size_t k = 0, step = lanes_ / block_; k < points_; ++k) {
+            for (size_t j = 0, index = 0; j < columns_; j += step, ++index)
                 roots.write(k * j, coarse + k * turns.point + index * (turns.slab + turns.group));
             for (size_t lane = 0; fine && lane < lanes_; ++lane)
-                roots.write(k * std::min(lane, columns_ - 1), fine + 2 * lanes_ * k + lane, lanes_);
+                roots.write(k * std::min(lane / block_, columns_ - 1), fine + 2 * lanes_ * k + lane, lanes_);
         }
     }
 
     Turns<T> turns{};
 
 private:
-    size_t points_, columns_, lanes_;
+    size_t groups() const { return ceil_div(columns_ * block_, lanes_); }
+
+    size_t points_, columns_, lanes_, block_;
     Table<T> coarse_, fine_;
 };
 
@@ -69,11 +75,12 @@ public:
           width_(width(core, isa)),
           inner_(core.inner),
           strip_(strip_width(core, isa)),
-          a_(first_step(core, isa)),
+          block_(inner_ == 1 || moves_in_blocks(core, isa) ? inner_ : 0),
+          a_(first_step(core, isa, block_)),
           b_(core.points() / a_),
-          first_(inner_ == 1 ? batch(core, a_, 1, b_, true) : batch(core, a_, b_, strip_), isa),
+          first_(block_ ? batch(core, a_, 1, b_ * block_, true) : batch(core, a_, b_, strip_), isa),
           second_(strip_ == inner_ ? batch(core, b_, 1, a_ * inner_) : batch(core, b_, a_, strip_), isa),
-          twiddles_(inner_ == 1 ? Twiddles<T>(b_, a_, width_, needs) : Twiddles<T>(a_, b_, 1, needs)) {
+          twiddles_(block_ ? Twiddles<T>(b_, a_, width_, needs, block_) : Twiddles<T>(a_, b_, 1, needs)) {
         needs.include(first_.needs, 0);
         needs.include(second_.needs, 0);
         matrix_bytes_ = core_.in_place ? whole_lines(a_ * b_ * strip_ * core.item()) : 0;
@@ -100,13 +107,14 @@ private:
 
         Operands<T> first{src, matrix, {point, 0, b_ * point}, {a_ * held, 0, held},
                           b_,  lanes,  call.backward,          1};
-        if (inner_ == 1) {  // the lanes are then columns of the matrix, and become its rows
+        if (block_) {  // the lanes are then columns of the matrix, and become its rows
             first.out = {0, 2 * a_, 0};
             first.slabs = 1;
-            first.lanes = b_;
+            first.lanes = b_ * block_;
+            first.block = block_;
         }
         Upcoming room;
-        first.after = inner_ == 1 ? nullptr : &twiddles_.turns;
+        first.after = block_ ? nullptr : &twiddles_.turns;
         first.upcoming = part_of(call.upcoming, 0, 2, room);
         first_.run(first, tiles);
 
@@ -117,13 +125,15 @@ private:
             second.in.slab = second.out.slab = 0;
             second.lanes = a_ * inner_;
         }
-        second.before = inner_ == 1 ? &twiddles_.turns : nullptr;
+        second.before = block_ ? &twiddles_.turns : nullptr;
         second.upcoming = part_of(call.upcoming, 1, 2, room);
         second_.run(second, tiles);
     }
 
     Core core_;
-    size_t width_, inner_, strip_, a_, b_;
+    size_t width_, inner_, strip_;
+    size_t block_;  // 0 if the lines are not moved in blocks
+    size_t a_, b_;
     Sweeper<T> first_, second_;
     Twiddles<T> twiddles_;
     size_t matrix_bytes_;
@@ -238,6 +248,14 @@ private:
 }  // namespace
 
 StagePtr make_long_filter(const Core& core, Isa isa) { return make_stage<LongFilter>(core, isa); }
+
+bool moves_in_blocks(const Core& core, Isa isa) {
+    constexpr size_t kLongestAwkwardStep = 4096;  // a larger prime factor would leave one huge task
+    const size_t n = core.points(), lanes = width(core, isa);
+    if (core.inner == 1 || core.inner == lanes || lanes % core.inner) return false;
+    const size_t first = best_split(n, lanes / core.inner).first;
+    return first && (core.is_smooth() || tile_length(n / first) <= kLongestAwkwardStep);
+}
 
 StagePtr make_two_step(const Core& core, Isa isa) { return make_stage<TwoStep>(core, isa); }
 

@@ -19,8 +19,9 @@ public:
           points_(core.points() / (core.is_real() ? 2 : 1)),
           threads_(core.threads_for(core.outer)) {
         const size_t width = simd_.width, bytes = points_ * core.item();
-        if (is_short_row(points_, width)) {
-            together_ = std::max<size_t>(1, width * width / points_);
+        if (const size_t columns = short_row_columns(points_, width, vector_bytes(isa))) {
+            row_.together = width / columns;
+            together_ = round_up(ceil_div(width * width, points_), row_.together);
             needs.scratch = scratch_of_threads(threads_, kShortBatchBytes * (core.op != Op::complex));
         } else {
             const size_t elements =

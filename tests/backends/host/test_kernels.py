@@ -8,6 +8,7 @@ import pytest
 from programs import ISAS, Guarded, apply, check, committed, load
 
 from cases import Case
+from fftgc.factors import next_smooth
 from fftgc.layout import Layout
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.schedule import schedule
@@ -64,6 +65,36 @@ def test_short_rows_in_registers(kernels, is_double, n):
     """With too few rows to fill the vectors, with some left over, and with enough to be prefetched."""
     for rows in 1, 43, (1 << 17) // n + 3:
         check_rows(kernels, (rows, n), is_double, [None, 1] if n >= 64 else [None])
+
+
+@precisions
+@pytest.mark.parametrize("n", [12, 24, 30])
+def test_short_rows_of_other_lengths_in_registers(kernels, is_double, n):
+    for rows in 1, 43, (1 << 17) // n + 3:
+        check_rows(kernels, (rows, n), is_double, [None])
+        check_rows(kernels, (rows, 8 * n), is_double, [1])
+
+
+@precisions
+def test_every_short_length_with_small_factors(kernels, is_double):
+    """Most of them have code of their own. Which ones do depends on the width of the vectors."""
+    for n in sorted(set(map(next_smooth, range(4, 257)))):
+        for case in Case((19, n), (1,), None, is_double, n % 3 == 0), Case((19, 2 * n), (1,), 1, is_double):
+            program = committed(kernels, case.schedules(kernels.rules, Strategy("fftgc kernel, row by row")))
+            check(case, program, 0.5)
+
+
+@precisions
+@pytest.mark.parametrize("n", [64, 105, 4096, 9 * 625, 40 * 131])
+def test_few_columns_move_in_blocks(kernels, is_double, n):
+    """The odd lengths leave a part of a vector in both sweeps."""
+    lanes = VECTOR_BYTES[kernels.isa] // (8 if is_double else 4)
+    for columns, inplace, threads in itertools.product([2, 4, 8], [False, True], [1, 4]):
+        if columns <= lanes:
+            case = Case(
+                (3 if threads == 1 else 1, n, columns), (1,), None, is_double, inplace, threads=threads
+            )
+            check_kernel(kernels, "two sweeps", case)
 
 
 @precisions
@@ -129,8 +160,13 @@ def test_every_number_of_columns_in_the_last_vector(kernels, is_double, n):
 
 def test_costly_columns_are_transposed_only_if_they_leave_lanes_idle(kernels):
     lanes = VECTOR_BYTES[kernels.isa] // 4
-    for columns, solver in (lanes // 2, "transposed tiles"), (lanes, "one sweep"):
-        case = Case((20, 11 * 653, columns), (1,))
+    for columns, halved, solver in [
+        (lanes // 2, 1, "transposed tiles"),
+        (lanes // 2, None, "two sweeps"),  # whose blocks fill the lanes
+        (lanes, 1, "one sweep"),
+        (lanes, None, "one sweep"),
+    ]:
+        case = Case((20, 11 * 653, columns), (1,), halved)
         schedules = case.schedules(kernels.rules)
         assert [core.solver for core in schedules[0].cores()] == [f"fftgc kernel, {solver}"]
         check(case, committed(kernels, schedules))
@@ -172,6 +208,7 @@ def test_columns_give_the_same_bits_wherever_the_array_starts(kernels, is_double
         ("two sweeps", (1, 72 * 875, 1), None),
         ("two sweeps", (1, 3**5 * 245, 1), None),
         ("two sweeps", (1, 2000, 40), None),
+        ("two sweeps", (1, 144 * 256, 2), None),
         ("three sweeps", (1, 200 * 216, 1), (False, True, False)),
     ],
 )
@@ -184,6 +221,7 @@ def test_long_lines_give_the_same_bits_wherever_the_array_starts(kernels, is_dou
 def test_every_radix_gives_the_same_bits_wherever_the_array_starts(kernels, is_double):
     for radix, other in itertools.product(range(2, 17), [1, 13]):
         check_every_alignment(kernels, "one sweep", Case((radix * other, 128), (0,), None, is_double))
+        check_every_alignment(kernels, "one sweep", Case((2 * radix * other, 128), (0,), 0, is_double))
 
 
 def test_streamed_columns_give_the_same_bits_wherever_the_array_starts(kernels):
@@ -220,7 +258,7 @@ def test_cosine_and_sine_cores(kernels, is_double, name, type, skew):
 
 
 @precisions
-@pytest.mark.parametrize("kinds", ["fb", "ff", "fbf", "cb", "cf", "cc", "cbc", "ccf"])
+@pytest.mark.parametrize("kinds", ["fb", "ff", "fbf", "cb", "cf", "cc", "cbc", "ccf", "ccc", "cbf"])
 def test_products_with_masks_and_real_and_complex_factors(kernels, is_double, kinds):
     """The first kind is the signal's."""
     dtypes = {"b": "?", "f": "d" if is_double else "f", "c": "D" if is_double else "F"}

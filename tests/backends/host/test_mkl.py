@@ -78,8 +78,8 @@ def test_onemkl_gets_only_small_cores_on_which_it_is_faster(intel):
     def is_vendors(shape, dims):
         return Direct.name in [core.solver for core in Case(shape, dims).schedules(rules)[0].cores()]
 
-    assert is_vendors((100,), (0,)) and is_vendors((900,), (0,)) == intel
-    assert not any(is_vendors((rows, n), (1,)) for rows in (1, 32) for n in (16, 128, 1024))
+    assert is_vendors((105,), (0,)) and is_vendors((900,), (0,)) == intel
+    assert not any(is_vendors((rows, n), (1,)) for rows in (1, 32) for n in (16, 100, 128, 1024))
     assert not any(is_vendors((1024, 1024), dims) for dims in [(0,), (1,), (0, 1)])
     assert not any(is_vendors((n,), (0,)) for n in [103 * 4, 847847, 1 << 20])
 
@@ -96,8 +96,8 @@ def test_onemkl_is_loaded_only_for_a_pass_that_uses_it():
         assert np.allclose(plan.inv * (plan * x), x) and fftgc.rfft(x.real)[0, 0] == x.size
         fftgc.memory.reclaim()
         assert loaded_runtime() is None
-        short = fftgc.plan_fft(x[0, :60])
-        assert "vendor" in short.explain() and loaded_runtime() and (short * x[0, :60])[0] == 60
+        short = fftgc.plan_fft(x[0, :63])
+        assert "vendor" in short.explain() and loaded_runtime() and (short * x[0, :63])[0] == 63
     """
     run_python(code, env={"FFTGC_KERNELS": "1"})
 

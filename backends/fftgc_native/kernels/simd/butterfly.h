@@ -30,6 +30,8 @@ FFTGC_INLINE C turn(C z) {
         return z;
     else if constexpr (4 * K == N)
         return {z.im, -z.re};
+    else if constexpr (2 * K == N)
+        return {-z.re, -z.im};
     else if constexpr (8 * K == N)
         return C{z.re + z.im, z.im - z.re} * kCos<1, 8>;
     else if constexpr (8 * K == 3 * N)
@@ -95,7 +97,8 @@ FFTGC_INLINE void composite_butterfly(const Get& get, const Put& put) {
     unroll<A>([&](auto ka) FFTGC_INLINED {
         constexpr size_t a = ka;
         C column[B];
-        unroll<B>([&](auto b) FFTGC_INLINED { column[b] = turn<coprime ? 0 : a * b, A * B>(middle[b][a]); });
+        unroll<B>([&](auto b)
+                      FFTGC_INLINED { column[b] = turn < coprime ? 0 : a * b, A * B > (middle[b][a]); });
         butterfly<B>([&](size_t b) FFTGC_INLINED { return column[b]; },
                      [&](size_t k, C z) FFTGC_INLINED { column[k] = z; });
         unroll<B>([&](auto b) FFTGC_INLINED {
@@ -107,7 +110,9 @@ FFTGC_INLINE void composite_butterfly(const Get& get, const Put& put) {
 
 template <size_t R, class Get, class Put>
 FFTGC_INLINE void butterfly(const Get& get, const Put& put) {
-    if constexpr (R == 2) {
+    if constexpr (R == 1) {
+        put(0, get(0));
+    } else if constexpr (R == 2) {
         const C a = get(0), b = get(1);
         put(0, a + b);
         put(1, a - b);

@@ -31,13 +31,8 @@ struct Columns {
         const C factor = broadcast(coarse + point * turns->point + group * turns->group);
         return z * (turns->fine ? factor * reinterpret_cast<const C*>(turns->fine)[point] : factor);
     }
-    // It flips a bit. A product could be fused with a later sum in one copy of the code and not in another,
-    // and the copy that a column takes depends on where the array starts.
-    FFTGC_INLINE C with_sign(C z) const {
-        return {z.re, V(Indices(z.im) ^ Indices(broadcast(im_scale * T(0))))};
-    }
     FFTGC_INLINE C loaded(C z, size_t point, size_t group) const {
-        return turned(with_sign(z), point, group);
+        return turned(with_sign(z, im_scale), point, group);
     }
     FFTGC_INLINE C to_store(C z, size_t point, size_t group) const {
         z = turned(z, point, group);
@@ -190,7 +185,8 @@ FFTGC_APART void pass_through(const Columns& source, const Columns& destination,
         const size_t count = lesser(W, in.lanes - lane);
         const Lanes<Plain> lanes(count);
         store_points<R>(to, out.step, count, lanes, [&](auto put) FFTGC_INLINED {
-            butterfly<R>([&](size_t i) FFTGC_INLINED { return in.with_sign(lanes.load(from + i * in.step)); },
+            butterfly<R>([&](size_t i)
+                             FFTGC_INLINED { return with_sign(lanes.load(from + i * in.step), in.im_scale); },
                          [&](size_t i, C z) FFTGC_INLINED {
                              put(i, {z.re * out.re_scale, z.im * out.im_scale});
                          });
@@ -247,7 +243,7 @@ FFTGC_APART void load_shifted_columns(const Columns in, size_t points, const Til
                           const C late = broadcast(lanes > W - shift ? coarse + turns.group : coarse);
                           const T* const fine = turns.fine + 2 * W * k;
                           const C factor{is_early ? early.re : late.re, is_early ? early.im : late.im};
-                          const C z = in.with_sign(load_complex(from, lanes));
+                          const C z = with_sign(load_complex(from, lanes), in.im_scale);
                           assign(tile.at(k)[group], z * (factor * load_rotated(fine, shift, is_early)));
                       });
 }
@@ -267,9 +263,8 @@ FFTGC_INLINE V& part_at(const Tile& tile, size_t slot, size_t group) {
 
 FFTGC_APART void load_real_columns(const Columns in, size_t points, const uint32_t* slots, const Tile tile) {
     for_each_point<1>(in, points, tile.ahead,
-                      [&](size_t k, T* from, size_t group, size_t lanes) FFTGC_INLINED {
-                          part_at(tile, slots[k], group) = lanes == W ? load(from) : load(from, lanes);
-                      });
+                      [&](size_t k, T* from, size_t group, size_t lanes)
+                          FFTGC_INLINED { part_at(tile, slots[k], group) = load_some(from, lanes); });
 }
 
 template <bool Stream>

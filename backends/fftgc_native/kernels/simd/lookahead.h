@@ -54,6 +54,7 @@ class Lookahead {
 public:
     // Spreads the fetches over `work`, which is the sum of the elements that `step` will be told of.
     FFTGC_INLINE void start(const Upcoming& upcoming, size_t work) {
+        if (start_pair(upcoming, work)) return;
         size_t lines = 0;
         for (size_t k = 0; k < upcoming.count; ++k) lines += cache_lines(upcoming.regions[k]);
         pace_ = lesser(kUnit * lines / work + 1, kMostPace);
@@ -64,6 +65,7 @@ public:
 
     // Reports work done on that many elements. Spread out like this, the fetches seldom stall it.
     FFTGC_INLINE void step(size_t elements) {
+        if (pair_.at < pair_.end) return step_pair(elements);
         if (now_.is_done()) return;
         now_.fetch((elements * pace_ + kUnit - 1) / kUnit);
         if (__builtin_expect(now_.is_done(), false)) take_next();
@@ -72,11 +74,58 @@ public:
 private:
     static constexpr size_t kUnit = 64, kMostPace = 16 * kUnit;
 
+    // The usual case is one run in each of two arrays. A step then fetches a fixed number of lines from both,
+    // which takes no loop, and moves on by its share of the bytes. So it may fetch some lines twice.
+    struct Pair {
+        uintptr_t at = 0, end = 0, gap = 0;  // the last is the way from the first array to the second
+        size_t pace = 0;                     // bytes for every element
+    };
+    static constexpr size_t kPairPace = (sizeof(C) + 2) / 3;  // the most, which suits work of three passes
+
+    FFTGC_INLINE bool start_pair(const Upcoming& upcoming, size_t work) {
+        pair_.end = 0;
+        if (upcoming.count == 0 || upcoming.count > 2) return false;
+        const Region &first = upcoming.regions[0], &second = upcoming.regions[upcoming.count - 1];
+        const size_t bytes = first.width > second.width ? first.width : second.width;
+        if (first.runs != 1 || second.runs != 1 || first.is_claimed || second.is_claimed) return false;
+        if (bytes > kPairPace * work + 128 || 8 * lesser(first.width, second.width) < 7 * bytes) return false;
+        const uintptr_t at = reinterpret_cast<uintptr_t>(first.start);
+        pair_ = {at, at + bytes, reinterpret_cast<uintptr_t>(second.start) - at,
+                 lesser(bytes / work + 1, kPairPace)};
+        now_ = Prefetcher();
+        return true;
+    }
+
+    FFTGC_INLINE void step_pair(size_t elements) {
+        const char* const first = reinterpret_cast<const char*>(pair_.at);
+        const char* const second = reinterpret_cast<const char*>(pair_.at + pair_.gap);
+#pragma GCC unroll 12
+        for (size_t i = 0; i < elements * kPairPace; i += 64)
+            __builtin_prefetch(first + i, 0, 2), __builtin_prefetch(second + i, 0, 2);
+        pair_.at += elements * pair_.pace;
+    }
+
     FFTGC_INLINE void take_next() { now_ = next_ < end_ ? Prefetcher(*next_++) : Prefetcher(); }
 
+    Pair pair_;
     Prefetcher now_;
     const Region *next_ = nullptr, *end_ = nullptr;
     size_t pace_ = 0;  // cache lines for every kUnit elements
+};
+
+// The look-ahead of kernels that go through two arrays once, and in order. For each element that they work
+// on, they fetch one of each array into the L1 cache. With no loops and no tests, that costs next to nothing.
+struct Streams {
+    const T *reads, *writes;
+
+    FFTGC_INLINE void fetch() {
+        for (size_t i = 0; i < 2 * W; i += 64 / sizeof(T)) __builtin_prefetch(reads + i);
+        advance(reads, 2 * W);
+    }
+    FFTGC_INLINE void claim() {
+        for (size_t i = 0; i < 2 * W; i += 64 / sizeof(T)) fftgc::claim(writes + i);
+        advance(writes, 2 * W);
+    }
 };
 
 }  // namespace

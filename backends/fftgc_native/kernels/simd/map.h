@@ -7,9 +7,6 @@
 namespace fftgc::kernels {
 namespace {
 
-FFTGC_INLINE V load_some(const T* p, size_t count) { return count == W ? load(p) : load(p, count); }
-FFTGC_INLINE void store_some(T* p, V v, size_t count) { count == W ? store(p, v) : store(p, v, count); }
-
 struct WordOfByte {
     static constexpr size_t at(size_t i) { return i / sizeof(T); }
 };
@@ -46,20 +43,86 @@ FFTGC_INLINE void for_each_vector(const Map<T>& map, size_t length, const Body& 
     }
 }
 
+// Whether it only multiplies rows of numbers. Such a map gets code of its own, with no tests in its loop.
+FFTGC_INLINE bool is_plain(const Map<T>& map) {
+    bool plain = !map.square && !map.add;
+    for (size_t k = 1; k < map.count; ++k) plain &= !map.arrays[k].repeats && !map.arrays[k].is_mask;
+    return plain;
+}
+
 // Every array is taken as `length` real numbers.
-template <size_t Arrays>
+template <size_t Arrays, bool Plain>
 FFTGC_APART void map_reals(const Map<T> map, size_t length) {
+    const T gain = map.gain_re;
     for_each_vector<Arrays>(map, length, [&](T* const* at, size_t i, size_t count) FFTGC_INLINED {
         V v{};
         unroll<Arrays - 1>([&](auto term) FFTGC_INLINED {
             constexpr size_t k = term + 1;
-            const V next = read_reals(map.arrays[k], at[k], i, count);
+            const V next = Plain ? load_some(at[k] + i, count) : read_reals(map.arrays[k], at[k], i, count);
             v = k == 1 ? next : v * next;
         });
-        if (Arrays > 1) v *= map.gain_re;
-        if (map.square) v *= v;
-        if (map.add) v += load_some(at[0] + i, count);
+        if (Arrays > 1) v *= gain;
+        if (!Plain && map.square) v *= v;
+        if (!Plain && map.add) v += load_some(at[0] + i, count);
         store_some(at[0] + i, v, count);
+    });
+}
+
+// Puts the real or the imaginary part of interleaved complex numbers in both their places, or exchanges them.
+template <size_t Part>
+struct Twice {
+    static constexpr size_t at(size_t i) { return i / 2 * 2 + Part; }
+};
+struct Crossed {
+    static constexpr size_t at(size_t i) { return i ^ 1; }
+};
+
+// To flip the sign of interleaved complex numbers' real or imaginary parts.
+FFTGC_INLINE Indices sign_bits(bool re, bool im) {
+    const Indices odd = (lane_numbers() & 1) != 0;
+    return Indices(broadcast(T(-0.0))) & ((re ? ~odd : Indices{}) | (im ? odd : Indices{}));
+}
+
+// Complex rows times up to two factors, of which no complex one repeats. The numbers stay interleaved, which
+// saves most shuffles.
+template <bool... IsComplex>
+FFTGC_APART void map_products(const Map<T> map) {
+    constexpr size_t kArrays = 2 + sizeof...(IsComplex);
+    constexpr bool kIsComplex[] = {true, true, IsComplex...};
+    // The product of conjugates is the conjugate of the product, so the source's is left to the gain.
+    const bool is_mirrored = map.arrays[1].conjugate;
+    const V gain = V(Indices(broadcast(map.gain_re)) ^ sign_bits(false, is_mirrored != map.conjugate));
+    Indices signs[kArrays];
+    unroll<kArrays>([&](auto k) FFTGC_INLINED {
+        signs[k] = sign_bits(map.arrays[k].conjugate == is_mirrored, map.arrays[k].conjugate != is_mirrored);
+    });
+    for_each_vector<kArrays>(map, map.length, [&](T* const* at, size_t i, size_t count) FFTGC_INLINED {
+        Interleaved z = load_interleaved(at[1] + 2 * i, count);
+        unroll<kArrays - 2>([&](auto term) FFTGC_INLINED {
+            constexpr size_t k = term + 2;
+            auto product = [&](V a, V b) FFTGC_INLINED {
+                return a * shuffle<Twice<0>>(b, b) +
+                       V(Indices(shuffle<Crossed>(a, a)) ^ signs[k]) * shuffle<Twice<1>>(b, b);
+            };
+            if constexpr (kIsComplex[k]) {
+                const Interleaved by = load_interleaved(at[k] + 2 * i, count);
+                z = {product(z.low, by.low), product(z.high, by.high)};
+            } else {
+                const V reals = read_reals(map.arrays[k], at[k], i, count);
+                const Interleaved by = join({reals, reals});
+                z = {z.low * by.low, z.high * by.high};
+            }
+        });
+        store_interleaved(at[0] + 2 * i, {z.low * gain, z.high * gain}, count);
+    });
+}
+
+// The squared magnitudes of complex rows.
+FFTGC_APART void map_powers(const Map<T> map) {
+    const T gain = map.gain_re;
+    for_each_vector<2>(map, map.length, [&](T* const* at, size_t i, size_t count) FFTGC_INLINED {
+        const C z = load_complex(at[1] + 2 * i, count) * gain;
+        store_some(at[0] + i, z.re * z.re + z.im * z.im, count);
     });
 }
 
@@ -92,16 +155,34 @@ FFTGC_APART void map_complex(const Map<T> map) {
 
 void map_rows(const Map<T>& map) {
     const Rows<T>&dst = map.arrays[0], &src = map.arrays[1];
-    if (map.count == 1) return map_reals<1>(map, map.length << dst.is_complex);
-    bool all_real = true;
-    for (size_t k = 0; k < map.count; ++k) all_real &= !map.arrays[k].is_complex;
-    const bool only_scales = map.count == 2 && dst.is_complex && src.is_complex && !src.repeats &&
-                             src.conjugate == map.conjugate && !map.square;
-    if (map.gain_im == 0 && (all_real || only_scales))
-        return (map.count == 2   ? map_reals<2>
-                : map.count == 3 ? map_reals<3>
-                                 : map_reals<4>)(map, map.length << only_scales);
-    (map.count == 2 ? map_complex<2> : map.count == 3 ? map_complex<3> : map_complex<4>)(map);
+    if (map.count == 1) return map_reals<1, true>(map, map.length << dst.is_complex);
+    bool all_real = true, repeats_complex = false;
+    for (size_t k = 0; k < map.count; ++k) {
+        all_real &= !map.arrays[k].is_complex;
+        repeats_complex |= map.arrays[k].is_complex && map.arrays[k].repeats;
+    }
+    const bool is_usual = src.is_complex && !repeats_complex && map.gain_im == 0;
+    const bool multiplies = is_usual && dst.is_complex && !map.square;
+    const bool only_scales = multiplies && map.count == 2 && src.conjugate == map.conjugate;
+    auto with_count = [&](const auto& run) {
+        unroll<3>([&](auto more) {
+            if (map.count == more + 2) run(std::integral_constant<size_t, more + 2>());
+        });
+    };
+    if (only_scales || (all_real && map.gain_im == 0))
+        return with_count([&](auto count) {
+            (is_plain(map) ? map_reals<count, true> : map_reals<count, false>)(map,
+                                                                               map.length << only_scales);
+        });
+    if (multiplies && !map.add) {
+        if (map.count == 2) return map_products<>(map);
+        const bool first = map.arrays[2].is_complex, second = map.arrays[3].is_complex;
+        if (map.count == 3) return (first ? map_products<true> : map_products<false>)(map);
+        return (first ? (second ? map_products<true, true> : map_products<true, false>)
+                      : (second ? map_products<false, true> : map_products<false, false>))(map);
+    }
+    if (is_usual && map.square && map.count == 2 && !dst.is_complex && !map.add) return map_powers(map);
+    with_count([&](auto count) { map_complex<count>(map); });
 }
 
 }  // namespace

@@ -26,33 +26,52 @@ FFTGC_INLINE C cosine_pair(C z, const T* factor) {
     return Backward ? conj(z * broadcast(factor)) : conj(z * broadcast(factor) * T(2));
 }
 
-template <bool Backward, bool Cosine>
-FFTGC_APART void fold_tile(const Sweep<T>& sweep, const Tile& tile) {
+// Folds all bins. from(k) and to(k) say where bin k is: an object that can `get` or `put` each group of it.
+template <bool Backward, bool Cosine, class From, class To>
+FFTGC_INLINE void fold_bins(const Sweep<T>& sweep, const Tile& tile, const From& from, const To& to) {
     constexpr T kRootOf2 = 2 * kCos<1, 8>;
     const size_t half = sweep.line.n, width = tile.width;
-    const uint32_t* const place = sweep.line.place;
     const T *const fold = sweep.fold, *const cosine = sweep.cosine;
     const T first = !Cosine ? 1 : Backward ? sweep.edge : 2 / sweep.edge, last = Cosine ? kRootOf2 : 1;
     for (size_t i = 0; i < width; ++i) {
-        C &zero = tile.x[i], &nyquist = tile.at(half)[i];
-        const V a = Backward ? zero.re * first : zero.re, b = Backward ? nyquist.re * last : zero.im;
-        assign(zero, Backward ? C{a + b, a - b} : C{(a + b) * first, V{}});
-        assign(nyquist, {(a - b) * last, V{}});
+        const C zero = from(0).get(i);
+        const V a = Backward ? zero.re * first : zero.re,
+                b = Backward ? from(half).get(i).re * last : zero.im;
+        to(0).put(i, Backward ? C{a + b, a - b} : C{(a + b) * first, V{}});
+        if (!Backward) to(half).put(i, {(a - b) * last, V{}});
     }
     for (size_t k = 1; 2 * k <= half; ++k) {
-        C *const lows = tile.at(place[k]), *const highs = tile.at(place[half - k]);
+        const auto old_lows = from(k), old_highs = from(half - k);
+        const auto lows = to(k), highs = to(half - k);
         const C factor = broadcast(fold + 2 * k);
         tile.ahead.step(2 * width);
         for (size_t i = 0; i < width; ++i) {
-            C low{lows[i].re, lows[i].im}, high{highs[i].re, highs[i].im};
+            C low = old_lows.get(i), high = old_highs.get(i);
             if (!Backward) fold_pair<false>(low, high, factor);
             if (Cosine) low = cosine_pair<Backward>(low, cosine + 2 * k);
             if (Cosine) high = cosine_pair<Backward>(high, cosine + 2 * (half - k));
             if (Backward) fold_pair<true>(low, high, factor);
-            assign(lows[i], low);
-            assign(highs[i], high);
+            lows.put(i, low);
+            highs.put(i, high);
         }
     }
+}
+
+struct TileBin {
+    C* x;
+
+    FFTGC_INLINE C get(size_t group) const { return {x[group].re, x[group].im}; }
+    FFTGC_INLINE void put(size_t group, C z) const { assign(x[group], z); }
+};
+
+FFTGC_INLINE auto bins_of(const Tile tile, const Line<T>& line) {
+    return [tile, place = line.place](size_t k) FFTGC_INLINED { return TileBin{tile.at(place[k])}; };
+}
+
+template <bool Backward, bool Cosine>
+FFTGC_APART void fold_tile(const Sweep<T>& sweep, const Tile& tile) {
+    const auto bins = bins_of(tile, sweep.line);
+    fold_bins<Backward, Cosine>(sweep, tile, bins, bins);
 }
 
 // The first level of an odd line leaves `radix` blocks, of which the upper half mirror the others. So only

@@ -12,7 +12,7 @@
 namespace fftgc::kernels {
 namespace {
 
-constexpr size_t kRowBytesAhead = 8192;  // short rows are prefetched from this far
+constexpr size_t kRowBytesAhead = 8192;  // rows are prefetched from at least this far
 
 // The last square may overlap the one before. With `by`, the bins are multiplied by that. `Plain` leaves
 // out that and the scale.
@@ -35,13 +35,15 @@ FFTGC_APART void across_lanes(const Row<T>& row, const Tile tile, T* dst, T re_s
         tile.ahead.step(W);
         transpose(im);
         T* const to = dst + 2 * first;
-        butterfly<L>([&](size_t lane) FFTGC_INLINED { return C{re[lane], im[lane]}; },
-                     [&](size_t k, C z) FFTGC_INLINED {
-                         if (Plain) return store_complex(to + 2 * k * m, z);
-                         if (__builtin_expect(by != nullptr, false))
-                             z = z * load_complex(by + 2 * (first + k * m));
-                         store_complex(to + 2 * k * m, {z.re * re_scale, z.im * im_scale});
-                     });
+        butterfly<L>(
+            [&](size_t lane) FFTGC_INLINED {
+                return C{re[lane], im[lane]};
+            },
+            [&](size_t k, C z) FFTGC_INLINED {
+                if (Plain) return store_complex(to + 2 * k * m, z);
+                if (__builtin_expect(by != nullptr, false)) z = z * load_complex(by + 2 * (first + k * m));
+                store_complex(to + 2 * k * m, {z.re * re_scale, z.im * im_scale});
+            });
     }
 }
 
@@ -85,12 +87,13 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
     Lookahead ahead;
     Upcoming upcoming;
     const Tile tile{static_cast<C*>(scratch) + line.spare, 1, static_cast<C*>(scratch), ahead};
-    const bool is_short = is_short_row(row.points, W), looks_ahead = row.look_ahead && !data.upcoming;
+    const bool is_short = row.together, looks_ahead = row.look_ahead && !data.upcoming;
     auto work = [&](size_t rows) {
         const size_t passes = (is_short ? 1 : passes_of(line) + 2) * (1 + row.is_filter) + row.is_real;
         return passes * (is_short ? (row.points * rows + W - 1) / W : line.n * rows);
     };
     if (data.upcoming) ahead.start(*data.upcoming, work(end - begin));
+    if (is_short) return run_short_rows(row, data, begin, end, static_cast<T*>(scratch), ahead);
     const size_t together =
         looks_ahead ? (kRowBytesAhead - 1) / (2 * row.points * sizeof(T)) + 1 : end - begin;
     for (size_t first = begin; first < end; first += together) {
@@ -99,16 +102,12 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
             upcoming = {1u + (data.src != data.dst),
                         {region_of(data.src + stop * data.in.lane, later * data.in.lane),
                          region_of(data.dst + stop * data.out.lane, later * data.out.lane)}};
-            upcoming.regions[1].is_claimed = is_short && kIsa == Isa::avx512;  // longer rows lose by it
             if (data.response_lane)
                 upcoming.regions[upcoming.count++] = region_of(data.response + stop * data.response_lane,
                                                                data.in.lane, later, data.response_lane);
             ahead.start(upcoming, work(together));
         }
-        if (is_short)
-            run_short_rows(row, data, first, stop, static_cast<T*>(scratch), ahead);
-        else
-            for (size_t index = first; index < stop; ++index) run_row(row, data, tile, index);
+        for (size_t index = first; index < stop; ++index) run_row(row, data, tile, index);
     }
 }
 

@@ -1,131 +1,80 @@
-// Short complex rows whose length is a power of two, transformed in registers.
-//
-// As in row.h, a row is a matrix whose columns are the lanes, but it has only L of them, and W / L rows share
-// the vectors. Nothing needs a tile, and the transposed squares are smaller, which saves most of the
-// shuffles.
-//
-// The bits of a real number's place in those rows are, from the lowest: real or imaginary part, column, point
-// of the column, and row. As loaded, the lowest of them choose the lane and the others the vector. Every
-// shuffle here exchanges a bit of the lane for a bit of the vector.
+// Runs the kernels that transform short rows in registers, on complex and real rows and in filters.
 #pragma once
 
-#include "butterfly.h"
+#include "binary_row.h"
 #include "fold.h"
+#include "mixed_row.h"
 
 namespace fftgc::kernels {
 namespace {
 
-constexpr size_t log2_of(size_t n) { return n > 1 ? 1 + log2_of(n / 2) : 0; }
-
-template <size_t N>
-class ShortRows {
-    static constexpr size_t kColumnBits = log2_of(N) / 2, kLaneBits = log2_of(W);
-    static constexpr size_t L = size_t(1) << kColumnBits, M = N / L;  // columns, and points in each
-
-public:
-    static constexpr size_t kRows = W / L;  // that are taken together
-
-    // Backward, real and imaginary parts change places before and after.
-    template <bool Backward>
-    FFTGC_INLINE static void transform(const T* src, T* dst, T scale, Lookahead& ahead) {
-        V x[2 * M], y[2 * M];
-        auto get = [](V* from, size_t j)
-                       FFTGC_INLINED { return C{from[2 * j + Backward], from[2 * j + !Backward]}; };
-        auto put = [](V* to, size_t j, C z)
-                       FFTGC_INLINED { to[2 * j + Backward] = z.re, to[2 * j + !Backward] = z.im; };
-        unroll<2 * M>([&](auto i) FFTGC_INLINED { x[i] = load(src + W * kInMemory<i>); });
-        sort(x);
-        ahead.step(M < 8 ? M : M / 4);
-        butterfly<M>([&](size_t j) FFTGC_INLINED { return get(x, j); },
-                     [&](size_t k, C z) FFTGC_INLINED { put(x, k, z); });
-        if (M >= 8) ahead.step(M / 4);
-        unroll<M - 1>([&](auto k) FFTGC_INLINED {
-            put(x, k + 1, get(x, k + 1) * twiddles<k + 1>(std::make_index_sequence<W>()));
-        });
-        unroll<kColumnBits>([&](auto bit)
-                                FFTGC_INLINED { exchange<(1 << (bit + 1) % kLaneBits), (2 << bit)>(x); });
-        if (M >= 8) ahead.step(M / 4);
-        unroll<M / L>([&](auto square) FFTGC_INLINED {
-            butterfly<L>([&](size_t column) FFTGC_INLINED { return get(x, square * L + column); },
-                         [&](size_t k, C z) FFTGC_INLINED { put(y, square + M / L * k, z); });
-        });
-        if (scale != 1) unroll<2 * M>([&](auto i) FFTGC_INLINED { y[i] *= scale; });
-        if (M >= 8) ahead.step(M / 4);
-        sort(y);
-        unroll<2 * M>([&](auto i) FFTGC_INLINED { store(dst + W * kInMemory<i>, y[i]); });
-    }
-
-private:
-    // Between the two sorts, vector 2j + part holds point j. This is the bit of the place that a bit of that
-    // index stands for.
-    static constexpr size_t place_bit(size_t bit) { return bit ? kColumnBits + bit : 0; }
-
-    // The vector in memory that goes with an index. Those of its bits that are to come from the lane hold,
-    // until then, the bits that go to the lane.
-    // For rows of 16 in 16 lanes, the part and the low bit of j come from the lane, and two bits of the row
-    // go there. So the bits of the index are at first: low bit of the row, high bit of the row, high bit of
-    // j.
-    static constexpr size_t in_memory(size_t index) {
-        size_t found = 0;
-        for (size_t bit = 0, entering = kLaneBits; bit <= log2_of(M); ++bit) {
-            if (entering > kColumnBits && entering <= log2_of(N)) entering = log2_of(N) + 1;
-            found |= (index >> bit & 1)
-                     << ((place_bit(bit) < kLaneBits ? entering++ : place_bit(bit)) - kLaneBits);
-        }
-        return found;
-    }
-    template <size_t Index>
-    static constexpr size_t kInMemory = in_memory(Index);
-
-    // Leaves only columns and rows in the lanes, or undoes that.
-    FFTGC_INLINE static void sort(V (&x)[2 * M]) {
-        unroll<log2_of(M) + 1>([&](auto bit) FFTGC_INLINED {
-            if constexpr (place_bit(bit) < kLaneBits) exchange<(1 << place_bit(bit)), (1 << bit)>(x);
-        });
-    }
-
-    // After the first sort. If L is W, the highest bit of the column has taken the place of the part.
-    static constexpr size_t column_in(size_t lane) { return (lane / 2 + lane % 2 * (W / 2)) % L; }
-
-    template <size_t K, size_t... Lane>
-    FFTGC_INLINE static C twiddles(std::index_sequence<Lane...>) {
-        return {V{kCos<K * column_in(Lane), N>...}, V{-kSin<K * column_in(Lane), N>...}};
-    }
-};
-
+// A group is the rows that share the vectors.
 template <size_t N, bool Backward>
-FFTGC_APART void short_rows(const T* src, T* dst, size_t rows, T scale, Lookahead& ahead) {
-    constexpr size_t kRows = ShortRows<N>::kRows, kReals = 2 * N * kRows;
-    for (; rows >= kRows; rows -= kRows, src += kReals, dst += kReals) {
-        ShortRows<N>::template transform<Backward>(src, dst, scale, ahead);
-    }
-    if (kRows == 1 || rows == 0) return;
-    T last[kReals] = {};
-    __builtin_memcpy(last, src, rows * 2 * N * sizeof(T));
-    short_rows<N, Backward>(last, last, kRows, scale, ahead);
-    __builtin_memcpy(dst, last, rows * 2 * N * sizeof(T));
+FFTGC_APART void binary_groups(const T* src, T* dst, size_t groups, T scale, Streams streams,
+                               Lookahead& ahead) {
+    constexpr size_t kReals = 2 * N * BinaryRows<N>::kRows;
+    for (; groups > 0; --groups, src += kReals, dst += kReals)
+        BinaryRows<N>::template transform<Backward>(src, dst, scale, streams, ahead);
 }
 
-// The rows are adjacent, and is_short_row() holds for their length.
-void transform_short_rows(size_t n, const T* src, T* dst, size_t rows, bool backward, T scale,
-                          Lookahead& ahead) {
-    unroll<log2_of(kLongestShortRow) + 1>([&](auto bits) FFTGC_INLINED {
-        constexpr size_t N = size_t(1) << bits;
-        if constexpr (is_short_row(N, W))
-            if (n == N) (backward ? short_rows<N, true> : short_rows<N, false>)(src, dst, rows, scale, ahead);
-    });
+template <size_t N>
+FFTGC_APART void transform_groups(const T* src, T* dst, size_t groups, bool backward, T scale,
+                                  Streams streams, Lookahead& ahead) {
+    if constexpr (is_binary_row(N, W)) {
+        (backward ? binary_groups<N, true> : binary_groups<N, false>)(src, dst, groups, scale, streams,
+                                                                      ahead);
+    } else {
+        using Rows = MixedRows<N, short_row_columns(N, W, kVectorBytes)>;
+        for (; groups > 0; --groups, advance(src, 2 * N * Rows::kRows), advance(dst, 2 * N * Rows::kRows))
+            Rows::transform(src, dst, backward, scale, streams, ahead);
+    }
+}
+
+// That function for each length, or null.
+struct ShortKernels {
+    void (*of[kLongestShortRow + 1])(const T*, T*, size_t, bool, T, Streams, Lookahead&);
+};
+
+template <size_t... N>
+constexpr ShortKernels short_kernels(std::index_sequence<N...>) {
+    return {{[] {
+        if constexpr (short_row_columns(N, W, kVectorBytes) != 0)
+            return &transform_groups<N>;
+        else
+            return nullptr;
+    }()...}};
+}
+constexpr ShortKernels kShortKernels = short_kernels(std::make_index_sequence<kLongestShortRow + 1>());
+
+// The rows are adjacent. Those that do not fill a group go through a buffer.
+void transform_short_rows(const Row<T>& row, const T* src, T* dst, size_t rows, bool backward, T scale,
+                          Streams streams, Lookahead& ahead) {
+    const auto kernel = kShortKernels.of[row.points];
+    const size_t groups = rows >> __builtin_ctzl(row.together);
+    const size_t group = 2 * row.points * row.together, done = groups * group,
+                 left = 2 * row.points * rows - done;
+    kernel(src, dst, groups, backward, scale, streams, ahead);
+    if (left == 0) return;
+    T last[kShortBatchBytes / sizeof(T)];
+    __builtin_memcpy(last, src + done, left * sizeof(T));
+    __builtin_memset(last + left, 0, (group - left) * sizeof(T));
+    kernel(last, last, 1, backward, scale, streams, ahead);
+    __builtin_memcpy(dst + done, last, left * sizeof(T));
 }
 
 // Complex rows all at once. The others go through `between`, a few at a time.
 void run_short_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, T* between,
                     Lookahead& ahead) {
-    const size_t n = row.points, batch = kShortBatchBytes / (2 * n * sizeof(T));
+    const size_t n = row.points, batch = kShortBatchBytes / (2 * n * row.together * sizeof(T)) * row.together;
     for (size_t count; begin < end; begin += count) {
         count = row.is_real || row.is_filter ? lesser(batch, end - begin) : end - begin;
         const T* src = data.src + begin * data.in.lane;
         T* dst = data.dst + begin * data.out.lane;
+        // A batch that goes through `between` claims its own destination before it is written.
+        const size_t distance = row.look_ahead ? kShortBatchBytes / sizeof(T) : 0;
+        const Streams later{src + distance, dst + distance}, entering{later.reads, dst};
         if (row.is_filter) {
-            transform_short_rows(n, src, between, count, false, 1, ahead);
+            transform_short_rows(row, src, between, count, false, 1, entering, ahead);
             for (size_t i = 0; i < count; ++i) {
                 T* const bins = between + 2 * n * i;
                 const T* const by = data.response + (begin + i) * data.response_lane;
@@ -136,15 +85,17 @@ void run_short_rows(const Row<T>& row, const Operands<T>& data, size_t begin, si
                                   load_complex(bins + 2 * k, some) * load_complex(by + 2 * k, some), some);
                 }
             }
-            transform_short_rows(n, between, dst, count, true, data.scale, ahead);
+            const T* const next =
+                data.response_lane ? data.response + (begin + count) * data.response_lane : src;
+            transform_short_rows(row, between, dst, count, true, data.scale, {next, dst}, ahead);
         } else if (!row.is_real) {
-            transform_short_rows(n, src, dst, count, data.backward, data.scale, ahead);
+            transform_short_rows(row, src, dst, count, data.backward, data.scale, later, ahead);
         } else if (data.backward) {
             for (size_t i = 0; i < count; ++i, src += data.in.lane)
                 fold_blocks<Folding::backward>(row.fold, src, between + 2 * n * i, nullptr, 0, 1, ahead);
-            transform_short_rows(n, between, dst, count, true, data.scale, ahead);
+            transform_short_rows(row, between, dst, count, true, data.scale, {src, later.writes}, ahead);
         } else {
-            transform_short_rows(n, src, between, count, false, data.scale, ahead);
+            transform_short_rows(row, src, between, count, false, data.scale, entering, ahead);
             for (size_t i = 0; i < count; ++i, dst += data.out.lane)
                 fold_blocks<Folding::forward>(row.fold, between + 2 * n * i, dst, nullptr, 0, 1, ahead);
         }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "columns.h"
-#include "real.h"
+#include "real_columns.h"
 #include "response.h"
 
 namespace fftgc::kernels {
@@ -90,7 +90,7 @@ public:
           in_(sweep, data.src, data.in, backward_, data.before),
           out_(sweep, data.dst, data.out, !backward_ && !sweep.is_filter, data.after),
           shift_(may_shift(sweep, data) ? out_.first_aligned(data.lanes) : 0),
-          stream_(sweep.stream && data.src != data.dst && out_.can_stream(shift_)) {
+          stream_(sweep.stream && data.src != data.dst && data.block == 1 && out_.can_stream(shift_)) {
         in_.im_scale = data.backward && from_columns_ ? -1 : 1;
         out_.re_scale = data.scale;
         out_.im_scale = data.scale * in_.im_scale;
@@ -155,12 +155,15 @@ private:
     // What the lookahead is told of.
     size_t steps_for_each_group() const {
         const size_t passes = passes_of(sweep_.line) + (sweep_.line.n != sweep_.n);
-        const size_t moves = from_columns_ ? sweep_.is_filter || data_.out.lane : 2;
+        const size_t moves = sweep_.signal_rows ? 0 : from_columns_ ? sweep_.is_filter || data_.out.lane : 2;
         return sweep_.line.n * sweep_.depth * (passes * (1 + sweep_.is_filter) + (passes ? moves : 2));
     }
 
     FFTGC_INLINE void run_task(Task task, Task next, const Tile& tile) const {
         const Line<T>& line = sweep_.line;
+        if (sweep_.signal_rows)
+            return transform_real_columns(sweep_, in_.columns(task, next), out_.columns(task, next),
+                                          backward_, tile);
         if (from_columns_) {
             const Columns in = in_.columns(task, next);
             if (!data_.out.lane && !sweep_.is_filter && !stream_ && line.count &&
@@ -216,6 +219,8 @@ private:
     }
 
     FFTGC_INLINE void store(Task task, Task next, const Tile& tile) const {
+        if (data_.block > 1)
+            return store_blocks(data_.block, out_.rows(task, 1), tile, out_.re_scale, out_.im_scale);
         if (data_.out.lane)
             return store_rows(out_.rows(task, sweep_.depth), tile, out_.re_scale, out_.im_scale, stream_);
         const bool stream = stream_ && task.first >= shift_;

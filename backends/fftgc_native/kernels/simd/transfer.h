@@ -1,4 +1,5 @@
-// Moves rows between an array and a tile, one row a lane, by transposing squares of vectors.
+// Moves rows between an array and a tile, one row a lane, by transposing squares of vectors. A lone row is
+// moved one number at a time.
 #pragma once
 
 #include "line.h"
@@ -56,7 +57,10 @@ FFTGC_APART void load_rows(const TaskRows in, const Tile tile) {
     };
     for (size_t left = in.lanes, used = 0; used < tile.width; used += in.depth, vectors += 2 * in.depth) {
         const size_t rows = lesser(W, left);
-        cover_rows(src, in.stride, rows, in.reals, move);
+        if (rows == 1)
+            for (size_t j = 0; j < in.reals; ++j) vectors[in.slots[j]] = V{src[j]};
+        else
+            cover_rows(src, in.stride, rows, in.reals, move);
         left -= rows, src += rows * in.stride;
     }
 }
@@ -85,8 +89,45 @@ FFTGC_APART void store_rows(const TaskRows out, const Tile tile, T even_scale, T
             advance(to, stride);
         });
     };
-    for (size_t lane = 0; lane < out.lanes; lane += W, dst += W * stride, vectors += 2 * out.depth)
-        cover_rows(dst, stride, lesser(W, out.lanes - lane), out.reals, move);
+    for (size_t lane = 0; lane < out.lanes; lane += W, dst += W * stride, vectors += 2 * out.depth) {
+        if (lane + 1 == out.lanes)
+            for (size_t j = 0; j < out.reals; ++j)
+                dst[j] = vectors[out.slots[j]][0] * (j % 2 ? odd_scale : even_scale);
+        else
+            cover_rows(dst, stride, lesser(W, out.lanes - lane), out.reals, move);
+    }
+}
+
+// Likewise for complex lanes of which each `Block` share a row. A point of theirs is a piece of a vector.
+template <size_t Block>
+FFTGC_APART void store_blocks(const TaskRows out, const Tile tile, T re_scale, T im_scale) {
+    constexpr size_t kPieces = W / (2 * Block);
+    const size_t stride = Block * out.stride;
+    for (size_t lane = 0; lane < out.lanes; lane += W) {
+        const size_t rows = lesser(W, out.lanes - lane) / Block;
+        const C* const group = tile.x + lane / W;
+        T* to = out.array + lane * out.stride;
+        for (size_t j = 0; j < out.reals; j += 2, to += 2 * Block) {
+            if (j % 8 == 0) tile.ahead.step(4);
+            const C& z = group[out.slots[j] / 2];
+            const auto [low, high] = join({z.re * re_scale, z.im * im_scale});
+            if (rows == 2 * kPieces) {
+                store_pieces<kPieces>(to, stride * sizeof(T), Words(low));
+                store_pieces<kPieces>(to + kPieces * stride, stride * sizeof(T), Words(high));
+                continue;
+            }
+            const V both[] = {low, high};
+            for (size_t row = 0; row < rows; ++row)
+                __builtin_memcpy(to + row * stride, reinterpret_cast<const T*>(both) + 2 * Block * row,
+                                 2 * Block * sizeof(T));
+        }
+    }
+}
+
+void store_blocks(size_t block, const TaskRows& out, const Tile& tile, T re_scale, T im_scale) {
+    unroll<log2_of(W) - 1>([&](auto bits) FFTGC_INLINED {
+        if (block == 2 << bits) store_blocks<(2 << bits)>(out, tile, re_scale, im_scale);
+    });
 }
 
 }  // namespace

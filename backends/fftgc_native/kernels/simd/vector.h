@@ -100,6 +100,10 @@ FFTGC_INLINE Mask first_lanes(size_t count) { return Mask(count * sizeof(T) / 4)
 FFTGC_INLINE V load(const T* p, size_t count) { return V(first_lanes(count).load(p)); }
 FFTGC_INLINE void store(T* p, V v, size_t count) { first_lanes(count).store(p, Words(v)); }
 
+// Likewise, but without a mask if those are all.
+FFTGC_INLINE V load_some(const T* p, size_t count) { return count == W ? load(p) : load(p, count); }
+FFTGC_INLINE void store_some(T* p, V v, size_t count) { count == W ? store(p, v) : store(p, v, count); }
+
 // Exchanges a bit of the lane for a bit of the index among the vectors. Those bits are worth `Run` and
 // `Step`.
 template <size_t Run, size_t Step, size_t N>
@@ -139,6 +143,10 @@ FFTGC_INLINE C operator*(C a, C b) { return {a.re * b.re - a.im * b.im, a.re * b
 FFTGC_INLINE C conj(C a) { return {a.re, -a.im}; }
 FFTGC_INLINE C broadcast(const T* z) { return {broadcast(z[0]), broadcast(z[1])}; }
 
+// z, or its conjugate if `sign` is -1. It flips a bit. A product could be fused with a later sum in one copy
+// of the code and not in another, and the copy that a column takes depends on where the array starts.
+FFTGC_INLINE C with_sign(C z, T sign) { return {z.re, V(Indices(z.im) ^ Indices(broadcast(sign * T(0))))}; }
+
 // a * b forward, and a * conj(b) backward.
 template <bool Backward>
 FFTGC_INLINE C rotate(C a, C b) {
@@ -168,20 +176,29 @@ FFTGC_INLINE Interleaved join(C z) {
     return Interleaved{shuffle<Zip<kRun, 0>>(z.re, z.im), shuffle<Zip<kRun, 1>>(z.re, z.im)}.dealt();
 }
 
-// From and to interleaved complex numbers, of which there are `count` <= W.
+// From and to memory, where there are `count` <= W of them.
+FFTGC_INLINE Interleaved load_interleaved(const T* p, size_t count) {
+    if (count == W) return {load(p), load(p + W)};
+    if (2 * count <= W) return {load(p, 2 * count), V{}};
+    return {load(p), load(p + W, 2 * count - W)};
+}
+
+template <bool Stream = false>
+FFTGC_INLINE void store_interleaved(T* p, Interleaved z, size_t count) {
+    if (2 * count < W) return store(p, z.low, 2 * count);
+    store<Stream>(p, z.low);
+    if (count == W) return store<Stream>(p + W, z.high);
+    store(p + W, z.high, 2 * count - W);
+}
+
 FFTGC_INLINE C load_complex(const T* p, size_t count = W) {
-    if (count == W) return split(load(p), load(p + W));
-    if (2 * count <= W) return split(load(p, 2 * count), V{});
-    return split(load(p), load(p + W, 2 * count - W));
+    const auto [low, high] = load_interleaved(p, count);
+    return split(low, high);
 }
 
 template <bool Stream = false>
 FFTGC_INLINE void store_complex(T* p, C z, size_t count = W) {
-    const auto [low, high] = join(z);
-    if (2 * count < W) return store(p, low, 2 * count);
-    store<Stream>(p, low);
-    if (count == W) return store<Stream>(p + W, high);
-    store(p + W, high, 2 * count - W);
+    store_interleaved<Stream>(p, join(z), count);
 }
 
 // W of them, with the last in the first lane.
