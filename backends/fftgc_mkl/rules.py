@@ -74,8 +74,8 @@ def mkl_rules(executor: Any, isa: str | None, intel: bool) -> Rules:
 def _vendor_is_faster(core: Core, best_kernel: str, isa: str, intel: bool) -> bool:
     """oneMKL has unrolled code for short rows of smooth lengths, the best of it only for Intel's processors.
 
-    That wins where a few rows would leave the kernels' lanes idle, which short rows and most powers of two do not.
-    No length on which oneMKL has a fault is among these.
+    That wins where a few rows would leave the kernels' lanes idle, which short rows and most powers of two
+    do not. No length on which oneMKL has a fault is among these.
     """
     if core.op not in ("c2c", "r2c", "c2r") or core.inner > 1 or len(core.lengths) > 1:
         return False

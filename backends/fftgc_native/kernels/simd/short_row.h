@@ -58,7 +58,7 @@ void transform_short_rows(const Row<T>& row, const T* src, T* dst, size_t rows, 
     T last[kShortBatchBytes / sizeof(T)];
     __builtin_memcpy(last, src + done, left * sizeof(T));
     __builtin_memset(last + left, 0, (group - left) * sizeof(T));
-    kernel(last, last, 1, backward, scale, streams, ahead);
+    kernel(last, last, 1, backward, scale, {last, last}, ahead);
     __builtin_memcpy(dst + done, last, left * sizeof(T));
 }
 
