@@ -114,7 +114,8 @@ public:
         if (looks_ahead) in_.prefetches = out_.prefetches = false;
 
         Task task = begin ? task_at(begin / per_slab, shift_ + begin % per_slab * most) : task_at(0, shift_);
-        for (size_t index = begin; index < end;) {
+        bool is_first = true;
+        for (size_t index = begin; index < end; is_first = false) {
             // The columns before the shift share their cache lines with the last ones, and so come next.
             const bool wraps = shift_ && task.first + task.lanes == data_.lanes;
             if (!wraps) ++index;
@@ -124,9 +125,7 @@ public:
                                   : task_at(task.slab, task.first < shift_ ? data_.lanes : task.first + most);
             const size_t groups = (task.lanes + W - 1) / W;
             if (looks_ahead) {
-                upcoming = {1u + (!stream_ && data_.src != data_.dst), {in_.region(next), out_.region(next)}};
-                if (sweep_.claims_own && upcoming.count == 2)
-                    upcoming = {2, {out_.region(task), in_.region(next)}};
+                upcoming = to_fetch(task, is_first, wraps || index < end ? &next : nullptr);
                 ahead.start(upcoming, work * groups);
             }
             const size_t width = data_.in.lane || data_.out.lane ? sweep_.panel * sweep_.depth : groups;
@@ -150,6 +149,18 @@ private:
         out.is_staggered =
             sweep_.is_shared && !out_.has_aligned_strides() && task.first / (sweep_.panel * W) % 2;
         return out;
+    }
+
+    // What a task prefetches. Nothing has fetched the destination of the first, and the last has no `next`.
+    // Threads take few tasks at a time, so those two are the usual ones there.
+    FFTGC_INLINE Upcoming to_fetch(Task task, bool is_first, const Task* next) const {
+        const bool writes = !stream_ && data_.src != data_.dst;
+        Upcoming found;
+        found.count = 0;
+        if (writes && (is_first || sweep_.claims_own)) found.regions[found.count++] = out_.region(task);
+        if (next) found.regions[found.count++] = in_.region(*next);
+        if (next && writes && !sweep_.claims_own) found.regions[found.count++] = out_.region(*next);
+        return found;
     }
 
     // What the lookahead is told of.
