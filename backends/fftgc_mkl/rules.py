@@ -10,7 +10,7 @@ from fftgc_native.rules import VECTOR_BYTES, host_rules, kernels
 _LONGEST_VENDOR_COLUMN = 4096
 # On smaller planes, one call over several lengths is slower than a batched core for each.
 _SMALLEST_VENDOR_PLANE = 1 << 17
-_MOST_IN_REGISTERS = 128  # complex points of a row, up to which "row by row" ties even on a lone one
+_LONGEST_TIE = 128  # complex points of a row, up to which "row by row" ties even on a lone one
 _MOST_VENDOR_BYTES = 100 << 10  # of a core that it gets beside the kernels, by estimate
 
 
@@ -84,7 +84,7 @@ def _vendor_is_faster(core: Core, best_kernel: str, isa: str, intel: bool) -> bo
         return False
     points = n if core.op == "c2c" else n // 2
     is_binary, by_rows = n & (n - 1) == 0, best_kernel.endswith("row by row")
-    if (is_binary and core.op == "c2c") or (by_rows and (is_binary or points <= _MOST_IN_REGISTERS)):
+    if (is_binary and core.op == "c2c") or (by_rows and (is_binary or points <= _LONGEST_TIE)):
         return False
     lanes_idle = 2 * core.outer <= lanes and (points < lanes * lanes or points % lanes != 0)
     return lanes_idle and points <= (1024 if intel else 256)

@@ -199,7 +199,7 @@ private:
 template <size_t Count>
 FFTGC_INLINE Words load_pieces(const void* start, size_t stride) {
     const char* const from = static_cast<const char*>(start);
-    [[maybe_unused]] auto at = [&](size_t i) { return reinterpret_cast<const float*>(from + i * stride); };
+    auto at = [&](size_t i) { return reinterpret_cast<const float*>(from + i * stride); };
 #if defined(__AVX512F__) && defined(__AVX512DQ__)
     if constexpr (Count == 2)
         return _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_loadu_ps(at(0))), _mm256_loadu_ps(at(1)), 1);
@@ -212,14 +212,15 @@ FFTGC_INLINE Words load_pieces(const void* start, size_t stride) {
     if constexpr (Count == 2) return _mm256_loadu2_m128(at(1), at(0));
 #endif
     Words words;
-    __builtin_memcpy(&words, from, kVectorBytes);
+    for (size_t i = 0, size = kVectorBytes / Count; i < Count; ++i)
+        __builtin_memcpy(reinterpret_cast<char*>(&words) + i * size, at(i), size);
     return words;
 }
 
 template <size_t Count>
 FFTGC_INLINE void store_pieces(void* start, size_t stride, Words words) {
     char* const to = static_cast<char*>(start);
-    [[maybe_unused]] auto at = [&](size_t i) { return reinterpret_cast<float*>(to + i * stride); };
+    auto at = [&](size_t i) { return reinterpret_cast<float*>(to + i * stride); };
 #if defined(__AVX512F__) && defined(__AVX512DQ__)
     if constexpr (Count == 2) {
         _mm256_storeu_ps(at(0), _mm512_extractf32x8_ps(words, 0));
@@ -234,7 +235,8 @@ FFTGC_INLINE void store_pieces(void* start, size_t stride, Words words) {
 #elif defined(__AVX2__)
     if constexpr (Count == 2) return _mm256_storeu2_m128(at(1), at(0), words);
 #endif
-    __builtin_memcpy(to, &words, kVectorBytes);
+    for (size_t i = 0, size = kVectorBytes / Count; i < Count; ++i)
+        __builtin_memcpy(at(i), reinterpret_cast<const char*>(&words) + i * size, size);
 }
 
 // Stores to an aligned address past the caches, and so without first reading what is there.

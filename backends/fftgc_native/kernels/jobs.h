@@ -91,7 +91,7 @@ struct Sweep {
     // For each real number of a row, the vector of the tile that it belongs in. For a column, likewise if the
     // tile were one element wide.
     const uint32_t *signal_slots, *spectrum_slots;
-    // The inverse of the first of those, if simd/real_columns.h takes the sweep. Otherwise null.
+    // The inverse of `signal_slots`, if simd/real_columns.h takes the sweep. Otherwise null.
     const uint32_t* signal_rows;
     const T* fold;    // -i exp(-2 pi i k / n), which separates the halves of a real transform
     const T* cosine;  // exp(-i pi k / 2n), which turns a real transform into a cosine transform
@@ -166,9 +166,9 @@ static constexpr size_t fewest_columns(size_t width, size_t vector_bytes) {
 // no twiddles.
 template <class T>
 struct Row {
-    size_t points;    // complex ones
-    size_t columns;   // the lanes that they fill
-    size_t together;  // rows that share the vectors, if they are short; otherwise 0
+    size_t points;   // complex ones
+    size_t columns;  // the lanes that they fill
+    size_t group;    // rows that share the vectors, if they are short; otherwise 0
     Line<T> line;
     bool is_real, is_filter;
     bool look_ahead;  // later rows are prefetched

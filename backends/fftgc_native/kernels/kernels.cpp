@@ -129,15 +129,14 @@ bool is_cramped(const Core& core, Isa isa) {
     if (core.op != Op::complex || core.outer > 1 || core.inner * core.item() % kCacheLine == 0) return false;
     const size_t groups = groups_of_lanes(core, isa);
     if (tile_length(core.points()) != core.points()) return groups < 0.5 * core.threads_for(core.points());
-    // One group too many for the threads is as bad. A half spectrum often has it.
+    // One group too many for the threads is as bad, as the 257 bins of rows of 512 are for sixteen threads.
     return groups < 0.75 * core.threads_for(core.points()) || core.busy(groups) < 0.55;
 }
 
 // Whether the lines fill the vectors' lanes and occupy the threads, and their tile stays in a cache.
 bool suits_one_sweep(const Core& core, Isa isa, size_t tile) {
     const size_t lanes = width(core, isa);
-    // The other kernels occupy more threads. They are slower for the same work, but less so beside a large
-    // tile.
+    // The other kernels occupy more threads, but do more work. That matters less if this tile is large.
     const size_t large = (core.op == Op::complex ? 384 : 768) * KiB;
     const bool is_large = tile * (takes_slabs_as_rows(core, isa) ? core.inner : 1) > large;
     if (core.busy(groups_of_lanes(core, isa)) < (is_large ? 0.51 : 0.3) || is_cramped(core, isa))

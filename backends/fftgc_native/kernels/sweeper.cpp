@@ -28,8 +28,8 @@ size_t largest_looking_ahead(const Batch& batch) { return l2_bytes() / (batch.th
 // Groups of lanes in a task. Short rows need several to outweigh a task's overhead. Columns that come from
 // memory need several so that each visit to a row of the array moves a run of cache lines.
 size_t panel_size(const Batch& batch, bool is_far, size_t group_bytes, size_t group_run) {
-    const bool has_real_columns =
-        batch.has_columns && kind_of(batch.op) != Kind::complex;  // whose runs are half as long
+    // Real columns have runs of half the length.
+    const bool has_real_columns = batch.has_columns && kind_of(batch.op) != Kind::complex;
     const size_t small = (has_real_columns ? 16 : 8) * KiB / group_bytes;
     if (!batch.has_columns || !is_far) return small;
     auto groups = [&](size_t run, size_t room) { return std::min(run / group_run, room / group_bytes); };
@@ -98,11 +98,11 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     if (kind == Kind::cosine || kind == Kind::sine) cosine_.plan(2 * (n / 2 + 1), needs);
     signal_slots_.plan(batch.depth * n * (kind == Kind::complex ? 2 : 1), needs);
     spectrum_slots_.plan(batch.depth * (kind == Kind::complex ? 2 * n : n + 2), needs);
-    // simd/real_columns.h neither streams nor prefetches along the columns.
     const bool is_usual = line.n != n && kind != Kind::sine && !sweep_.is_filter && deal_ == 1;
-    if (is_usual && has_short_runs && line.count && line.levels[0].radix <= kLargestUnrolledRadix &&
-        !sweep_.stream && sweep_.prefetches == sweep_.look_ahead)
-        signal_rows_.plan(n, needs);
+    const bool is_unrolled = line.count && line.levels[0].radix <= kLargestUnrolledRadix;
+    // simd/real_columns.h neither streams nor prefetches along the columns.
+    const bool is_near = !sweep_.stream && sweep_.prefetches == sweep_.look_ahead;
+    if (is_usual && has_short_runs && is_unrolled && is_near) signal_rows_.plan(n, needs);
 }
 
 template <class T>

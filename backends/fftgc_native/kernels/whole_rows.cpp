@@ -1,4 +1,5 @@
-// Rows with the vectors along them, one row after the other. simd/row.h and simd/short_row.h describe how.
+// Rows with the vectors along them, one row after the other. simd/row.h describes how, and simd/short_row.h
+// runs the kernels for short ones.
 #include <optional>
 
 #include "../executor/pool.h"
@@ -20,8 +21,8 @@ public:
           threads_(core.threads_for(core.outer)) {
         const size_t width = simd_.width, bytes = points_ * core.item();
         if (const size_t columns = short_row_columns(points_, width, vector_bytes(isa))) {
-            row_.together = width / columns;
-            together_ = round_up(ceil_div(width * width, points_), row_.together);
+            row_.group = width / columns;
+            task_rows_ = round_up(ceil_div(width * width, points_), row_.group);
             needs.scratch = scratch_of_threads(threads_, kShortBatchBytes * (core.op != Op::complex));
         } else {
             const size_t elements =
@@ -69,8 +70,8 @@ public:
     void run(const Call& call) const override {
         const Operands<T> operands = called(forward_, call);
         const size_t rows = call.outer_or(forward_.lanes);
-        parallel(threads_, ceil_div(rows, together_), [&](size_t begin, size_t end, int slot) {
-            simd_.rows(row_, operands, begin * together_, std::min(rows, end * together_),
+        parallel(threads_, ceil_div(rows, task_rows_), [&](size_t begin, size_t end, int slot) {
+            simd_.rows(row_, operands, begin * task_rows_, std::min(rows, end * task_rows_),
                        own_scratch(call.scratch, needs.scratch, threads_, slot));
         });
     }
@@ -79,7 +80,7 @@ private:
     const Simd<T>& simd_;
     size_t points_;  // complex ones
     int threads_;
-    size_t together_ = 1;                  // rows in a task
+    size_t task_rows_ = 1;
     std::optional<LineTables<T>> tables_;  // none for short rows
     std::optional<FoldTables<T>> fold_;
     Table<T> coarse_, fine_;

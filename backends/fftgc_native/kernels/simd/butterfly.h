@@ -97,8 +97,10 @@ FFTGC_INLINE void composite_butterfly(const Get& get, const Put& put) {
     unroll<A>([&](auto ka) FFTGC_INLINED {
         constexpr size_t a = ka;
         C column[B];
-        unroll<B>([&](auto b)
-                      FFTGC_INLINED { column[b] = turn < coprime ? 0 : a * b, A * B > (middle[b][a]); });
+        unroll<B>([&](auto b) FFTGC_INLINED {
+            constexpr size_t power = coprime ? 0 : a * b;
+            column[b] = turn<power, A * B>(middle[b][a]);
+        });
         butterfly<B>([&](size_t b) FFTGC_INLINED { return column[b]; },
                      [&](size_t k, C z) FFTGC_INLINED { column[k] = z; });
         unroll<B>([&](auto b) FFTGC_INLINED {

@@ -77,8 +77,9 @@ private:
     // The usual case is one run in each of two arrays. A step then fetches a fixed number of lines from both,
     // which takes no loop, and moves on by its share of the bytes. So it may fetch some lines twice.
     struct Pair {
-        uintptr_t at = 0, end = 0, gap = 0;  // the last is the way from the first array to the second
-        size_t pace = 0;                     // bytes for every element
+        uintptr_t at = 0, end = 0;  // in the first array
+        uintptr_t gap = 0;          // in bytes, from a place in the first array to the same in the second
+        size_t pace = 0;            // bytes for every element
     };
     static constexpr size_t kPairPace = (sizeof(C) + 2) / 3;  // the most, which suits work of three passes
 

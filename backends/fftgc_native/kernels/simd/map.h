@@ -89,7 +89,8 @@ template <bool... IsComplex>
 FFTGC_APART void map_products(const Map<T> map) {
     constexpr size_t kArrays = 2 + sizeof...(IsComplex);
     constexpr bool kIsComplex[] = {true, true, IsComplex...};
-    // The product of conjugates is the conjugate of the product, so the source's is left to the gain.
+    // conj(z) b is conj(z conj(b)). So a conjugated source conjugates the factors and the result instead,
+    // and the gain does the latter by its sign in the odd lanes.
     const bool is_mirrored = map.arrays[1].conjugate;
     const V gain = V(Indices(broadcast(map.gain_re)) ^ sign_bits(false, is_mirrored != map.conjugate));
     Indices signs[kArrays];

@@ -87,7 +87,7 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
     Lookahead ahead;
     Upcoming upcoming;
     const Tile tile{static_cast<C*>(scratch) + line.spare, 1, static_cast<C*>(scratch), ahead};
-    const bool is_short = row.together, looks_ahead = row.look_ahead && !data.upcoming;
+    const bool is_short = row.group, looks_ahead = row.look_ahead && !data.upcoming;
     auto work = [&](size_t rows) {
         const size_t passes = (is_short ? 1 : passes_of(line) + 2) * (1 + row.is_filter) + row.is_real;
         return passes * (is_short ? (row.points * rows + W - 1) / W : line.n * rows);

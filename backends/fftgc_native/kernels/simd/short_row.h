@@ -20,17 +20,19 @@ FFTGC_APART void binary_groups(const T* src, T* dst, size_t groups, T scale, Str
 template <size_t N>
 FFTGC_APART void transform_groups(const T* src, T* dst, size_t groups, bool backward, T scale,
                                   Streams streams, Lookahead& ahead) {
+    constexpr size_t kColumns = short_row_columns(N, W, kVectorBytes);
+    static_assert(N / kColumns * sizeof(C) <= kShortBatchBytes, "a group must fit the buffers below");
     if constexpr (is_binary_row(N, W)) {
         (backward ? binary_groups<N, true> : binary_groups<N, false>)(src, dst, groups, scale, streams,
                                                                       ahead);
     } else {
-        using Rows = MixedRows<N, short_row_columns(N, W, kVectorBytes)>;
+        using Rows = MixedRows<N, kColumns>;
         for (; groups > 0; --groups, advance(src, 2 * N * Rows::kRows), advance(dst, 2 * N * Rows::kRows))
             Rows::transform(src, dst, backward, scale, streams, ahead);
     }
 }
 
-// That function for each length, or null.
+// transform_groups for each length that has it, and otherwise null.
 struct ShortKernels {
     void (*of[kLongestShortRow + 1])(const T*, T*, size_t, bool, T, Streams, Lookahead&);
 };
@@ -50,9 +52,9 @@ constexpr ShortKernels kShortKernels = short_kernels(std::make_index_sequence<kL
 void transform_short_rows(const Row<T>& row, const T* src, T* dst, size_t rows, bool backward, T scale,
                           Streams streams, Lookahead& ahead) {
     const auto kernel = kShortKernels.of[row.points];
-    const size_t groups = rows >> __builtin_ctzl(row.together);
-    const size_t group = 2 * row.points * row.together, done = groups * group,
-                 left = 2 * row.points * rows - done;
+    const size_t groups = rows >> __builtin_ctzl(row.group);
+    const size_t group = 2 * row.points * row.group;  // in real numbers, as the next two are
+    const size_t done = groups * group, left = 2 * row.points * rows - done;
     kernel(src, dst, groups, backward, scale, streams, ahead);
     if (left == 0) return;
     T last[kShortBatchBytes / sizeof(T)];
@@ -65,7 +67,7 @@ void transform_short_rows(const Row<T>& row, const T* src, T* dst, size_t rows, 
 // Complex rows all at once. The others go through `between`, a few at a time.
 void run_short_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, T* between,
                     Lookahead& ahead) {
-    const size_t n = row.points, batch = kShortBatchBytes / (2 * n * row.together * sizeof(T)) * row.together;
+    const size_t n = row.points, batch = kShortBatchBytes / (2 * n * row.group * sizeof(T)) * row.group;
     for (size_t count; begin < end; begin += count) {
         count = row.is_real || row.is_filter ? lesser(batch, end - begin) : end - begin;
         const T* src = data.src + begin * data.in.lane;
@@ -85,9 +87,9 @@ void run_short_rows(const Row<T>& row, const Operands<T>& data, size_t begin, si
                                   load_complex(bins + 2 * k, some) * load_complex(by + 2 * k, some), some);
                 }
             }
-            const T* const next =
+            const T* const next_response =
                 data.response_lane ? data.response + (begin + count) * data.response_lane : src;
-            transform_short_rows(row, between, dst, count, true, data.scale, {next, dst}, ahead);
+            transform_short_rows(row, between, dst, count, true, data.scale, {next_response, dst}, ahead);
         } else if (!row.is_real) {
             transform_short_rows(row, src, dst, count, data.backward, data.scale, later, ahead);
         } else if (data.backward) {
