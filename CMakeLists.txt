@@ -70,6 +70,9 @@ set(instruction_sets simd128)
 if(is_x86)
   list(APPEND instruction_sets avx2 avx512)
 endif()
+# Left free to fuse products and sums, Clang rounds a column differently with masks and without. The last bits would
+# then depend on where an array starts. So it may fuse only within an expression.
+set(fusing $<IF:$<CXX_COMPILER_ID:GNU>,fast,on>)
 set(avx2_flags -mavx2 -mfma)
 set(avx512_flags -mavx512f -mavx512dq -mfma)
 foreach(isa ${instruction_sets})
@@ -77,7 +80,7 @@ foreach(isa ${instruction_sets})
     set(name ${isa}_${real})
     add_library(${name} OBJECT ${source}/kernels/simd/entry.cpp)
     target_compile_definitions(${name} PRIVATE FFTGC_REAL=${real} FFTGC_SIMD=${name})
-    target_compile_options(${name} PRIVATE ${${isa}_flags} -O2 -ffp-contract=fast -Wall -Wextra)
+    target_compile_options(${name} PRIVATE ${${isa}_flags} -O2 -ffp-contract=${fusing} -Wall -Wextra)
     set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
     if(FFTGC_SANITIZE)  # with a check inlined at each access, these would take ten times as long to compile
       target_compile_options(${name} PRIVATE -O1 -g0 --param asan-instrumentation-with-call-threshold=0)
