@@ -24,6 +24,7 @@ _KERNELS = (  # as named in kernels/kernels.cpp
 
 class Kernel(Solver):
     is_kernel = True
+    takes_placements = True
 
     def __init__(self, name: str, offers: Callable[[Core], dict[str, float]]) -> None:
         self.name, self._offers = f"fftgc kernel, {name}", offers

@@ -25,6 +25,7 @@ class Solver(ABC):
     name: str
     is_kernel = False  # it is our own code, and the vendor's solvers are the fallback for it
     scales_freely = True  # applying the call's scale takes it no extra trip through memory
+    takes_placements = False  # it may be offered cores that have a ``Placement``
 
     @abstractmethod
     def trips(self, core: Core, workload: int) -> float | None:

@@ -24,6 +24,18 @@ def aligned(nbytes: int) -> int:
     return -(-nbytes // AREA_ALIGNMENT) * AREA_ALIGNMENT
 
 
+class Placement(NamedTuple):
+    """An ``(outer, length, inner)`` array that a core over one length takes in the place of a dense one.
+
+    Along its middle axis lie the points of ``runs``, one run after the other. A source's other points are
+    zero, and a destination's are dropped. The last axis is contiguous. The slabs of a source may overlap.
+    """
+
+    slab: int  # the strides of the first two axes, in elements
+    point: int
+    runs: tuple[range, ...]
+
+
 class Core(NamedTuple):
     """A transform of aligned data that is seen as a C-contiguous ``(outer, *lengths, inner)`` array.
 
@@ -53,6 +65,8 @@ class Core(NamedTuple):
     solver: str = ""
     ragged: bool = False  # a call may take fewer than ``outer``; see ``Piece``
     edge: float = 1.0  # of "dct" and "dst"; see ``Cosine.edge``
+    src: Placement | None = None  # it stands for the maps of the load, which then has no tile
+    dst: Placement | None = None  # likewise for the store
     fusion: "Fusion | None" = None  # then that is what it computes, and the fields above only sum it up
     whole: "Whole | None" = None  # likewise
 
@@ -65,8 +79,14 @@ class Core(NamedTuple):
         """Bytes in one complex element."""
         return 16 if self.double else 8
 
+    @property
+    def is_placed(self) -> bool:
+        return bool(self.src or self.dst)
+
     def undirected(self) -> "Core":
-        """Equal for a core and the one that undoes it."""
+        """Equal for a core and the one that undoes it, unless it has placements."""
+        if self.is_placed:
+            return self._replace(scaled=False)
         op, outer, lengths, inner, double, _, in_place, threads, _, response, solver, ragged, edge, *_ = self
         op = "r2c" if op == "c2r" else op
         return Core(

@@ -25,9 +25,8 @@ class Unsolvable(Exception):
 @functools.lru_cache(maxsize=128)
 def solve(core: Core, workload: int, rules: Rules, preferred: str | None) -> tuple[float, Solver] | None:
     """The trips through memory of the best solver for a core, and that solver."""
-    offers = [
-        (trips, solver) for solver in rules.solvers if (trips := solver.trips(core, workload)) is not None
-    ]
+    solvers = [each for each in rules.solvers if each.takes_placements or not core.is_placed]
+    offers = [(trips, solver) for solver in solvers if (trips := solver.trips(core, workload)) is not None]
     if preferred is None:
         return min(offers, key=lambda offer: offer[0], default=None)
     return min(
@@ -56,7 +55,7 @@ class Lines(Step):
         lengths = [x.shape[axis] for axis in self.axes]
         lengths[-1] = self.length or lengths[-1]
         if response:
-            outer, inner = (_one_stride(x.shape, response, axes) for axes in (before, after))
+            outer, inner = (one_stride(x.shape, response, axes) for axes in (before, after))
             if outer is None or inner is None:
                 return None
             options["response"] = outer, response[self.axes[0]], inner
@@ -66,13 +65,11 @@ class Lines(Step):
     def loose_axes(self, shape: Shape, order: Shape, response: Shape) -> Shape:
         """The slowest axes, which a filter takes one index at a time so that one stride walks the rest."""
         before = order[: order.index(self.axes[0])]
-        count = next(
-            k for k in range(len(before) + 1) if _one_stride(shape, response, before[k:]) is not None
-        )
+        count = next(k for k in range(len(before) + 1) if one_stride(shape, response, before[k:]) is not None)
         return tuple([axis for axis in before[:count] if shape[axis] > 1])
 
 
-def _one_stride(shape: Shape, strides: Shape, axes: Shape) -> int | None:
+def one_stride(shape: Shape, strides: Shape, axes: Shape) -> int | None:
     """The stride that walks these axes as one, if there is such a stride."""
     walked = [axis for axis in axes if shape[axis] > 1]
     for slow, fast in itertools.pairwise(walked):

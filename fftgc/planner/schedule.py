@@ -146,7 +146,7 @@ class _Plan:
     def _passes(self, draft: Draft, src: View, dst: View) -> list[Pass]:
         """Those of one trip through memory."""
         if not isinstance(draft.lines, Legs):
-            return list(Tiling(self.problem, self.rules, draft, src, dst).passes())
+            return list(Tiling(self.problem, self.rules, self.strategy, draft, src, dst).passes())
         fuser = self.rules.fuser
         assert fuser is not None
         step = fused_pass(self.problem, fuser.name, draft, src, dst)

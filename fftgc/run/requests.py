@@ -34,7 +34,7 @@ def request_for(
 def _is_one_line_core(wanted: Schedule) -> bool:
     """Whether it is a Fourier transform over one length, with nothing around it."""
     load, core, store, response, *_ = wanted.passes[0]
-    if len(wanted.passes) > 1 or core is None or load is None or core.fusion:
+    if len(wanted.passes) > 1 or core is None or load is None or core.fusion or core.is_placed:
         return False
     return len(core.lengths) == 1 and not (load.tile or store.tile or response) and core.op != "hermitian"
 

@@ -47,6 +47,15 @@ def gathered(values, step):
     return np.moveaxis(result, 0, step.axis)
 
 
+def points_of(placed):
+    """An index for the points that an array has."""
+    if placed is None:
+        return slice(None)
+    points = [point for run in placed.runs for point in run]
+    assert len(set(points)) == len(points)
+    return points
+
+
 def hermitian(spectrum, lengths):
     """Of an ``(outer, *bins, inner)`` half spectrum."""
     result = spectrum.copy()
@@ -159,7 +168,8 @@ class Interpreter:
             assert not (load.tile or store.tile or store.maps)
             self.move(load.view, load.maps, store.view)
         else:
-            assert (load.tile or not load.maps) and (store.tile or not store.maps)
+            assert (load.tile or core.src or not load.maps) and (store.tile or core.dst or not store.maps)
+            assert not (load.tile and core.src) and not (store.tile and core.dst)
             if load.tile:
                 self.move(load.view, load.maps, load.tile)
             self.run_core(step)
@@ -249,11 +259,13 @@ class Interpreter:
                 return values * self.scale
         raise AssertionError(f"{step} is no map")
 
-    def dense(self, core, view, shape, is_complex):
+    def seen(self, core, view, placed, shape, is_complex):
         """The array that a core sees at the start of a view."""
         dtype = np.dtype(("D" if core.double else "F") if is_complex else "d" if core.double else "f")
         memory, offset = self.pointer(view)
-        array = np.ndarray((core.outer, *shape, core.inner), dtype, memory, offset)
+        strides = placed and [dtype.itemsize * each for each in (placed.slab, placed.point, 1)]
+        shape = (len(points_of(placed)),) if placed else shape
+        array = np.ndarray((core.outer, *shape, core.inner), dtype, memory, offset, strides)
         assert (view.dtype, math.prod(view.shape)) == (dtype, array.size)
         assert offset % (core.itemsize if self.rules.pairs_reals else dtype.itemsize) == 0
         return array
@@ -262,6 +274,7 @@ class Interpreter:
         core, rules = step.core, self.rules
         [solver] = [each for each in rules.solvers if each.name == core.solver]
         assert solver.trips(core, core.size) is not None and len(core.lengths) <= rules.rank
+        assert solver.takes_placements or not core.is_placed
         full, real = (core.lengths, True), (core.lengths, False)
         half = (*core.lengths[:-1], core.lengths[-1] // 2 + 1), True
         before, after = {
@@ -274,8 +287,8 @@ class Interpreter:
             "dct": (real, real),
             "dst": (real, real),
         }[core.op]
-        source = self.dense(core, step.load.tile or step.load.view, *before)
-        target = self.dense(core, step.store.tile or step.store.view, *after)
+        source = self.seen(core, step.load.tile or step.load.view, core.src, *before)
+        target = self.seen(core, step.store.tile or step.store.view, core.dst, *after)
         assert same_elements(source, target) if core.in_place else not np.shares_memory(source, target)
 
         response = None
@@ -287,9 +300,13 @@ class Interpreter:
                 step.response._replace(shape=(core.outer, bins, core.inner), strides=strides)
             )
 
-        x = source.astype(complex)
+        x = np.zeros((core.outer, *before[0], core.inner), complex)
+        x[:, points_of(core.src)] = source
         if core.op == "c2r" and rules.fragile_c2r:
             assert np.array_equal(x, hermitian(x, core.lengths))
             source[...] = np.nan
         assert not core.scaled or isinstance(self.scale, float)
-        put(target, transformed(core, x, response) * (self.scale if core.scaled else 1))
+        put(
+            target,
+            transformed(core, x, response)[:, points_of(core.dst)] * (self.scale if core.scaled else 1),
+        )

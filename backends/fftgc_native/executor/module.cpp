@@ -59,6 +59,14 @@ Isa parse_isa(const std::string& name) {
     return found == names.end() ? Isa::none : Isa(found - names.begin() + 1);
 }
 
+std::optional<Placement> read_placement(nb::handle record) {
+    if (record.is_none()) return {};
+    Placement placement{field<size_t>(record, "slab"), field<size_t>(record, "point"), {}};
+    for (nb::handle run : record.attr("runs"))
+        placement.runs.push_back({field<size_t>(run, "start"), nb::len(run)});
+    return placement;
+}
+
 // By position, as in fftgc.contract.Core. Looking up the names takes a tenth of a small commit.
 Core read_core(nb::handle record) {
     const nb::tuple core = nb::cast<nb::tuple>(record);
@@ -71,7 +79,11 @@ Core read_core(nb::handle record) {
             nb::cast<bool>(core[6]),
             nb::cast<int>(core[7]),
             nb::cast<bool>(core[11]),
-            nb::cast<double>(core[12])};
+            nb::cast<double>(core[12]),
+            false,
+            read_placement(core[13]),
+            read_placement(core[14]),
+            nb::cast<bool>(core[5])};
 }
 
 StagePtr make_solved(const Core& core, const std::string& solver, Isa isa) {

@@ -5,9 +5,11 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "../processor.h"
+#include "integers.h"
 #include "upcoming.h"
 
 namespace fftgc {
@@ -15,27 +17,7 @@ namespace fftgc {
 constexpr size_t KiB = 1024, MiB = 1024 * KiB;
 constexpr size_t kCacheLine = 64;
 
-constexpr size_t ceil_div(size_t a, size_t b) { return (a + b - 1) / b; }
-constexpr size_t round_up(size_t a, size_t b) { return ceil_div(a, b) * b; }
 constexpr size_t whole_lines(size_t bytes) { return round_up(bytes, kCacheLine); }
-
-// The size of equal parts of `total` that are at most `most` each.
-constexpr size_t even_part(size_t total, size_t most) {
-    return ceil_div(total, ceil_div(total, most ? most : 1));
-}
-
-constexpr size_t power_of_two_from(size_t least) {
-    size_t power = 1;
-    while (power < least) power *= 2;
-    return power;
-}
-
-// What is left of `n` without its prime factors up to `largest`.
-constexpr size_t rough_part(size_t n, size_t largest) {
-    for (size_t p = 2; p <= largest; ++p)
-        while (n % p == 0) n /= p;
-    return n;
-}
 
 // Starting and joining a thread costs some microseconds, so each must get this much data. The first helper
 // costs the most, since the caller may have to wake it.
@@ -76,6 +58,21 @@ inline const Upcoming* part_of(const Upcoming* whole, size_t index, size_t count
 // Likewise "cosine" and "sine" are of type 2 forward and of type 3 backward.
 enum class Op { complex, real, filter, real_filter, cosine, sine };
 
+struct Placement {
+    struct Run {
+        size_t first, count;
+    };
+    size_t slab, point;
+    std::vector<Run> runs;
+
+    size_t points() const {
+        size_t all = 0;
+        for (const Run& run : runs) all += run.count;
+        return all;
+    }
+    bool is_whole(size_t n) const { return runs.size() == 1 && runs[0].count == n; }
+};
+
 struct Core {
     Op op;
     size_t outer;
@@ -88,6 +85,8 @@ struct Core {
     bool ragged = false;  // a call may take fewer slabs than `outer`
     double edge = 1;
     bool is_cold = false;  // it is part of a larger core, and nothing prefetches its data for it
+    std::optional<Placement> src = {}, dst = {};
+    bool backward = false;  // it matters only with those, which make a stage serve one direction
 
     bool is_real() const { return op == Op::real || op == Op::real_filter; }
     bool is_filter() const { return op == Op::filter || op == Op::real_filter; }
@@ -101,6 +100,9 @@ struct Core {
     size_t bins() const {
         return is_real() ? points() / lengths.back() * (lengths.back() / 2 + 1) : points();
     }
+    // The points of a line in the source and in the destination, if those have them all.
+    size_t src_points() const { return backward ? bins() : points(); }
+    size_t dst_points() const { return backward || is_filter() ? points() : bins(); }
     // Of one slab.
     size_t signal_bytes() const { return points() * inner * item() / (is_real() || is_cosine() ? 2 : 1); }
     size_t spectrum_bytes() const { return is_real() ? bins() * inner * item() : signal_bytes(); }

@@ -4,21 +4,23 @@
 namespace fftgc::kernels {
 namespace {
 
+// None if the array has all `n` points, in order.
+Runs runs_of(const std::optional<Placement>& placed, size_t n) {
+    return placed && !placed->is_whole(n) ? placed->runs : Runs{};
+}
+
 template <class T>
 class Direct final : public Stage {
 public:
     Direct(const Core& core, Isa isa, bool rows)
         : sweeper_({core.op, core.lengths, rows ? 1 : core.outer, rows ? core.outer : core.inner,
                     rows ? core.inner : 1, !rows, core.reach(), core.threads_for(core.outer * core.inner), 1,
-                    core.edge},
+                    core.edge, false, runs_of(core.src, core.src_points()), runs_of(core.dst, core.dst_points()), core.backward, true},
                    isa),
           as_rows_(rows) {
-        auto layout = [&](size_t points, size_t reals) {
-            const size_t slab = points * core.inner * reals;
-            return rows ? Layout{0, slab, 0} : Layout{slab, 0, core.inner * reals};
-        };
-        forward_.in = layout(core.points(), core.is_real() || core.is_cosine() ? 1 : 2);
-        forward_.out = core.is_filter() || core.is_cosine() ? forward_.in : layout(core.bins(), 2);
+        auto layout = [&](Array array) { return rows ? Layout{0, array.slab, 0} : Layout{array.slab, 0, array.point}; };
+        const auto [in, out] = arrays_of(core);
+        forward_.in = layout(in), forward_.out = layout(out);
         forward_.slabs = rows ? 1 : core.outer;
         forward_.lanes = rows ? core.outer : core.inner;
         if (core.is_filter()) {
@@ -49,11 +51,13 @@ bool takes_slabs_as_rows(const Core& core, Isa isa) {
     if (core.inner == 1) return true;
     const size_t tiles = tile_bytes(core, isa) * core.inner;
     if (tiles > (2 * core.inner < width(core, isa) ? kInterleavedBytes : 512 * KiB)) return false;
-    auto at_work = [&, lanes = width(core, isa)](size_t slabs, size_t lines) {
-        return core.busy(slabs * ceil_div(lines, lanes)) * lines / round_up(lines, lanes);
-    };
     // As columns, small slabs would also be tasks too short for their overhead.
-    return at_work(1, core.outer) * (tiles <= 64 * KiB ? 1.1 : 0.75) > at_work(core.outer, core.inner);
+    return share_at_work(core, isa, 1, core.outer) * (tiles <= 64 * KiB ? 1.1 : 0.75) > share_at_work(core, isa, core.outer, core.inner);
+}
+
+bool direct_takes_placements(const Core& core, Isa isa) {
+    auto is_row = [&](const std::optional<Placement>& placed) { return !placed || placed->point == core.inner; };
+    return core.lengths.size() == 1 && (!takes_slabs_as_rows(core, isa) || (is_row(core.src) && is_row(core.dst)));
 }
 
 StagePtr make_direct(const Core& core, Isa isa) {

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "../executor/integers.h"
 #include "../executor/upcoming.h"
 
 namespace fftgc::kernels {
@@ -73,6 +74,14 @@ struct Turns {
     const T* fine;              // an element for each point, or null. A vector on either side may be read.
 };
 
+// The points of each line that an array has, if it lacks some or has them in another order.
+struct Listing {
+    static constexpr int32_t kMissing = -1;
+    size_t points;          // how many; 0 if it has them all, in order
+    const uint32_t* slots;  // as a Sweep's, for the array's numbers and then for those that it lacks
+    const int32_t* rows;    // where each point is, if simd/listed_columns.h may take them. Otherwise null.
+};
+
 // Everything about a sweep over an array that is known at the commit.
 template <class T>
 struct Sweep {
@@ -91,6 +100,7 @@ struct Sweep {
     // For each real number of a row, the vector of the tile that it belongs in. For a column, likewise if the
     // tile were one element wide.
     const uint32_t *signal_slots, *spectrum_slots;
+    Listing src, dst;
     // The inverse of `signal_slots`, if simd/real_columns.h takes the sweep. Otherwise null.
     const uint32_t* signal_rows;
     const T* fold;    // -i exp(-2 pi i k / n), which separates the halves of a real transform
@@ -125,8 +135,6 @@ struct Fold {
 // A filter folds forward, multiplies by the response and folds back.
 enum class Folding { forward, backward, filter };
 
-static constexpr size_t log2_of(size_t n) { return n > 1 ? 1 + log2_of(n / 2) : 0; }
-
 constexpr size_t kLongestShortRow = 256, kShortBatchBytes = 4096;
 
 // Whether simd/binary_row.h takes rows of so many complex points.
@@ -139,13 +147,10 @@ static constexpr bool is_binary_row(size_t n, size_t width) {
 static constexpr size_t short_row_columns(size_t n, size_t width, size_t vector_bytes) {
     constexpr size_t kMostPoints = 32, kPointsInRegisters = 16, kSmallestPiece = 16;
     if (is_binary_row(n, width)) return size_t(1) << log2_of(n) / 2;
-    if (n < 4 || n > kLongestShortRow) return 0;
-    size_t rest = n;
-    for (size_t p = 2; p <= 7; ++p)
-        while (rest % p == 0) rest /= p;
+    if (n < 4 || n > kLongestShortRow || rough_part(n, 7) > 1) return 0;
     size_t best = 0;
     double least = 0;
-    for (size_t pieces = 1; rest == 1 && pieces * kSmallestPiece <= vector_bytes; pieces *= 2) {
+    for (size_t pieces = 1; pieces * kSmallestPiece <= vector_bytes; pieces *= 2) {
         const size_t columns = width / (2 * pieces), m = n / columns;
         if (n % columns || m < columns || m > kMostPoints) continue;
         // The loads, shuffles and stores for each vector. The last square may repeat a part of the one
@@ -162,6 +167,13 @@ static constexpr size_t fewest_columns(size_t width, size_t vector_bytes) {
     return vector_bytes == 64 ? width / 2 + 1 : width;
 }
 
+// The real numbers of each row that an array has. They need not start or end with an element of the tile.
+struct RowPart {
+    static constexpr int32_t kHead = -2, kTail = -3;  // the elements that it has a part of
+    size_t first, reals;
+    const int32_t* rows;  // as in Listing, from the first whole element on; null if not needed
+};
+
 // A row whose complex points are taken as `line.n` elements of `columns` lanes. A short one has no line and
 // no twiddles.
 template <class T>
@@ -172,10 +184,14 @@ struct Row {
     Line<T> line;
     bool is_real, is_filter;
     bool look_ahead;  // later rows are prefetched
-    // The twiddles of bin k, an element each. They are fine[k] if there is no coarse table, and otherwise the
-    // product of coarse[k / width] and fine[k % width].
+    size_t reals[2];  // of a row in the source and in the destination, forward
+    RowPart in, out;
+    // The twiddles of point k, an element each; a real row's start with point 1. They are fine[k] if there is
+    // no coarse table, and otherwise the product of coarse[k / width] and fine[k % width].
     const T *coarse, *fine;
     Fold<T> fold;
+    // For point 0 of a real row. With L columns: an element of exp(-pi i lane / L), and the L x L roots of unity.
+    const T* lone;
 };
 
 // An array of a Map. Its rows are contiguous, or else repeat their first number.

@@ -117,11 +117,7 @@ size_t groups_of_lanes(const Core& core, Isa isa) {
                : core.outer * ceil_div(core.inner, lanes);
 }
 
-// Of the lanes of all threads, in one sweep over rows.
-double share_at_work(const Core& core, Isa isa) {
-    const size_t lanes = width(core, isa);
-    return core.busy(ceil_div(core.outer, lanes)) * core.outer / round_up(core.outer, lanes);
-}
+double rows_at_work(const Core& core, Isa isa) { return share_at_work(core, isa, 1, core.outer); }
 
 // Whether one sweep would leave threads idle, and have the others write to the same cache lines at every
 // point. Two sweeps avoid both. So do transposed tiles, which take the awkward lengths, but they cost more.
@@ -150,7 +146,7 @@ bool suits_one_sweep(const Core& core, Isa isa, size_t tile) {
     if (2 * core.inner >= lanes) return tile <= kLargestColumnTile && !gains_by_transposing(core, isa);
     // Transposed tiles are faster once this one is large. With easy rows they gain sooner, unless the tile
     // has every lane at work in a near cache.
-    const bool is_sooner = core.has_easy_length() && (is_l3_far() || share_at_work(core, isa) < kWellFilled);
+    const bool is_sooner = core.has_easy_length() && (is_l3_far() || rows_at_work(core, isa) < kWellFilled);
     const size_t largest = is_sooner ? 768 * KiB : std::min(kInterleavedBytes, near_bytes());
     return 2 * core.outer > lanes && tile * core.inner <= largest;
 }
@@ -159,7 +155,7 @@ bool suits_one_sweep(const Core& core, Isa isa, size_t tile) {
 // slower the kernels that would split them, the larger it may be.
 bool is_worth_large_tile(const Core& core, Isa isa, size_t tile) {
     const size_t n = core.points(), near = near_bytes();
-    if (core.inner > 1 || core.is_filter() || share_at_work(core, isa) < kWellFilled) return false;
+    if (core.inner > 1 || core.is_filter() || rows_at_work(core, isa) < kWellFilled) return false;
     return tile <= (core.is_real() && n % 2 ? near * 3 / 2 : core.is_smooth() ? near / 8 : near / 2);
 }
 
@@ -197,7 +193,7 @@ Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
     const double lead = core.bytes() > core.threads_for(core.outer) * l2_bytes() ? 1.3 : 1.15;
     if (!could_sweep) return row.cost < lead * best_split(n, lanes).cost ? Fit::best : Fit::poor;
     const double beyond_l1 = n * element > 24 * KiB ? 1.2 : 1;
-    const double sweep = (levels_cost(n) + 2 * kTransferCost) * beyond_l1 / share_at_work(core, isa);
+    const double sweep = (levels_cost(n) + 2 * kTransferCost) * beyond_l1 / rows_at_work(core, isa);
     return row.cost / core.busy(core.outer) < sweep ? Fit::best : Fit::poor;
 }
 
@@ -245,6 +241,12 @@ Kernels ranked(const Core& core, Isa isa) {
     return core.lengths.size() == 1 ? for_one_length(core, isa) : for_several_lengths(core, isa);
 }
 
+bool takes_placements(const Kernel& kernel, const Core& core, Isa isa) {
+    if (!core.src && !core.dst) return true;
+    if (kernel.make == make_whole_rows) return whole_rows_take_placements(core, isa);
+    return kernel.make == make_direct && direct_takes_placements(core, isa);
+}
+
 // Whether a core that the planner could take apart keeps the lanes and the threads busy as it is.
 bool is_worth_keeping(const Core& core, Isa isa, const Kernel& best) {
     const size_t lines = std::max(core.outer, core.inner);
@@ -256,21 +258,33 @@ bool is_worth_keeping(const Core& core, Isa isa, const Kernel& best) {
 
 }  // namespace
 
+std::array<Array, 2> arrays_of(const Core& core) {
+    auto array = [&](const std::optional<Placement>& placed, bool is_spectrum) {
+        const size_t reals = core.is_cosine() || (core.is_real() && !is_spectrum) ? 1 : 2;
+        const size_t points = placed ? placed->points() : is_spectrum ? core.bins() : core.points();
+        const size_t all = points * core.inner * reals;
+        return placed ? Array{placed->slab * reals, placed->point * reals, all} : Array{all, core.inner * reals, all};
+    };
+    return {array(core.backward ? core.dst : core.src, false), array(core.backward ? core.src : core.dst, !core.is_filter())};
+}
+
 std::vector<std::pair<std::string, double>> kernels_for(const Core& core, Isa isa) {
     constexpr double kFurtherAxis = 0.4, kRunnerUp = 2.5;
     std::vector<std::pair<std::string, double>> offers;
     const size_t rank = core.lengths.size();
-    for (const Kernel& kernel : ranked(core, isa)) {
-        const bool is_best = offers.empty() && is_worth_keeping(core, isa, kernel);
-        offers.emplace_back(
-            kernel.name, is_best ? 1 + kFurtherAxis * (rank - 1) : kRunnerUp * rank + 0.01 * offers.size());
+    const Kernels kernels = ranked(core, isa);
+    for (size_t place = 0; place < kernels.size(); ++place) {
+        const Kernel& kernel = kernels[place];
+        const bool is_best = place == 0 && is_worth_keeping(core, isa, kernel);
+        const double trips = is_best ? 1 + kFurtherAxis * (rank - 1) : kRunnerUp * rank + 0.01 * place;
+        if (takes_placements(kernel, core, isa)) offers.emplace_back(kernel.name, trips);
     }
     return offers;
 }
 
 StagePtr make_kernel(const Core& core, Isa isa, const std::string& name) {
     for (const Kernel& kernel : ranked(core, isa))
-        if (name == kernel.name) return kernel.make(core, isa);
+        if (name == kernel.name && takes_placements(kernel, core, isa)) return kernel.make(core, isa);
     return nullptr;
 }
 

@@ -1,6 +1,7 @@
 // Transforms by SIMD code of our own.
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "../executor/stage.h"
@@ -53,6 +54,23 @@ inline size_t width(const Core& core, Isa isa) { return 2 * vector_bytes(isa) / 
 inline bool is_short_row(size_t n, const Core& core, Isa isa) {
     return short_row_columns(n, width(core, isa), vector_bytes(isa));
 }
+
+// The share of the lanes of all threads that have work, in one sweep over `slabs` of so many lines each.
+inline double share_at_work(const Core& core, Isa isa, size_t slabs, size_t lines) {
+    const size_t lanes = width(core, isa);
+    return core.busy(slabs * ceil_div(lines, lanes)) * lines / round_up(lines, lanes);
+}
+
+// Whether these kernels can work on the arrays as the core's placements describe them.
+bool direct_takes_placements(const Core& core, Isa isa);
+bool whole_rows_take_placements(const Core& core, Isa isa);
+
+// The arrays of a forward call, with all distances in real numbers.
+struct Array {
+    size_t slab, point;
+    size_t reals;  // in the points of one slab
+};
+std::array<Array, 2> arrays_of(const Core& core);
 
 // The operands of a forward call on all the slabs, changed for this call.
 template <class T>

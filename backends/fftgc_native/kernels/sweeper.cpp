@@ -102,7 +102,20 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     const bool is_unrolled = line.count && line.levels[0].radix <= kLargestUnrolledRadix;
     // simd/real_columns.h neither streams nor prefetches along the columns.
     const bool is_near = !sweep_.stream && sweep_.prefetches == sweep_.look_ahead;
-    if (is_usual && has_short_runs && is_unrolled && is_near) signal_rows_.plan(n, needs);
+    const bool is_listed = !batch.src.empty() || !batch.dst.empty();
+    if (is_usual && has_short_runs && is_unrolled && is_near && !is_listed) signal_rows_.plan(n, needs);
+
+    // Nor does simd/listed_columns.h prefetch. It also saves every filter of complex columns a pass.
+    const bool has_complex_columns = kind == Kind::complex && batch.has_columns;
+    const bool lists = has_complex_columns && batch.is_whole && sweep_.prefetches == sweep_.look_ahead;
+    is_reversed_ = batch.backward && !has_complex_columns;
+    auto plan = [&](ListingTables& tables, const Runs& runs, bool is_spectrum, bool has_rows) {
+        const bool has_bins = is_spectrum && kind == Kind::real;
+        const size_t reals = has_bins || kind == Kind::complex ? 2 : 1;
+        tables.plan(runs, has_bins ? n / 2 + 1 : n, batch.depth * reals, has_rows, needs);
+    };
+    plan(src_, batch.src, is_reversed_, lists && !batch.src.empty());
+    plan(dst_, batch.dst, !is_reversed_ && !sweep_.is_filter, lists && (sweep_.is_filter || !batch.dst.empty()));
 }
 
 template <class T>
@@ -110,6 +123,8 @@ void Sweeper<T>::commit() {
     tables_.commit();
     sweep_.line = tables_.line;
     commit_slots();
+    sweep_.src = src_.commit(is_reversed_ ? sweep_.spectrum_slots : sweep_.signal_slots);
+    sweep_.dst = dst_.commit(is_reversed_ || sweep_.is_filter ? sweep_.signal_slots : sweep_.spectrum_slots);
     T *const fold = fold_.allocate(), *const cosine = cosine_.allocate();
     if (!fold && !cosine) return;
     const Roots<T> roots(4 * sweep_.n);

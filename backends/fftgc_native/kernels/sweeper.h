@@ -2,6 +2,7 @@
 #pragma once
 
 #include "line_tables.h"
+#include "listing_tables.h"
 
 namespace fftgc::kernels {
 
@@ -17,6 +18,9 @@ struct Batch {
     size_t deal = 1;  // the bins of a line are dealt out in turn to that many consecutive runs
     double edge = 1;
     bool to_rows = false;  // the columns are stored as rows
+    Runs src = {}, dst = {};  // the points that those arrays have; none if they have all, in order
+    bool backward = false;  // the direction that they are for
+    bool is_whole = false;  // the sweep is no step of a longer transform
 };
 
 template <class T>
@@ -43,6 +47,8 @@ private:
     size_t slots_width_;  // of the tile, as far as the slots know it
     Table<T> fold_, cosine_;
     Table<uint32_t> signal_slots_, spectrum_slots_, signal_rows_;
+    ListingTables src_, dst_;
+    bool is_reversed_;  // the source has the slots of the spectrum
 };
 
 // The bytes of a tile that is one element wide.

@@ -29,10 +29,23 @@ public:
                 best_row_split(points_, width, fewest_columns(width, vector_bytes(isa))).first;
             const size_t element = width * core.item();
             row_.columns = points_ / elements;
-            const bool is_full = elements * element <= kLargestFullTable;
+            listed_ = core.is_real() ? round_up(elements / 2, width) : elements;
+            const bool is_full = listed_ * element <= kLargestFullTable;
             tables_.emplace(std::vector{elements}, isa, needs);
-            fine_.plan(2 * width * (is_full ? elements : width), needs);
-            coarse_.plan(is_full ? 0 : 2 * width * ceil_div(elements, width), needs);
+            fine_.plan(2 * width * (is_full ? listed_ : width), needs);
+            coarse_.plan(is_full ? 0 : 2 * width * ceil_div(listed_, width), needs);
+            lone_.plan(core.is_real() ? 2 * width * (row_.columns + 1) : 0, needs);
+            const size_t reals = core.is_real() ? 1 : 2;
+            auto part = [&](const std::optional<Placement>& placed) {
+                const auto [first, count] = placed ? placed->runs[0] : Placement::Run{0, core.points()};
+                return RowPart{first * reals, count * reals, nullptr};
+            };
+            // A real row is always written through a list, and so is a filter's.
+            const bool reads = core.src && !core.src->is_whole(core.src_points());
+            row_.in = part(reads ? core.src : std::nullopt);
+            row_.out = part(core.backward || core.is_filter() ? core.dst : std::nullopt);
+            in_rows_.plan(reads ? elements : 0, needs);
+            out_rows_.plan(core.op != Op::complex ? elements : 0, needs);
             needs.scratch = scratch_of_threads(threads_, (tables_->line.spare + elements) * element);
         }
         row_.points = points_;
@@ -43,8 +56,9 @@ public:
         const size_t cached = threads_ == 1 ? l2_bytes() / 2 : threads_ * l2_bytes() / 4;
         row_.look_ahead = core.reach() > cached && bytes <= l2_bytes() / 4;
 
-        forward_.in.lane = core.signal_bytes() / sizeof(T);
-        forward_.out.lane = core.is_filter() ? forward_.in.lane : core.spectrum_bytes() / sizeof(T);
+        const auto [in, out] = arrays_of(core);
+        forward_.in.lane = in.slab, forward_.out.lane = out.slab;
+        row_.reals[0] = in.reals, row_.reals[1] = out.reals;
         forward_.lanes = core.outer;
         if (core.is_filter()) forward_.response_lane = 2 * core.response[0];
     }
@@ -53,16 +67,25 @@ public:
         if (fold_) fold_->commit(), row_.fold = fold_->fold;
         if (!tables_) return;
         tables_->commit();
-        const size_t elements = tables_->line.n, width = simd_.width;
+        const size_t width = simd_.width, columns = row_.columns, start = row_.is_real;
         const Roots<T> roots(points_);
         auto write_element = [&](size_t k, T* out) {
             for (size_t lane = 0; lane < width; ++lane)
-                roots.write(k * std::min(lane, row_.columns - 1), out + lane, width);
+                roots.write(k * std::min(lane, columns - 1) % points_, out + lane, width);
         };
         T *const fine = fine_.allocate(), *const coarse = coarse_.allocate();
-        for (size_t k = 0; k < (coarse ? width : elements); ++k) write_element(k, fine + 2 * width * k);
-        for (size_t k = 0; coarse && k < elements; k += width)
-            write_element(std::min(k, elements - width), coarse + 2 * k);
+        for (size_t k = 0; k < (coarse ? width : listed_); ++k)
+            write_element(coarse ? k : start + k, fine + 2 * width * k);
+        for (size_t k = 0; coarse && k < listed_; k += width)
+            write_element(start + std::min(k, listed_ - width), coarse + 2 * k);
+        if (T* const lone = lone_.allocate()) {
+            const Roots<T> turns(2 * columns);
+            for (size_t lane = 0; lane < width; ++lane) turns.write(std::min(lane, columns - 1), lone + lane, width);
+            for (size_t j = 0; j < columns; ++j) write_element(j * tables_->line.n, lone + 2 * width * (j + 1));
+        }
+        row_.lone = lone_.data();
+        list_elements(row_.in, in_rows_.allocate());
+        list_elements(row_.out, out_rows_.allocate());
         row_.line = tables_->line;
         row_.fine = fine, row_.coarse = coarse;
     }
@@ -77,18 +100,40 @@ public:
     }
 
 private:
+    void list_elements(RowPart& part, int32_t* rows) const {
+        if (!rows) return;
+        const size_t step = 2 * row_.columns, end = part.first + part.reals, whole = ceil_div(part.first, step);
+        std::fill_n(rows, tables_->line.n, Listing::kMissing);
+        for (size_t k = whole; k < end / step; ++k) rows[k] = int32_t(k - whole);
+        if (end % step) rows[end / step] = RowPart::kTail;
+        if (part.first % step) rows[part.first / step] = RowPart::kHead;
+        part.rows = rows;
+    }
+
     const Simd<T>& simd_;
     size_t points_;  // complex ones
     int threads_;
     size_t task_rows_ = 1;
+    size_t listed_ = 0;  // the points of the tile that have twiddles
     std::optional<LineTables<T>> tables_;  // none for short rows
     std::optional<FoldTables<T>> fold_;
-    Table<T> coarse_, fine_;
+    Table<T> coarse_, fine_, lone_;
+    Table<int32_t> in_rows_, out_rows_;
     Row<T> row_{};
     Operands<T> forward_{};
 };
 
 }  // namespace
+
+// A part of a row can be read before a transform of the columns, and written after one backward.
+bool whole_rows_take_placements(const Core& core, Isa isa) {
+    if (is_short_row(core.points() / (core.is_real() ? 2 : 1), core, isa)) return false;
+    auto takes = [](const std::optional<Placement>& placed, size_t n, bool in_part) {
+        return !placed || (placed->point == 1 && (in_part ? placed->runs.size() == 1 : placed->is_whole(n)));
+    };
+    const bool from_bins = core.op == Op::real && core.backward;
+    return takes(core.src, core.src_points(), !from_bins) && takes(core.dst, core.dst_points(), from_bins || core.is_filter());
+}
 
 StagePtr make_whole_rows(const Core& core, Isa isa) { return make_stage<WholeRows>(core, isa); }
 

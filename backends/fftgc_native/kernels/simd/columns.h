@@ -290,5 +290,12 @@ void transform_columns(const Columns& in, const Line<T>& line, const Level<T>* e
     run_levels<false>(tile.x, first, end, 1, tile);
 }
 
+// Runs the last level and writes the columns.
+FFTGC_INLINE void leave_columns(const Columns& out, const Line<T>& line, const Tile& tile) {
+    with_radix(line.levels[line.count - 1].radix, [&](auto radix) FFTGC_INLINED {
+        (out.is_plain() ? leave<radix, true> : leave<radix, false>)(out, line, tile);
+    });
+}
+
 }  // namespace
 }  // namespace fftgc::kernels

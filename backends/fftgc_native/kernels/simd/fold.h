@@ -6,6 +6,32 @@
 namespace fftgc::kernels {
 namespace {
 
+// Bins k and half - k.
+struct Pair {
+    C low, high;
+};
+
+// -i exp(-pi i k / half), for W values from k on.
+FFTGC_INLINE C fold_factor(const Fold<T>& fold, size_t k) {
+    const size_t fine = (k - 1) % fold.kBlock;
+    return broadcast(fold.coarse + 2 * ((k - 1) / fold.kBlock)) *
+           C{load(fold.fine_re + fine), load(fold.fine_im + fine)};
+}
+
+// Folds forward, multiplies and folds back. With s and d the sum and the difference of by.low and
+// conj(by.high), that multiplies (low, conj(high)) by a matrix: s +- d Re(factor) on the diagonal, and
+// -+ i d Im(factor) off it.
+FFTGC_INLINE Pair filtered(Pair z, Pair by, C factor) {
+    const C s = by.low + conj(by.high), d = by.low - conj(by.high), a = z.low, b = z.high;
+    const C plus{s.re + d.re * factor.re, s.im + d.im * factor.re};
+    const C minus{s.re - d.re * factor.re, s.im - d.im * factor.re};
+    const V u = d.re * factor.im, v = d.im * factor.im;
+    return {{plus.re * a.re - plus.im * a.im + v * b.re - u * b.im,
+             plus.re * a.im + plus.im * a.re - u * b.re - v * b.im},
+            {minus.re * b.re + minus.im * b.im - v * a.re - u * a.im,
+             minus.re * b.im - minus.im * b.re - u * a.re + v * a.im}};
+}
+
 // Bin 0 of the complex row holds two real numbers: bin 0 and the Nyquist bin of the real one.
 template <Folding Way>
 FFTGC_INLINE void fold_ends(size_t half, const T* src, T* dst, const T* response) {
@@ -21,9 +47,6 @@ FFTGC_INLINE void fold_ends(size_t half, const T* src, T* dst, const T* response
 template <Folding Way>
 FFTGC_APART void fold_blocks(const Fold<T> fold, const T* src, T* dst, const T* response, size_t begin,
                              size_t end, Lookahead& ahead) {
-    struct Pair {
-        C low, high;
-    };
     // These take the `count` pairs from k on, which are W or one.
     auto read = [&](const T* row, size_t k, size_t count) FFTGC_INLINED {
         const T* const high = row + 2 * (fold.half - k - (count - 1));
@@ -31,16 +54,10 @@ FFTGC_APART void fold_blocks(const Fold<T> fold, const T* src, T* dst, const T* 
                     count == W ? load_reversed(high) : load_complex(high, 1)};
     };
     auto folded = [&](size_t k, size_t count) FFTGC_INLINED {
-        const size_t fine = (k - 1) % fold.kBlock;
-        const C factor = broadcast(fold.coarse + 2 * ((k - 1) / fold.kBlock)) *
-                         C{load(fold.fine_re + fine), load(fold.fine_im + fine)};
+        const C factor = fold_factor(fold, k);
         Pair pair = read(src, k, count);
-        if (Way != Folding::backward) fold_pair<false>(pair.low, pair.high, factor);
-        if (Way == Folding::filter) {
-            const Pair by = read(response, k, count);
-            pair = {pair.low * by.low, pair.high * by.high};
-        }
-        if (Way != Folding::forward) fold_pair<true>(pair.low, pair.high, factor);
+        if (Way == Folding::filter) return filtered(pair, read(response, k, count), factor);
+        fold_pair<Way == Folding::backward>(pair.low, pair.high, factor);
         return pair;
     };
     auto write = [&](size_t k, size_t count, Pair pair) FFTGC_INLINED {

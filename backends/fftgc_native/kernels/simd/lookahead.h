@@ -10,7 +10,7 @@ namespace {
 FFTGC_INLINE Region region_of(const T* start, size_t reals, size_t runs = 1, size_t stride = 0,
                               bool is_claimed = false) {
     const char* bytes = reinterpret_cast<const char*>(start);
-    if (stride == reals) return {bytes, 1, runs * reals * sizeof(T), 0, is_claimed};
+    if (stride <= reals) return {bytes, 1, ((runs - 1) * stride + reals) * sizeof(T), 0, is_claimed};
     return {bytes, runs, reals * sizeof(T), stride * sizeof(T), is_claimed};
 }
 

@@ -6,7 +6,8 @@
 #pragma once
 
 #include "columns.h"
-#include "fold.h"
+#include "listed_columns.h"
+#include "row_spectrum.h"
 #include "short_row.h"
 
 namespace fftgc::kernels {
@@ -14,11 +15,9 @@ namespace {
 
 constexpr size_t kRowBytesAhead = 8192;  // rows are prefetched from at least this far
 
-// The last square may overlap the one before. With `by`, the bins are multiplied by that. `Plain` leaves
-// out that and the scale.
+// The last square may overlap the one before. `Plain` leaves out the scale.
 template <size_t L, bool HasCoarse, bool Plain>
-FFTGC_APART void across_lanes(const Row<T>& row, const Tile tile, T* dst, T re_scale, T im_scale,
-                              const T* by) {
+FFTGC_APART void across_lanes(const Row<T>& row, const Tile tile, T* dst, T re_scale, T im_scale) {
     const size_t m = row.line.n;
     const C *coarse = reinterpret_cast<const C*>(row.coarse), *const fine =
                                                                   reinterpret_cast<const C*>(row.fine);
@@ -41,46 +40,103 @@ FFTGC_APART void across_lanes(const Row<T>& row, const Tile tile, T* dst, T re_s
             },
             [&](size_t k, C z) FFTGC_INLINED {
                 if (Plain) return store_complex(to + 2 * k * m, z);
-                if (__builtin_expect(by != nullptr, false)) z = z * load_complex(by + 2 * (first + k * m));
                 store_complex(to + 2 * k * m, {z.re * re_scale, z.im * im_scale});
             });
     }
 }
 
-void transform_row(const Row<T>& row, const Tile& tile, const T* src, T* dst, bool backward, T scale,
-                   const T* by = nullptr) {
-    const T sign = backward ? -1 : 1;
-    transform_columns({const_cast<T*>(src), 2 * row.columns, row.columns, 1, sign}, row.line,
-                      row.line.levels + row.line.count, tile);
-    auto finish = [&](auto columns, auto plain) FFTGC_INLINED {
-        (row.coarse ? across_lanes<columns, true, plain>
-                    : across_lanes<columns, false, plain>)(row, tile, dst, scale, sign * scale, by);
-    };
-    if (row.columns == W && !backward && scale == 1 && !by)
-        return finish(std::integral_constant<size_t, W>(), std::true_type());
-    unroll<W - fewest_columns(W, kVectorBytes) + 1>([&](auto idle) FFTGC_INLINED {
-        if (row.columns == W - idle) finish(std::integral_constant<size_t, W - idle>(), std::false_type());
-    });
-}
-
-// Between the steps of a filter or a real transform, the destination holds the complex row.
-void run_row(const Row<T>& row, const Operands<T>& data, const Tile& tile, size_t index) {
-    const T* src = data.src + index * data.in.lane;
-    const T* response = data.response + index * data.response_lane;
-    T* dst = data.dst + index * data.out.lane;
-    const size_t blocks = row.fold.half;  // more than there are
-    if (row.is_filter) {
-        transform_row(row, tile, src, dst, false, 1, row.is_real ? nullptr : response);
-        if (row.is_real) fold_blocks<Folding::filter>(row.fold, dst, dst, response, 0, blocks, tile.ahead);
-        transform_row(row, tile, dst, dst, true, data.scale);
-    } else if (row.is_real && data.backward) {
-        fold_blocks<Folding::backward>(row.fold, src, dst, nullptr, 0, blocks, tile.ahead);
-        transform_row(row, tile, dst, dst, true, data.scale);
-    } else {
-        transform_row(row, tile, src, dst, data.backward, data.scale);
-        if (row.is_real) fold_blocks<Folding::forward>(row.fold, dst, dst, nullptr, 0, blocks, tile.ahead);
+// The array of a RowPart. Points that it has in part go through stand-ins, and so do those that it lacks.
+class PartOfRow {
+public:
+    PartOfRow(const RowPart& part, size_t columns) : part_(part), step_(2 * columns) {
+        if (!part.rows) return;
+        for (C& each : stand_ins_) assign(each, C{});
+        skipped_ = part.first % step_;
+        head_ = skipped_ ? lesser(step_ - skipped_, part.reals) : 0;
+        tail_ = (part.reals - head_) % step_;
     }
-}
+
+    ListedColumns columns(const T* array, T re_scale, T im_scale) {
+        return {const_cast<T*>(array) + head_, step_, step_ / 2, re_scale, im_scale, part_.rows, stand_ins_ + 3};
+    }
+
+    void read_ends(const T* array) {
+        copy(array, stand_in(RowPart::kHead) + skipped_, head_);
+        copy(array + part_.reals - tail_, stand_in(RowPart::kTail), tail_);
+    }
+
+    void write_ends(T* array) {
+        copy(stand_in(RowPart::kHead) + skipped_, array, head_);
+        copy(stand_in(RowPart::kTail), array + part_.reals - tail_, tail_);
+    }
+
+private:
+    T* stand_in(int32_t row) { return reinterpret_cast<T*>(stand_ins_ + 3 + row); }
+    static void copy(const T* from, T* to, size_t reals) {
+        if (reals) __builtin_memcpy(to, from, reals * sizeof(T));
+    }
+
+    const RowPart& part_;
+    size_t step_;                               // the real numbers of a point
+    size_t skipped_ = 0, head_ = 0, tail_ = 0;  // those before the array in its first point, and at its ends
+    C stand_ins_[3];
+};
+
+class RowTransform {
+public:
+    RowTransform(const Row<T>& row, const Operands<T>& data, const Tile& tile)
+        : row_(row), data_(data), tile_(tile), in_(row.in, row.columns), out_(row.out, row.columns), spectrum_(row, tile) {}
+
+    void run(size_t index) {
+        T *const src = const_cast<T*>(data_.src) + index * data_.in.lane, *const dst = data_.dst + index * data_.out.lane;
+        if (row_.is_filter) {
+            T* const response = const_cast<T*>(data_.response) + index * data_.response_lane;
+            read(src, 1);
+            row_.is_real ? spectrum_.fold<Folding::filter>(response, 1) : spectrum_.multiply(response);
+            write(dst);
+        } else if (!row_.is_real) {
+            read(src, data_.backward ? -1 : 1);
+            write_bins(dst);
+        } else if (data_.backward) {
+            spectrum_.fold<Folding::backward>(src, 1);
+            write(dst);
+        } else {
+            read(src, 1);
+            spectrum_.fold<Folding::forward>(dst, data_.scale);
+        }
+    }
+
+private:
+    // These two run the levels as well.
+    FFTGC_INLINE void read(T* src, T sign) {
+        const Line<T>& line = row_.line;
+        const Level<T>* const end = line.levels + line.count;
+        if (!row_.in.rows) return transform_columns({src, 2 * row_.columns, row_.columns, 1, sign}, line, end, tile_);
+        in_.read_ends(src);
+        transform_listed(in_.columns(src, 1, sign), line, end, tile_);
+    }
+
+    FFTGC_INLINE void write(T* dst) {
+        transform_back(out_.columns(dst, data_.scale, data_.scale), row_.line, tile_);
+        out_.write_ends(dst);
+    }
+
+    FFTGC_INLINE void write_bins(T* dst) {
+        const T scale = data_.scale, im_scale = data_.backward ? -scale : scale;
+        auto finish = [&](auto columns, auto plain) FFTGC_INLINED {
+            (row_.coarse ? across_lanes<columns, true, plain> : across_lanes<columns, false, plain>)(row_, tile_, dst, scale, im_scale);
+        };
+        if (row_.columns == W && !data_.backward && scale == 1)
+            return finish(std::integral_constant<size_t, W>(), std::true_type());
+        with_columns(row_.columns, [&](auto columns) FFTGC_INLINED { finish(columns, std::false_type()); });
+    }
+
+    const Row<T>& row_;
+    const Operands<T>& data_;
+    const Tile tile_;
+    PartOfRow in_, out_;
+    RowSpectrum spectrum_;
+};
 
 void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, void* scratch) {
     const Line<T>& line = row.line;
@@ -94,20 +150,22 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
     };
     if (data.upcoming) ahead.start(*data.upcoming, work(end - begin));
     if (is_short) return run_short_rows(row, data, begin, end, static_cast<T*>(scratch), ahead);
+    RowTransform transform(row, data, tile);
+    const size_t in_reals = data.backward ? row.reals[1] : row.reals[0], out_reals = data.backward ? row.reals[0] : row.reals[1];
     const size_t together =
         looks_ahead ? (kRowBytesAhead - 1) / (2 * row.points * sizeof(T)) + 1 : end - begin;
     for (size_t first = begin; first < end; first += together) {
         const size_t stop = lesser(first + together, end), later = lesser(together, end - stop);
         if (looks_ahead && later) {
             upcoming = {1u + (data.src != data.dst),
-                        {region_of(data.src + stop * data.in.lane, later * data.in.lane),
-                         region_of(data.dst + stop * data.out.lane, later * data.out.lane)}};
+                        {region_of(data.src + stop * data.in.lane, in_reals, later, data.in.lane),
+                         region_of(data.dst + stop * data.out.lane, out_reals, later, data.out.lane)}};
             if (data.response_lane)
                 upcoming.regions[upcoming.count++] = region_of(data.response + stop * data.response_lane,
-                                                               data.in.lane, later, data.response_lane);
+                                                               2 * row.points, later, data.response_lane);
             ahead.start(upcoming, work(together));
         }
-        for (size_t index = first; index < stop; ++index) run_row(row, data, tile, index);
+        for (size_t index = first; index < stop; ++index) transform.run(index);
     }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "columns.h"
+#include "listed_columns.h"
 #include "real_columns.h"
 #include "response.h"
 
@@ -19,20 +20,23 @@ struct Task {
 struct Side {
     T* array;
     Layout layout;
-    size_t points;
+    size_t all_points, points;  // of a line, and those of them that the array has
     bool is_real;
     const uint32_t* slots;
+    const Listing& listing;
     const Turns<T>* turns;
     T re_scale, im_scale;
     bool prefetches;  // along its columns
     bool claims = false;
 
-    Side(const Sweep<T>& sweep, const T* start, Layout where, bool is_spectrum, const Turns<T>* twiddles)
+    Side(const Sweep<T>& sweep, const T* start, Layout where, bool is_spectrum, const Listing& listed, const Turns<T>* twiddles)
         : array(const_cast<T*>(start)),
           layout(where),
-          points(is_spectrum && sweep.kind == Kind::real ? sweep.n / 2 + 1 : sweep.n),
+          all_points(is_spectrum && sweep.kind == Kind::real ? sweep.n / 2 + 1 : sweep.n),
+          points(listed.points ? listed.points : all_points),
           is_real(sweep.kind == Kind::real ? !is_spectrum : sweep.kind != Kind::complex),
-          slots(is_spectrum ? sweep.spectrum_slots : sweep.signal_slots),
+          slots(listed.points ? listed.slots : is_spectrum ? sweep.spectrum_slots : sweep.signal_slots),
+          listing(listed),
           turns(twiddles),
           re_scale(1),
           im_scale(1),
@@ -54,9 +58,22 @@ struct Side {
                 claims};
     }
 
-    Region region(Task task) const {
-        return region_of(start(task), task.lanes * lane_reals(), layout.lane ? 1 : points, layout.point,
-                         claims);
+    ListedColumns listed(Task task, C& stand_in) const {
+        return {start(task), layout.point, task.lanes, re_scale, im_scale, listing.rows, &stand_in + 1};
+    }
+
+    // Zeroes the points that the array lacks.
+    FFTGC_APART void pad(const Tile& tile, size_t depth) const {
+        const size_t each = depth * (is_real ? 1 : 2);
+        const uint32_t *const first = slots + points * each, *const end = slots + all_points * each;
+        for (size_t group = 0; group < tile.width; group += depth)
+            for (const uint32_t* slot = first; slot < end; ++slot)
+                (layout.lane ? reinterpret_cast<V*>(tile.x + group)[*slot] : part_at(tile, *slot, group)) = V{};
+    }
+
+    Region region(Task task, size_t depth) const {
+        if (layout.lane) return region_of(start(task), rows(task, depth).reals, task.lanes, layout.lane, claims);
+        return region_of(start(task), task.lanes * lane_reals(), points, layout.point, claims);
     }
 
     bool has_aligned_strides() const {
@@ -87,8 +104,8 @@ public:
           data_(data),
           from_columns_(sweep.kind == Kind::complex && !data.in.lane),
           backward_(data.backward && !from_columns_),
-          in_(sweep, data.src, data.in, backward_, data.before),
-          out_(sweep, data.dst, data.out, !backward_ && !sweep.is_filter, data.after),
+          in_(sweep, data.src, data.in, backward_, sweep.src, data.before),
+          out_(sweep, data.dst, data.out, !backward_ && !sweep.is_filter, sweep.dst, data.after),
           shift_(may_shift(sweep, data) ? out_.first_aligned(data.lanes) : 0),
           stream_(sweep.stream && data.src != data.dst && data.block == 1 && out_.can_stream(shift_)) {
         in_.im_scale = data.backward && from_columns_ ? -1 : 1;
@@ -157,9 +174,11 @@ private:
         const bool writes = !stream_ && data_.src != data_.dst;
         Upcoming found;
         found.count = 0;
-        if (writes && (is_first || sweep_.claims_own)) found.regions[found.count++] = out_.region(task);
-        if (next) found.regions[found.count++] = in_.region(*next);
-        if (next && writes && !sweep_.claims_own) found.regions[found.count++] = out_.region(*next);
+        if (writes && (is_first || sweep_.claims_own)) found.regions[found.count++] = out_.region(task, sweep_.depth);
+        if (next) found.regions[found.count++] = in_.region(*next, sweep_.depth);
+        if (next && writes && !sweep_.claims_own) found.regions[found.count++] = out_.region(*next, sweep_.depth);
+        if (next && data_.response_lane == 2 && !data_.in.lane)
+            found.regions[found.count++] = region_of(response(*next), 2 * next->lanes, sweep_.line.n, data_.response_bin);
         return found;
     }
 
@@ -176,6 +195,7 @@ private:
             return transform_real_columns(sweep_, in_.columns(task, next), out_.columns(task, next),
                                           backward_, tile);
         if (from_columns_) {
+            if (sweep_.src.points || sweep_.dst.points || sweep_.dst.rows) return run_listed(task, next, tile);
             const Columns in = in_.columns(task, next);
             if (!data_.out.lane && !sweep_.is_filter && !stream_ && line.count &&
                 in.suits(line.levels[line.count - 1]))
@@ -192,8 +212,44 @@ private:
             backward_ ? backward(tile) : forward(tile);
         }
         if (sweep_.is_filter) {
-            const T* by = data_.response + task.slab * data_.response_slab + task.first * data_.response_lane;
-            apply_response(sweep_, data_, tile, by, task.lanes);
+            apply_response(sweep_, data_, tile, response(task), task.lanes);
+            backward(tile);
+        }
+        store(task, next, tile);
+    }
+
+    const T* response(Task task) const {
+        return data_.response + task.slab * data_.response_slab + task.first * data_.response_lane;
+    }
+
+    // Complex columns of which a side has a listing. Where its rows cannot be used, its slots are.
+    FFTGC_APART void run_listed(Task task, Task next, const Tile& tile) const {
+        const size_t rest = kMasksStores ? 0 : task.lanes % W, whole = task.lanes - rest;
+        if (rest && whole) {
+            run_listed({task.slab, task.first, whole}, next, {tile.x, whole / W, tile.spare, tile.ahead});
+            return run_listed({task.slab, task.first + whole, rest}, next, {tile.x, 1, tile.spare, tile.ahead});
+        }
+        const Line<T>& line = sweep_.line;
+        const Level<T>* end = line.levels + line.count;
+        const Columns out = destination(task, next);
+        const bool lists_out = sweep_.dst.rows && !rest && !stream_;
+        const bool leaves = !sweep_.is_filter && !stream_ && line.count && out.suits(end[-1]) && (lists_out || !sweep_.dst.points);
+        C zeros{}, dropped;
+        end -= leaves;
+        if (!sweep_.src.points)
+            transform_columns(in_.columns(task, next), line, end, tile);
+        else if (sweep_.src.rows && !rest)
+            transform_listed(in_.listed(task, zeros), line, end, tile);
+        else
+            load(task, next, tile), run_levels<false>(tile.x, line.levels, end, 1, tile);
+        if (leaves && !lists_out) return leave_columns(out, line, tile);
+        if (leaves) {
+            with_radix(end->radix, [&](auto radix) FFTGC_INLINED { leave_listed<radix>(out_.listed(task, dropped), line, tile); });
+            return;
+        }
+        if (sweep_.is_filter) {
+            apply_response(sweep_, data_, tile, response(task), task.lanes);
+            if (lists_out) return transform_back(out_.listed(task, dropped), line, tile);
             backward(tile);
         }
         store(task, next, tile);
@@ -210,9 +266,7 @@ private:
             return;
         }
         transform_columns(in, line, last, tile);
-        with_radix(last->radix, [&](auto radix) FFTGC_INLINED {
-            (out.is_plain() ? leave<radix, true> : leave<radix, false>)(out, line, tile);
-        });
+        leave_columns(out, line, tile);
     }
 
     void forward(const Tile& tile) const {
@@ -224,6 +278,7 @@ private:
     }
 
     FFTGC_INLINE void load(Task task, Task next, const Tile& tile) const {
+        if (in_.points < in_.all_points) in_.pad(tile, sweep_.depth);
         if (data_.in.lane) return load_rows(in_.rows(task, sweep_.depth), tile);
         (in_.is_real ? load_real_columns : load_columns)(in_.columns(task, next), in_.points, in_.slots,
                                                          tile);
