@@ -81,7 +81,7 @@ class Tiling:
         whole = self._pass(cuts, {axis: shape[axis] for axis in cuts}, {})
         has_maps = whole.store.tile or (whole.load and whole.load.tile)
         # Slabs are for bounding the scratch, and for keeping the data in a cache from a map to the core.
-        if whole.tile_bytes or (has_maps and self.rules.caches_tiles):
+        if whole.tile_bytes or (has_maps and self.rules.caches_tiles and not self._sums_columns()):
             cuts = self._cuts(cuts)
         # Only the last axis to be cut can leave a remainder, which gets a pass of its own.
         yield self._pass(cuts, {axis: shape[axis] // n for axis, n in cuts.items()}, {}) if cuts else whole
@@ -89,6 +89,14 @@ class Tiling:
             if rest := shape[axis] % n:
                 counts = {other: shape[other] for other in cuts if other != axis}
                 yield self._pass({**cuts, axis: rest}, counts, {axis: shape[axis] - rest})
+
+    def _sums_columns(self) -> bool:
+        """A slab has every term of a sum. With columns, it would then be many short runs of memory."""
+        assert self.lines is not None
+        (shape, _), order = self.after
+        faster = order[order.index(self.lines.axes[-1]) + 1 :]
+        sums = any(n > 1 and not stride for n, stride in zip(shape, self.store.view.strides, strict=True))
+        return sums and any(shape[axis] > 1 for axis in faster)
 
     def _gathered_axes(self) -> set[int]:
         return {each.axis for each in self.load.maps + self.store.maps if isinstance(each, Gather)}

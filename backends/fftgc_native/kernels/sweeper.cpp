@@ -105,9 +105,9 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     const bool is_listed = !batch.src.empty() || !batch.dst.empty();
     if (is_usual && has_short_runs && is_unrolled && is_near && !is_listed) signal_rows_.plan(n, needs);
 
-    // Nor does simd/listed_columns.h prefetch. It also saves every filter of complex columns a pass.
+    // simd/listed_columns.h also saves every filter of complex columns a pass.
     const bool has_complex_columns = kind == Kind::complex && batch.has_columns;
-    const bool lists = has_complex_columns && batch.is_whole && sweep_.prefetches == sweep_.look_ahead;
+    const bool lists = has_complex_columns && batch.is_whole;
     is_reversed_ = batch.backward && !has_complex_columns;
     auto plan = [&](ListingTables& tables, const Runs& runs, bool is_spectrum, bool has_rows) {
         const bool has_bins = is_spectrum && kind == Kind::real;

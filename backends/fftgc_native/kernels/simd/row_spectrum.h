@@ -77,7 +77,8 @@ public:
         for (size_t next = 0; next < m; next += W) {
             const size_t first = lesser(next, m - W);
             low_.twiddles = twiddles(next / W, first);
-            for (size_t i = 0; i < W; ++i) low_.points[i] = first + i < next ? &idle_ : point(first + i);
+            unroll<W>([&](auto i) FFTGC_INLINED { low_.points[i] = point(first + i); });
+            for (size_t k = first; k < next; ++k) low_.points[k - first] = &idle_;
             to_bins_(low_, tile_.ahead);
             const T* by = response + 2 * first;
             for (size_t j = 0; j < columns; ++j, by += 2 * m) {
@@ -97,11 +98,12 @@ public:
         // The last square may go past the middle. It then repeats bins, which a filter must not.
         for (size_t first = 1; 2 * first <= m; first += W) {
             low_.twiddles = high_.twiddles = twiddles(first / W, first - 1);
-            for (size_t i = 0, k = first; i < W; ++i, ++k) {
-                const bool is_idle = Way == Folding::filter && 2 * k > m;
-                low_.points[i] = is_idle ? &idle_ : point(k < m ? k : 0);
-                high_.points[i] = is_idle ? &idle_ : point(m - k);
-            }
+            unroll<W>([&](auto i) FFTGC_INLINED {
+                low_.points[i] = point(first + i), high_.points[i] = point(m - first - i);
+            });
+            if (m == W) low_.points[W - 1] = point(0);
+            for (size_t k = m / 2 + 1; Way == Folding::filter && k < first + W; ++k)
+                low_.points[k - first] = high_.points[k - first] = &idle_;
             if (Way != Folding::backward) to_bins_(low_, tile_.ahead), to_bins_(high_, tile_.ahead);
             const C base = fold_factor(row_.fold, first);
             T *lows = bins + 2 * first, *highs = bins + 2 * (half - first - (W - 1));

@@ -58,8 +58,8 @@ struct Side {
                 claims};
     }
 
-    ListedColumns listed(Task task, C& stand_in) const {
-        return {start(task), layout.point, task.lanes, re_scale, im_scale, listing.rows, &stand_in + 1};
+    ListedColumns listed(Task task, Task next, C& stand_in) const {
+        return {start(task), layout.point, task.lanes, re_scale, im_scale, listing.rows, &stand_in + 1, prefetches ? start(next) : nullptr, claims};
     }
 
     // Zeroes the points that the array lacks.
@@ -111,7 +111,7 @@ public:
         in_.im_scale = data.backward && from_columns_ ? -1 : 1;
         out_.re_scale = data.scale;
         out_.im_scale = data.scale * in_.im_scale;
-        if (stream_) out_.prefetches = false;
+        if (stream_ || (sweep.is_filter && data.src == data.dst)) out_.prefetches = false;
         out_.claims = sweep.is_shared || sweep.claims_own;
         in_.claims = sweep.is_shared && data.src == data.dst;
     }
@@ -126,6 +126,7 @@ public:
         Lookahead ahead;
         Upcoming upcoming;
         const bool looks_ahead = sweep_.look_ahead && !data_.upcoming;
+        const bool fetches_response = sweep_.prefetches && !data_.upcoming && has_response_columns();
         const size_t work = looks_ahead || data_.upcoming ? steps_for_each_group() : 0;
         if (data_.upcoming) ahead.start(*data_.upcoming, work * data_.slabs * ((data_.lanes + W - 1) / W));
         if (looks_ahead) in_.prefetches = out_.prefetches = false;
@@ -144,6 +145,9 @@ public:
             if (looks_ahead) {
                 upcoming = to_fetch(task, is_first, wraps || index < end ? &next : nullptr);
                 ahead.start(upcoming, work * groups);
+            } else if (fetches_response) {
+                upcoming.count = 1, upcoming.regions[0] = response_region(task);
+                ahead.start(upcoming, passes_of(line) * line.n * groups);
             }
             const size_t width = data_.in.lane || data_.out.lane ? sweep_.panel * sweep_.depth : groups;
             run_task(task, next, {scratch + line.spare, width, scratch, ahead});
@@ -177,15 +181,15 @@ private:
         if (writes && (is_first || sweep_.claims_own)) found.regions[found.count++] = out_.region(task, sweep_.depth);
         if (next) found.regions[found.count++] = in_.region(*next, sweep_.depth);
         if (next && writes && !sweep_.claims_own) found.regions[found.count++] = out_.region(*next, sweep_.depth);
-        if (next && data_.response_lane == 2 && !data_.in.lane)
-            found.regions[found.count++] = region_of(response(*next), 2 * next->lanes, sweep_.line.n, data_.response_bin);
+        if (next && has_response_columns()) found.regions[found.count++] = response_region(*next);
         return found;
     }
 
     // What the lookahead is told of.
     size_t steps_for_each_group() const {
         const size_t passes = passes_of(sweep_.line) + (sweep_.line.n != sweep_.n);
-        const size_t moves = sweep_.signal_rows ? 0 : from_columns_ ? sweep_.is_filter || data_.out.lane : 2;
+        const bool stores = (sweep_.is_filter && !sweep_.dst.rows) || data_.out.lane;
+        const size_t moves = sweep_.signal_rows ? 0 : from_columns_ ? stores : 2;
         return sweep_.line.n * sweep_.depth * (passes * (1 + sweep_.is_filter) + (passes ? moves : 2));
     }
 
@@ -222,6 +226,11 @@ private:
         return data_.response + task.slab * data_.response_slab + task.first * data_.response_lane;
     }
 
+    bool has_response_columns() const { return data_.response_lane == 2 && !data_.in.lane; }
+    Region response_region(Task task) const {
+        return region_of(response(task), 2 * task.lanes, sweep_.line.n, data_.response_bin);
+    }
+
     // Complex columns of which a side has a listing. Where its rows cannot be used, its slots are.
     FFTGC_APART void run_listed(Task task, Task next, const Tile& tile) const {
         const size_t rest = kMasksStores ? 0 : task.lanes % W, whole = task.lanes - rest;
@@ -239,17 +248,17 @@ private:
         if (!sweep_.src.points)
             transform_columns(in_.columns(task, next), line, end, tile);
         else if (sweep_.src.rows && !rest)
-            transform_listed(in_.listed(task, zeros), line, end, tile);
+            transform_listed(in_.listed(task, next, zeros), line, end, tile);
         else
             load(task, next, tile), run_levels<false>(tile.x, line.levels, end, 1, tile);
         if (leaves && !lists_out) return leave_columns(out, line, tile);
         if (leaves) {
-            with_radix(end->radix, [&](auto radix) FFTGC_INLINED { leave_listed<radix>(out_.listed(task, dropped), line, tile); });
+            with_radix(end->radix, [&](auto radix) FFTGC_INLINED { leave_listed<radix>(out_.listed(task, next, dropped), line, tile); });
             return;
         }
         if (sweep_.is_filter) {
             apply_response(sweep_, data_, tile, response(task), task.lanes);
-            if (lists_out) return transform_back(out_.listed(task, dropped), line, tile);
+            if (lists_out) return transform_back(out_.listed(task, next, dropped), line, tile);
             backward(tile);
         }
         store(task, next, tile);
