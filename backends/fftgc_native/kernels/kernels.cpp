@@ -13,8 +13,6 @@ constexpr size_t kLargestColumnTile = 6 * MiB;
 constexpr size_t kLongestRader = size_t(1) << 22;
 constexpr double kWellFilled = 0.8;  // the least share_at_work() at which idle lanes hardly matter
 
-bool is_l3_far() { return near_bytes() == l2_bytes(); }
-
 struct Kernel {
     const char* name;  // fftgc_native/rules.py has a solver for each
     StagePtr (*make)(const Core&, Isa);

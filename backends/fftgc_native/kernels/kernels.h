@@ -48,6 +48,8 @@ size_t chirp_length(const Core& core, Isa isa);  // of make_bluestein's convolut
 // The cores that make_in_cache runs on one slab, the last axis first.
 std::vector<Core> parts_of(const Core& core, Isa isa);
 
+inline bool is_l3_far() { return near_bytes() == l2_bytes(); }
+
 inline size_t width(const Core& core, Isa isa) { return 2 * vector_bytes(isa) / core.item(); }
 
 // Whether rows of `n` complex points are transformed in registers.

@@ -1,6 +1,7 @@
 #include "sweeper.h"
 
 #include "../executor/pool.h"
+#include "kernels.h"
 
 namespace fftgc::kernels {
 namespace {
@@ -43,6 +44,8 @@ size_t panel_size(const Batch& batch, bool is_far, size_t group_bytes, size_t gr
 
 // The processor follows a few long runs by itself, fast enough while they come from a cache.
 bool hardware_prefetches(const Batch& batch, size_t points, size_t run_bytes) {
+    // Columns this far apart share so few sets of a cache that prefetched lines push out those in use.
+    if (batch.has_columns && batch.threads > 1 && is_l3_far() && run_bytes % KiB == 0) return true;
     if (!batch.has_columns || run_bytes < 4 * KiB) return false;
     if (batch.threads == 1) return points <= 32 && batch.bytes < 2 * kInMemory;
     return points <= 16 && batch.bytes < batch.threads * kInMemory / 2;

@@ -29,23 +29,21 @@ public:
                 best_row_split(points_, width, fewest_columns(width, vector_bytes(isa))).first;
             const size_t element = width * core.item();
             row_.columns = points_ / elements;
-            listed_ = core.is_real() ? round_up(elements / 2, width) : elements;
-            const bool is_full = listed_ * element <= kLargestFullTable;
+            twiddled_ = core.op == Op::real_filter ? round_up(elements / 2, width) : elements;
+            const bool is_full = twiddled_ * element <= kLargestFullTable;
             tables_.emplace(std::vector{elements}, isa, needs);
-            fine_.plan(2 * width * (is_full ? listed_ : width), needs);
-            coarse_.plan(is_full ? 0 : 2 * width * ceil_div(listed_, width), needs);
-            lone_.plan(core.is_real() ? 2 * width * (row_.columns + 1) : 0, needs);
+            fine_.plan(2 * width * (is_full ? twiddled_ : width), needs);
+            coarse_.plan(is_full ? 0 : 2 * width * ceil_div(twiddled_, width), needs);
+            lone_.plan(core.op == Op::real_filter ? 2 * width * (row_.columns + 1) : 0, needs);
             const size_t reals = core.is_real() ? 1 : 2;
             auto part = [&](const std::optional<Placement>& placed) {
                 const auto [first, count] = placed ? placed->runs[0] : Placement::Run{0, core.points()};
                 return RowPart{first * reals, count * reals, nullptr};
             };
-            // A real row is always written through a list, and so is a filter's.
             const bool reads = core.src && !core.src->is_whole(core.src_points());
-            row_.in = part(reads ? core.src : std::nullopt);
-            row_.out = part(core.backward || core.is_filter() ? core.dst : std::nullopt);
+            row_.in = part(core.src), row_.out = part(core.dst);
             in_rows_.plan(reads ? elements : 0, needs);
-            out_rows_.plan(core.op != Op::complex ? elements : 0, needs);
+            out_rows_.plan(core.is_filter() ? elements : 0, needs);
             needs.scratch = scratch_of_threads(threads_, (tables_->line.spare + elements) * element);
         }
         row_.points = points_;
@@ -67,17 +65,17 @@ public:
         if (fold_) fold_->commit(), row_.fold = fold_->fold;
         if (!tables_) return;
         tables_->commit();
-        const size_t width = simd_.width, columns = row_.columns, start = row_.is_real;
+        const size_t width = simd_.width, columns = row_.columns, start = row_.is_real && row_.is_filter;
         const Roots<T> roots(points_);
         auto write_element = [&](size_t k, T* out) {
             for (size_t lane = 0; lane < width; ++lane)
                 roots.write(k * std::min(lane, columns - 1) % points_, out + lane, width);
         };
         T *const fine = fine_.allocate(), *const coarse = coarse_.allocate();
-        for (size_t k = 0; k < (coarse ? width : listed_); ++k)
+        for (size_t k = 0; k < (coarse ? width : twiddled_); ++k)
             write_element(coarse ? k : start + k, fine + 2 * width * k);
-        for (size_t k = 0; coarse && k < listed_; k += width)
-            write_element(start + std::min(k, listed_ - width), coarse + 2 * k);
+        for (size_t k = 0; coarse && k < twiddled_; k += width)
+            write_element(start + std::min(k, twiddled_ - width), coarse + 2 * k);
         if (T* const lone = lone_.allocate()) {
             const Roots<T> turns(2 * columns);
             for (size_t lane = 0; lane < width; ++lane) turns.write(std::min(lane, columns - 1), lone + lane, width);
@@ -114,7 +112,7 @@ private:
     size_t points_;  // complex ones
     int threads_;
     size_t task_rows_ = 1;
-    size_t listed_ = 0;  // the points of the tile that have twiddles
+    size_t twiddled_ = 0;  // the points of the tile that have twiddles
     std::optional<LineTables<T>> tables_;  // none for short rows
     std::optional<FoldTables<T>> fold_;
     Table<T> coarse_, fine_, lone_;
@@ -125,14 +123,14 @@ private:
 
 }  // namespace
 
-// A part of a row can be read before a transform of the columns, and written after one backward.
+// Only the first level of the columns can read a part of a row, and only a filter ends with that level.
 bool whole_rows_take_placements(const Core& core, Isa isa) {
     if (is_short_row(core.points() / (core.is_real() ? 2 : 1), core, isa)) return false;
     auto takes = [](const std::optional<Placement>& placed, size_t n, bool in_part) {
         return !placed || (placed->point == 1 && (in_part ? placed->runs.size() == 1 : placed->is_whole(n)));
     };
     const bool from_bins = core.op == Op::real && core.backward;
-    return takes(core.src, core.src_points(), !from_bins) && takes(core.dst, core.dst_points(), from_bins || core.is_filter());
+    return takes(core.src, core.src_points(), !from_bins) && takes(core.dst, core.dst_points(), core.is_filter());
 }
 
 StagePtr make_whole_rows(const Core& core, Isa isa) { return make_stage<WholeRows>(core, isa); }

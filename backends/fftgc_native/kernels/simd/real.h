@@ -13,9 +13,9 @@ namespace {
 // Bins k and half - k: from those of the even and odd points packed as one complex line to those of the real
 // line, or back.
 template <bool Backward>
-FFTGC_INLINE void fold_pair(C& low, C& high, C factor, T scale = 1) {
+FFTGC_INLINE void fold_pair(C& low, C& high, C factor) {
     const C sum = low + conj(high), turned = rotate<Backward>(low - conj(high), factor);
-    const T weight = Backward ? scale : scale / 2;
+    const T weight = Backward ? 1 : 0.5;
     low = (sum + turned) * weight;
     high = C{sum.re - turned.re, turned.im - sum.im} * weight;
 }

@@ -7,7 +7,7 @@
 
 #include "columns.h"
 #include "listed_columns.h"
-#include "row_spectrum.h"
+#include "row_response.h"
 #include "short_row.h"
 
 namespace fftgc::kernels {
@@ -82,61 +82,31 @@ private:
     C stand_ins_[3];
 };
 
-class RowTransform {
-public:
-    RowTransform(const Row<T>& row, const Operands<T>& data, const Tile& tile)
-        : row_(row), data_(data), tile_(tile), in_(row.in, row.columns), out_(row.out, row.columns), spectrum_(row, tile) {}
+// Reads a row and transforms its columns. `sign` is -1 to conjugate it.
+FFTGC_INLINE void read_row(const Row<T>& row, PartOfRow& part, const T* src, T sign, const Tile& tile) {
+    const Level<T>* const end = row.line.levels + row.line.count;
+    if (!row.in.rows)
+        return transform_columns({const_cast<T*>(src), 2 * row.columns, row.columns, 1, sign}, row.line, end, tile);
+    part.read_ends(src);
+    transform_listed(part.columns(src, 1, sign), row.line, end, tile);
+}
 
-    void run(size_t index) {
-        T *const src = const_cast<T*>(data_.src) + index * data_.in.lane, *const dst = data_.dst + index * data_.out.lane;
-        if (row_.is_filter) {
-            T* const response = const_cast<T*>(data_.response) + index * data_.response_lane;
-            read(src, 1);
-            row_.is_real ? spectrum_.fold<Folding::filter>(response, 1) : spectrum_.multiply(response);
-            write(dst);
-        } else if (!row_.is_real) {
-            read(src, data_.backward ? -1 : 1);
-            write_bins(dst);
-        } else if (data_.backward) {
-            spectrum_.fold<Folding::backward>(src, 1);
-            write(dst);
-        } else {
-            read(src, 1);
-            spectrum_.fold<Folding::forward>(dst, data_.scale);
-        }
-    }
-
-private:
-    // These two run the levels as well.
-    FFTGC_INLINE void read(T* src, T sign) {
-        const Line<T>& line = row_.line;
-        const Level<T>* const end = line.levels + line.count;
-        if (!row_.in.rows) return transform_columns({src, 2 * row_.columns, row_.columns, 1, sign}, line, end, tile_);
-        in_.read_ends(src);
-        transform_listed(in_.columns(src, 1, sign), line, end, tile_);
-    }
-
-    FFTGC_INLINE void write(T* dst) {
-        transform_back(out_.columns(dst, data_.scale, data_.scale), row_.line, tile_);
-        out_.write_ends(dst);
-    }
-
-    FFTGC_INLINE void write_bins(T* dst) {
-        const T scale = data_.scale, im_scale = data_.backward ? -scale : scale;
-        auto finish = [&](auto columns, auto plain) FFTGC_INLINED {
-            (row_.coarse ? across_lanes<columns, true, plain> : across_lanes<columns, false, plain>)(row_, tile_, dst, scale, im_scale);
-        };
-        if (row_.columns == W && !data_.backward && scale == 1)
-            return finish(std::integral_constant<size_t, W>(), std::true_type());
-        with_columns(row_.columns, [&](auto columns) FFTGC_INLINED { finish(columns, std::false_type()); });
-    }
-
-    const Row<T>& row_;
-    const Operands<T>& data_;
-    const Tile tile_;
-    PartOfRow in_, out_;
-    RowSpectrum spectrum_;
-};
+// Between the steps of a real transform, the destination holds the complex row.
+void transform_row(const Row<T>& row, PartOfRow& in, const Operands<T>& data, const T* src, T* dst, const Tile& tile) {
+    const size_t blocks = row.fold.half;  // more than there are
+    const bool folds_first = row.is_real && data.backward;
+    const T sign = data.backward ? -1 : 1, scale = data.scale;
+    if (folds_first) fold_blocks<Folding::backward>(row.fold, src, dst, nullptr, 0, blocks, tile.ahead);
+    read_row(row, in, folds_first ? dst : src, sign, tile);
+    auto finish = [&](auto columns, auto plain) FFTGC_INLINED {
+        (row.coarse ? across_lanes<columns, true, plain> : across_lanes<columns, false, plain>)(row, tile, dst, scale, sign * scale);
+    };
+    if (row.columns == W && !data.backward && scale == 1)
+        finish(std::integral_constant<size_t, W>(), std::true_type());
+    else
+        with_columns(row.columns, [&](auto columns) FFTGC_INLINED { finish(columns, std::false_type()); });
+    if (row.is_real && !folds_first) fold_blocks<Folding::forward>(row.fold, dst, dst, nullptr, 0, blocks, tile.ahead);
+}
 
 void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, void* scratch) {
     const Line<T>& line = row.line;
@@ -150,7 +120,18 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
     };
     if (data.upcoming) ahead.start(*data.upcoming, work(end - begin));
     if (is_short) return run_short_rows(row, data, begin, end, static_cast<T*>(scratch), ahead);
-    RowTransform transform(row, data, tile);
+    PartOfRow in(row.in, row.columns), out(row.out, row.columns);
+    RowResponse response(row, tile);
+    auto run_row = [&](size_t index) {
+        const T* const src = data.src + index * data.in.lane;
+        T* const dst = data.dst + index * data.out.lane;
+        if (!row.is_filter) return transform_row(row, in, data, src, dst, tile);
+        const T* const by = data.response + index * data.response_lane;
+        read_row(row, in, src, 1, tile);
+        row.is_real ? response.multiply_folded(by) : response.multiply(by);
+        transform_back(out.columns(dst, data.scale, data.scale), line, tile);
+        out.write_ends(dst);
+    };
     const size_t in_reals = data.backward ? row.reals[1] : row.reals[0], out_reals = data.backward ? row.reals[0] : row.reals[1];
     const size_t together =
         looks_ahead ? (kRowBytesAhead - 1) / (2 * row.points * sizeof(T)) + 1 : end - begin;
@@ -165,7 +146,7 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
                                                                2 * row.points, later, data.response_lane);
             ahead.start(upcoming, work(together));
         }
-        for (size_t index = first; index < stop; ++index) transform.run(index);
+        for (size_t index = first; index < stop; ++index) run_row(index);
     }
 }
 

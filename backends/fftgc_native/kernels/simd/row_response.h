@@ -1,6 +1,7 @@
-// The spectrum of a row in a tile, for filters and real rows. row.h describes the tile and its squares.
+// Multiplies the spectrum of a row by a filter's response, from the row's tile and back into it. row.h
+// describes the tile and its squares.
 //
-// The bins of a square are multiplied or folded while they are in the L1 cache. A fold pairs bin k + j m with
+// Each square goes to its bins and back while it is in the L1 cache. The fold of a real row pairs bin k + j m with
 // bin -k - j m, which comes from point m - k of the tile. So a real row takes two squares at a time: one of
 // the points from k up, and one from m - k down. Their twiddles are each other's conjugates. Point 0 pairs
 // with itself, and is taken alone.
@@ -61,9 +62,9 @@ FFTGC_INLINE void with_columns(size_t columns, const Run& run) {
     });
 }
 
-class RowSpectrum {
+class RowResponse {
 public:
-    RowSpectrum(const Row<T>& row, const Tile& tile) : row_(row), tile_(tile), m_(row.line.n) {
+    RowResponse(const Row<T>& row, const Tile& tile) : row_(row), tile_(tile), m_(row.line.n) {
         with_columns(row.columns, [&](auto columns) FFTGC_INLINED {
             to_bins_ = to_bins<columns>, from_bins_ = from_bins<columns>;
         });
@@ -89,44 +90,32 @@ public:
         }
     }
 
-    // Of a real row. `bins` is its half spectrum, to be written forward and read backward, or the response.
-    template <Folding Way>
-    FFTGC_APART void fold(T* bins, T scale) {
-        const size_t m = m_, columns = row_.columns, half = row_.points;
+    // Of a real row, whose half spectrum the response is. The last squares may go past the middle.
+    FFTGC_APART void multiply_folded(const T* response) {
+        const size_t m = m_, columns = row_.columns;
         const C& turns = *reinterpret_cast<const C*>(row_.lone);
+        multiply_first_point(response);
         assign(idle_, C{});
-        // The last square may go past the middle. It then repeats bins, which a filter must not.
         for (size_t first = 1; 2 * first <= m; first += W) {
             low_.twiddles = high_.twiddles = twiddles(first / W, first - 1);
             unroll<W>([&](auto i) FFTGC_INLINED {
                 low_.points[i] = point(first + i), high_.points[i] = point(m - first - i);
             });
-            if (m == W) low_.points[W - 1] = point(0);
-            for (size_t k = m / 2 + 1; Way == Folding::filter && k < first + W; ++k)
-                low_.points[k - first] = high_.points[k - first] = &idle_;
-            if (Way != Folding::backward) to_bins_(low_, tile_.ahead), to_bins_(high_, tile_.ahead);
+            for (size_t k = m / 2 + 1; k < first + W; ++k) low_.points[k - first] = high_.points[k - first] = &idle_;
+            to_bins_(low_, tile_.ahead), to_bins_(high_, tile_.ahead);
             const C base = fold_factor(row_.fold, first);
-            T *lows = bins + 2 * first, *highs = bins + 2 * (half - first - (W - 1));
+            const T *lows = response + 2 * first, *highs = response + 2 * (row_.points - first - (W - 1));
             for (size_t j = 0; j < columns; ++j, lows += 2 * m, highs -= 2 * m) {
                 tile_.ahead.step(2);
                 prefetch_element(lows + kSquaresAhead * 2 * W);
                 prefetch_element(highs - kSquaresAhead * 2 * W);
                 C &low = low_.x[j], &high = high_.x[j ? columns - j : 0];
                 const C factor = base * C{broadcast(turns.re[j]), broadcast(turns.im[j])};
-                Pair pair = Way == Folding::backward ? Pair{load_complex(lows), load_reversed(highs)}
-                                                     : Pair{{low.re, low.im}, {high.re, high.im}};
-                if (Way == Folding::filter)
-                    pair = filtered(pair, {load_complex(lows), load_reversed(highs)}, factor);
-                else
-                    fold_pair<Way == Folding::backward>(pair.low, pair.high, factor, scale);
-                if (Way == Folding::forward)
-                    store_complex(lows, pair.low), store_reversed(highs, pair.high);
-                else
-                    assign(low, pair.low), assign(high, pair.high);
+                const Pair pair = filtered({{low.re, low.im}, {high.re, high.im}}, {load_complex(lows), load_reversed(highs)}, factor);
+                assign(low, pair.low), assign(high, pair.high);
             }
-            if (Way != Folding::forward) from_bins_(low_, tile_.ahead), from_bins_(high_, tile_.ahead);
+            from_bins_(low_, tile_.ahead), from_bins_(high_, tile_.ahead);
         }
-        fold_first_point<Way>(bins, scale);
     }
 
 private:
@@ -161,25 +150,19 @@ private:
     }
 
     // Lane j is bin j m. Bin 0 pairs with the Nyquist bin, and both are real.
-    template <Folding Way>
-    FFTGC_INLINE void fold_first_point(T* bins, T scale) {
-        const size_t columns = row_.columns, step = 2 * m_;
-        const C turns = *reinterpret_cast<const C*>(row_.lone), factor{turns.im, -turns.re};
-        Pair given{}, pair;
-        for (size_t j = 0; Way != Folding::forward && j < columns; ++j) {
-            const T *const low = bins + j * step, *const high = bins + (columns - j) * step;
-            given.low.re[j] = low[0], given.high.re[j] = high[0];
-            if (j) given.low.im[j] = low[1], given.high.im[j] = high[1];
+    FFTGC_INLINE void multiply_first_point(const T* response) {
+        if (response != gathered_) {
+            const size_t columns = row_.columns, step = 2 * m_;
+            assign(by_.low, C{}), assign(by_.high, C{});
+            for (size_t j = 0; j < columns; ++j) {
+                const T *const low = response + j * step, *const high = response + (columns - j) * step;
+                by_.low.re[j] = low[0], by_.high.re[j] = high[0];
+                if (j) by_.low.im[j] = low[1], by_.high.im[j] = high[1];
+            }
+            gathered_ = response;
         }
-        pair = Way == Folding::backward ? given : across(tile_.x[0]);
-        if (Way == Folding::filter)
-            pair = filtered(pair, given, factor);
-        else
-            fold_pair<Way == Folding::backward>(pair.low, pair.high, factor, scale);
-        if (Way != Folding::forward) return assign(tile_.x[0], across(pair.low).high);
-        for (size_t j = 0; j < columns; ++j) bins[j * step] = pair.low.re[j], bins[j * step + 1] = pair.low.im[j];
-        bins[columns * step] = pair.high.re[0];
-        bins[1] = bins[columns * step + 1] = 0;
+        const C& turns = *reinterpret_cast<const C*>(row_.lone);
+        assign(tile_.x[0], across(filtered(across(tile_.x[0]), by_, {turns.im, -turns.re}).low).high);
     }
 
     const Row<T>& row_;
@@ -189,6 +172,8 @@ private:
     void (*from_bins_)(const Bins&, Lookahead&) = nullptr;
     Bins low_, high_;
     C products_[W], idle_;  // the latter stands in for a point that is to be left alone
+    const T* gathered_ = nullptr;  // the response that `by_` is from
+    Pair by_;
 };
 
 }  // namespace
