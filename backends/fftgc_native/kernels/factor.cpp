@@ -175,14 +175,15 @@ size_t shared_split(size_t n, size_t width, size_t threads, size_t in_line) {
     return best.first;
 }
 
-Split best_row_split(size_t n, size_t width, size_t fewest_columns) {
+Split best_row_split(size_t n, size_t width, size_t fewest_columns, bool in_pairs) {
     // The transform across the lanes, with its twiddles and shuffles. A square of four takes fewer of those.
     const double square = width > 4 ? 2.5 : 2;
     Split best{0, HUGE_VAL};
     for (size_t columns = width; columns >= fewest_columns; --columns) {
         const size_t m = n / columns;
         if (n % columns || m < width) continue;
-        const double cost = (levels_cost(m) + 0.5 + square * round_up(m, width) / m) * width / columns;
+        const size_t points = in_pairs ? 2 * round_up(m / 2, width) : round_up(m, width);
+        const double cost = (levels_cost(m) + 0.5 + square * points / m) * width / columns;
         if (cost < best.cost) best = {m, cost};
     }
     return best;

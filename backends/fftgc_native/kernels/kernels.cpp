@@ -182,7 +182,7 @@ Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
         return Fit::none;
     if (is_short_row(n, core, isa)) return core.is_real() && n * core.item() < 256 ? Fit::none : Fit::best;
 
-    const Split row = best_row_split(n, lanes, fewest_columns(lanes, vector_bytes(isa)));
+    const Split row = row_split(core, isa);
     const size_t tile = row.first ? tile_length(row.first) * element : 0;
     const size_t near = near_bytes();
     if (!tile || tile > std::max(near, 2 * MiB)) return Fit::none;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "../executor/stage.h"
+#include "factor.h"
 #include "isa.h"
 
 namespace fftgc::kernels {
@@ -42,6 +43,8 @@ bool takes_slabs_as_rows(const Core& core, Isa isa);
 
 // Whether make_two_step fills its vectors with several points of a few columns.
 bool moves_in_blocks(const Core& core, Isa isa);
+
+Split row_split(const Core& core, Isa isa);  // of make_whole_rows, unless the rows are short
 
 size_t chirp_length(const Core& core, Isa isa);  // of make_bluestein's convolution
 

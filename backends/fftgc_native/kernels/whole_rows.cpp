@@ -25,8 +25,7 @@ public:
             task_rows_ = round_up(ceil_div(width * width, points_), row_.group);
             needs.scratch = scratch_of_threads(threads_, kShortBatchBytes * (core.op != Op::complex));
         } else {
-            const size_t elements =
-                best_row_split(points_, width, fewest_columns(width, vector_bytes(isa))).first;
+            const size_t elements = row_split(core, isa).first;
             const size_t element = width * core.item();
             row_.columns = points_ / elements;
             twiddled_ = core.op == Op::real_filter ? round_up(elements / 2, width) : elements;
@@ -122,6 +121,11 @@ private:
 };
 
 }  // namespace
+
+Split row_split(const Core& core, Isa isa) {
+    const size_t lanes = width(core, isa);
+    return best_row_split(core.points() / (core.is_real() ? 2 : 1), lanes, fewest_columns(lanes, vector_bytes(isa)), core.op == Op::real_filter);
+}
 
 // Only the first level of the columns can read a part of a row, and only a filter ends with that level.
 bool whole_rows_take_placements(const Core& core, Isa isa) {

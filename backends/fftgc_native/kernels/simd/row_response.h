@@ -83,7 +83,6 @@ public:
             to_bins_(low_, tile_.ahead);
             const T* by = response + 2 * first;
             for (size_t j = 0; j < columns; ++j, by += 2 * m) {
-                prefetch_element(by + kSquaresAhead * 2 * W);
                 assign(low_.x[j], low_.x[j] * load_complex(by));
             }
             from_bins_(low_, tile_.ahead);
@@ -107,8 +106,6 @@ public:
             const T *lows = response + 2 * first, *highs = response + 2 * (row_.points - first - (W - 1));
             for (size_t j = 0; j < columns; ++j, lows += 2 * m, highs -= 2 * m) {
                 tile_.ahead.step(2);
-                prefetch_element(lows + kSquaresAhead * 2 * W);
-                prefetch_element(highs - kSquaresAhead * 2 * W);
                 C &low = low_.x[j], &high = high_.x[j ? columns - j : 0];
                 const C factor = base * C{broadcast(turns.re[j]), broadcast(turns.im[j])};
                 const Pair pair = filtered({{low.re, low.im}, {high.re, high.im}}, {load_complex(lows), load_reversed(highs)}, factor);
@@ -119,12 +116,6 @@ public:
     }
 
 private:
-    static constexpr size_t kSquaresAhead = 2;  // the hardware does not follow so many runs of bins at once
-
-    static FFTGC_INLINE void prefetch_element(const T* p) {
-        for (size_t i = 0; i < 2 * W; i += 64 / sizeof(T)) __builtin_prefetch(p + i);
-    }
-
     FFTGC_INLINE C* point(size_t k) const { return tile_.x + row_.line.place[k]; }
 
     // `entry` is where they start in a full table.

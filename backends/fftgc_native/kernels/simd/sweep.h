@@ -126,7 +126,6 @@ public:
         Lookahead ahead;
         Upcoming upcoming;
         const bool looks_ahead = sweep_.look_ahead && !data_.upcoming;
-        const bool fetches_response = sweep_.prefetches && !data_.upcoming && has_response_columns();
         const size_t work = looks_ahead || data_.upcoming ? steps_for_each_group() : 0;
         if (data_.upcoming) ahead.start(*data_.upcoming, work * data_.slabs * ((data_.lanes + W - 1) / W));
         if (looks_ahead) in_.prefetches = out_.prefetches = false;
@@ -145,9 +144,6 @@ public:
             if (looks_ahead) {
                 upcoming = to_fetch(task, is_first, wraps || index < end ? &next : nullptr);
                 ahead.start(upcoming, work * groups);
-            } else if (fetches_response) {
-                upcoming.count = 1, upcoming.regions[0] = response_region(task);
-                ahead.start(upcoming, passes_of(line) * line.n * groups);
             }
             const size_t width = data_.in.lane || data_.out.lane ? sweep_.panel * sweep_.depth : groups;
             run_task(task, next, {scratch + line.spare, width, scratch, ahead});
@@ -181,7 +177,6 @@ private:
         if (writes && (is_first || sweep_.claims_own)) found.regions[found.count++] = out_.region(task, sweep_.depth);
         if (next) found.regions[found.count++] = in_.region(*next, sweep_.depth);
         if (next && writes && !sweep_.claims_own) found.regions[found.count++] = out_.region(*next, sweep_.depth);
-        if (next && has_response_columns()) found.regions[found.count++] = response_region(*next);
         return found;
     }
 
@@ -224,11 +219,6 @@ private:
 
     const T* response(Task task) const {
         return data_.response + task.slab * data_.response_slab + task.first * data_.response_lane;
-    }
-
-    bool has_response_columns() const { return data_.response_lane == 2 && !data_.in.lane; }
-    Region response_region(Task task) const {
-        return region_of(response(task), 2 * task.lanes, sweep_.line.n, data_.response_bin);
     }
 
     // Complex columns of which a side has a listing. Where its rows cannot be used, its slots are.
