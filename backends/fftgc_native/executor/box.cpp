@@ -15,6 +15,7 @@ namespace fftgc {
 namespace {
 
 constexpr size_t kRun = 512;
+constexpr size_t kTermsOfMap = 6;
 constexpr size_t kMostAxes = 72;  // NumPy's 64, and those that a chain of steps adds
 
 // Steps through some axes of a box, keeping the address in each array.
@@ -89,7 +90,7 @@ public:
         // Real numbers for a complex array are widened as they are loaded, unless a factor is yet to come.
         const bool widens = !complex_ && !box.square && (box.add || box.arrays.size() <= 2);
         if (widens) complex_ = box.arrays[0].format.kind == 'c';
-        if (map_) map_->add = false, map_->arrays[0].is_complex = complex_ && !box.square;
+        if (map_) map_->arrays[0].is_complex = complex_ && !box.square;
     }
 
     void run(const Box::Addresses& at, size_t count) {
@@ -169,17 +170,22 @@ private:
         factor.divide ? loop(std::divides<T>()) : loop(std::multiplies<T>());
     }
 
-    // In double precision, so that the error of a long sum in single precision does not grow.
+    // In double precision, so that the error of a long sum in single precision does not grow. A map first adds
+    // up a few terms by itself, which is faster.
     void sum(const Box::Addresses& at, size_t count) {
         double totals[2 * kRun];
         std::fill_n(totals, reals(count), 0.0);
         Odometer terms(box_, 0, box_.summed, at, 0);
-        do {
-            Box::Addresses term = terms.at;
-            term[0] = reinterpret_cast<char*>(values_);
-            map_ ? run_map(*map_, term, 1, count, isa_) : compute(term, count, values_);
+        for (bool has_more = true; has_more;) {
+            for (size_t taken = 0; has_more && taken < (map_ ? kTermsOfMap : 1); ++taken) {
+                Box::Addresses term = terms.at;
+                term[0] = reinterpret_cast<char*>(values_);
+                if (map_) map_->add = taken > 0;
+                map_ ? run_map(*map_, term, 1, count, isa_) : compute(term, count, values_);
+                has_more = terms.advance();
+            }
             for (size_t i = 0; i < reals(count); ++i) totals[i] += values_[i];
-        } while (terms.advance());
+        }
         std::copy_n(totals, reals(count), values_);
     }
 

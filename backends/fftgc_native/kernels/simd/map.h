@@ -114,7 +114,12 @@ FFTGC_APART void map_products(const Map<T> map) {
                 z = {z.low * by.low, z.high * by.high};
             }
         });
-        store_interleaved(at[0] + 2 * i, {z.low * gain, z.high * gain}, count);
+        z = {z.low * gain, z.high * gain};
+        if (map.add) {
+            const Interleaved old = load_interleaved(at[0] + 2 * i, count);
+            z = {z.low + old.low, z.high + old.high};
+        }
+        store_interleaved(at[0] + 2 * i, z, count);
     });
 }
 
@@ -175,7 +180,7 @@ void map_rows(const Map<T>& map) {
             (is_plain(map) ? map_reals<count, true> : map_reals<count, false>)(map,
                                                                                map.length << only_scales);
         });
-    if (multiplies && !map.add) {
+    if (multiplies) {
         if (map.count == 2) return map_products<>(map);
         const bool first = map.arrays[2].is_complex, second = map.arrays[3].is_complex;
         if (map.count == 3) return (first ? map_products<true> : map_products<false>)(map);

@@ -80,6 +80,7 @@ public:
             low_.twiddles = twiddles(next / W, first);
             unroll<W>([&](auto i) FFTGC_INLINED { low_.points[i] = point(first + i); });
             for (size_t k = first; k < next; ++k) low_.points[k - first] = &idle_;
+            if (row_.is_far && next + 2 * W <= m) prefetch_points(next + W);
             to_bins_(low_, tile_.ahead);
             const T* by = response + 2 * first;
             for (size_t j = 0; j < columns; ++j, by += 2 * m) {
@@ -101,6 +102,7 @@ public:
                 low_.points[i] = point(first + i), high_.points[i] = point(m - first - i);
             });
             for (size_t k = m / 2 + 1; k < first + W; ++k) low_.points[k - first] = high_.points[k - first] = &idle_;
+            if (row_.is_far) prefetch_points(first + W), prefetch_points(m + 1 - first - 2 * W);
             to_bins_(low_, tile_.ahead), to_bins_(high_, tile_.ahead);
             const C base = fold_factor(row_.fold, first);
             const T *lows = response + 2 * first, *highs = response + 2 * (row_.points - first - (W - 1));
@@ -117,6 +119,12 @@ public:
 
 private:
     FFTGC_INLINE C* point(size_t k) const { return tile_.x + row_.line.place[k]; }
+
+    // The points of a square lie all over the tile.
+    FFTGC_INLINE void prefetch_points(size_t first) const {
+        for (size_t k = first; k < first + W; ++k)
+            for (size_t i = 0; i < sizeof(C); i += 64) __builtin_prefetch(reinterpret_cast<char*>(point(k)) + i, 0, 2);
+    }
 
     // `entry` is where they start in a full table.
     FFTGC_INLINE const C* twiddles(size_t square, size_t entry) {
