@@ -184,7 +184,7 @@ struct Row {
     Line<T> line;
     bool is_real, is_filter;
     bool look_ahead;  // later rows are prefetched
-    bool is_far;      // the tile outgrows the L2 cache
+    bool is_far;      // a filter's response is not in the L2 cache
     size_t reals[2];  // of a row in the source and in the destination, forward
     RowPart in, out;
     // The twiddles of point k, an element each; a real filter's start with point 1. They are fine[k] if there is

@@ -184,7 +184,9 @@ Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
 
     const Split row = row_split(core, isa);
     const size_t tile = row.first ? tile_length(row.first) * element : 0;
-    const size_t near = near_bytes();
+    // A real filter's other way has five sweeps, which are no faster than a tile in a far cache.
+    const size_t spare = core.op == Op::real_filter ? kSpareBytes / core.threads_for(core.outer) : 0;
+    const size_t near = std::max(near_bytes(), spare);
     if (!tile || tile > std::max(near, 2 * MiB)) return Fit::none;
     if (tile > near || core.gains_by_sharing(tile < near / 2 ? kTwoSweepsSlowdown : 1)) return Fit::poor;
     // Whole rows are read in order, which counts for more if they come from beyond the L2 cache.

@@ -30,7 +30,7 @@ public:
             row_.columns = points_ / elements;
             twiddled_ = core.op == Op::real_filter ? round_up(elements / 2, width) : elements;
             const bool is_full = twiddled_ * element <= kLargestFullTable;
-            row_.is_far = elements * element > l2_bytes() / 2;
+            row_.is_far = bytes > l2_bytes() / 4;
             tables_.emplace(std::vector{elements}, isa, needs);
             fine_.plan(2 * width * (is_full ? twiddled_ : width), needs);
             coarse_.plan(is_full ? 0 : 2 * width * ceil_div(twiddled_, width), needs);

@@ -80,10 +80,10 @@ public:
             low_.twiddles = twiddles(next / W, first);
             unroll<W>([&](auto i) FFTGC_INLINED { low_.points[i] = point(first + i); });
             for (size_t k = first; k < next; ++k) low_.points[k - first] = &idle_;
-            if (row_.is_far && next + 2 * W <= m) prefetch_points(next + W);
             to_bins_(low_, tile_.ahead);
             const T* by = response + 2 * first;
             for (size_t j = 0; j < columns; ++j, by += 2 * m) {
+                prefetch(by + kRealsAhead);
                 assign(low_.x[j], low_.x[j] * load_complex(by));
             }
             from_bins_(low_, tile_.ahead);
@@ -102,12 +102,12 @@ public:
                 low_.points[i] = point(first + i), high_.points[i] = point(m - first - i);
             });
             for (size_t k = m / 2 + 1; k < first + W; ++k) low_.points[k - first] = high_.points[k - first] = &idle_;
-            if (row_.is_far) prefetch_points(first + W), prefetch_points(m + 1 - first - 2 * W);
             to_bins_(low_, tile_.ahead), to_bins_(high_, tile_.ahead);
             const C base = fold_factor(row_.fold, first);
             const T *lows = response + 2 * first, *highs = response + 2 * (row_.points - first - (W - 1));
             for (size_t j = 0; j < columns; ++j, lows += 2 * m, highs -= 2 * m) {
                 tile_.ahead.step(2);
+                prefetch(lows + kRealsAhead), prefetch(highs - kRealsAhead);
                 C &low = low_.x[j], &high = high_.x[j ? columns - j : 0];
                 const C factor = base * C{broadcast(turns.re[j]), broadcast(turns.im[j])};
                 const Pair pair = filtered({{low.re, low.im}, {high.re, high.im}}, {load_complex(lows), load_reversed(highs)}, factor);
@@ -120,10 +120,10 @@ public:
 private:
     FFTGC_INLINE C* point(size_t k) const { return tile_.x + row_.line.place[k]; }
 
-    // The points of a square lie all over the tile.
-    FFTGC_INLINE void prefetch_points(size_t first) const {
-        for (size_t k = first; k < first + W; ++k)
-            for (size_t i = 0; i < sizeof(C); i += 64) __builtin_prefetch(reinterpret_cast<char*>(point(k)) + i, 0, 2);
+    // The hardware does not follow so many runs of the response at once.
+    static constexpr size_t kRealsAhead = 512 / sizeof(T);
+    FFTGC_INLINE void prefetch(const T* element) const {
+        for (size_t i = 0; row_.is_far && i < 2 * W; i += 64 / sizeof(T)) __builtin_prefetch(element + i, 0, 2);
     }
 
     // `entry` is where they start in a full table.
