@@ -44,11 +44,23 @@ size_t panel_size(const Batch& batch, bool is_far, size_t group_bytes, size_t gr
 
 // The processor follows a few long runs by itself, fast enough while they come from a cache.
 bool hardware_prefetches(const Batch& batch, size_t points, size_t run_bytes) {
-    // Columns this far apart share so few sets of a cache that prefetched lines push out those in use.
-    if (batch.has_columns && batch.threads > 1 && is_l3_far() && run_bytes % KiB == 0) return true;
     if (!batch.has_columns || run_bytes < 4 * KiB) return false;
     if (batch.threads == 1) return points <= 32 && batch.bytes < 2 * kInMemory;
     return points <= 16 && batch.bytes < batch.threads * kInMemory / 2;
+}
+
+enum class Fetching { none, along_columns, next_task };
+
+// The points of a column lie `stride` bytes apart, and a task takes `run` bytes at each into its tile.
+Fetching best_fetching(const Batch& batch, Isa isa, size_t stride, size_t run, size_t tile) {
+    if (!batch.has_columns) return Fetching::next_task;
+    const Fetching usual = tile <= largest_looking_ahead(batch) ? Fetching::next_task : Fetching::along_columns;
+    if (isa != Isa::avx512 || !is_l3_far() || kind_of(batch.op) != Kind::complex) return usual;
+    // Measured on Xeons. Strides with a large power of two in them use so few sets of a cache that prefetched
+    // lines push out those in use. And one core that follows long runs does better by itself.
+    if (batch.threads > 1) return stride % KiB ? usual : Fetching::none;
+    if (usual == Fetching::along_columns) return run < 512 ? usual : Fetching::none;
+    return stride % (16 * KiB) ? usual : Fetching::along_columns;
 }
 
 }  // namespace
@@ -81,9 +93,12 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     slots_width_ = batch.has_columns && !batch.to_rows ? 1 : sweep_.panel * batch.depth;
     threads_ = int(std::min<size_t>(batch.threads, tasks(batch.slabs, batch.lanes)));
     needs.scratch = scratch_of_threads(threads_, sweep_.panel * group_bytes + line.spare * element);
-    sweep_.prefetches = is_far && !hardware_prefetches(batch, line.n, batch.lanes * group_run / simd_.width);
-    sweep_.look_ahead = sweep_.prefetches &&
-                        (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead(batch));
+    const size_t lane_bytes = group_run / simd_.width;
+    Fetching fetching = Fetching::none;
+    if (is_far && !hardware_prefetches(batch, line.n, batch.lanes * lane_bytes))
+        fetching = best_fetching(batch, isa, batch.lanes * lane_bytes, sweep_.panel * group_run, sweep_.panel * group_bytes);
+    sweep_.prefetches = fetching != Fetching::none;
+    sweep_.look_ahead = fetching == Fetching::next_task;
     sweep_.is_shared = threads_ > 1;
     // Stores to many rows in turn wait for each line that is only in the L2 cache. Measured with AVX-512
     // alone.
