@@ -49,18 +49,11 @@ bool hardware_prefetches(const Batch& batch, size_t points, size_t run_bytes) {
     return points <= 16 && batch.bytes < batch.threads * kInMemory / 2;
 }
 
-enum class Fetching { none, along_columns, next_task };
-
-// The points of a column lie `stride` bytes apart, and a task takes `run` bytes at each into its tile.
-Fetching best_fetching(const Batch& batch, Isa isa, size_t stride, size_t run, size_t tile) {
-    if (!batch.has_columns) return Fetching::next_task;
-    const Fetching usual = tile <= largest_looking_ahead(batch) ? Fetching::next_task : Fetching::along_columns;
-    if (isa != Isa::avx512 || !is_l3_far() || kind_of(batch.op) != Kind::complex) return usual;
-    // Measured on Xeons. Strides with a large power of two in them use so few sets of a cache that prefetched
-    // lines push out those in use. And one core that follows long runs does better by itself.
-    if (batch.threads > 1) return stride % KiB ? usual : Fetching::none;
-    if (usual == Fetching::along_columns) return run < 512 ? usual : Fetching::none;
-    return stride % (16 * KiB) ? usual : Fetching::along_columns;
+// Columns whose stride has a large power of two in it use few sets of a cache. If the threads' caches hold
+// the array, prefetched lines would only push out those in use. Measured on Xeons alone.
+bool prefetches_evict(const Batch& batch, Isa isa, size_t stride) {
+    if (isa != Isa::avx512 || !is_l3_far() || !batch.has_columns || kind_of(batch.op) != Kind::complex) return false;
+    return batch.threads > 1 && stride % KiB == 0 && batch.bytes <= batch.threads * l2_bytes() / 2;
 }
 
 }  // namespace
@@ -93,12 +86,10 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     slots_width_ = batch.has_columns && !batch.to_rows ? 1 : sweep_.panel * batch.depth;
     threads_ = int(std::min<size_t>(batch.threads, tasks(batch.slabs, batch.lanes)));
     needs.scratch = scratch_of_threads(threads_, sweep_.panel * group_bytes + line.spare * element);
-    const size_t lane_bytes = group_run / simd_.width;
-    Fetching fetching = Fetching::none;
-    if (is_far && !hardware_prefetches(batch, line.n, batch.lanes * lane_bytes))
-        fetching = best_fetching(batch, isa, batch.lanes * lane_bytes, sweep_.panel * group_run, sweep_.panel * group_bytes);
-    sweep_.prefetches = fetching != Fetching::none;
-    sweep_.look_ahead = fetching == Fetching::next_task;
+    const size_t stride = batch.lanes * group_run / simd_.width;
+    sweep_.prefetches = is_far && !hardware_prefetches(batch, line.n, stride) && !prefetches_evict(batch, isa, stride);
+    sweep_.look_ahead = sweep_.prefetches &&
+                        (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead(batch));
     sweep_.is_shared = threads_ > 1;
     // Stores to many rows in turn wait for each line that is only in the L2 cache. Measured with AVX-512
     // alone.
