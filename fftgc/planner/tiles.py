@@ -83,7 +83,9 @@ class Tiling:
         is_shared = cuts and self.problem.threads > 1
         # Slabs are for bounding the scratch, and for keeping the data in a cache from a map to the core. If
         # there have to be some, threads need enough of them.
-        if whole.tile_bytes or (self.rules.caches_tiles and (has_maps or is_shared) and not self._sums_columns()):
+        if whole.tile_bytes or (
+            self.rules.caches_tiles and (has_maps or is_shared) and not self._sums_columns()
+        ):
             cuts = self._cuts(cuts)
         # Only the last axis to be cut can leave a remainder, which gets a pass of its own.
         yield self._pass(cuts, {axis: shape[axis] // n for axis, n in cuts.items()}, {}) if cuts else whole

@@ -170,8 +170,8 @@ private:
         factor.divide ? loop(std::divides<T>()) : loop(std::multiplies<T>());
     }
 
-    // In double precision, so that the error of a long sum in single precision does not grow. A map first adds
-    // up a few terms by itself, which is faster.
+    // In double precision, so that the error of a long sum in single precision does not grow. A map first
+    // adds up a few terms by itself, which is faster.
     void sum(const Box::Addresses& at, size_t count) {
         double totals[2 * kRun];
         std::fill_n(totals, reals(count), 0.0);

@@ -15,10 +15,13 @@ public:
     Direct(const Core& core, Isa isa, bool rows)
         : sweeper_({core.op, core.lengths, rows ? 1 : core.outer, rows ? core.outer : core.inner,
                     rows ? core.inner : 1, !rows, core.reach(), core.threads_for(core.outer * core.inner), 1,
-                    core.edge, false, runs_of(core.src, core.src_points()), runs_of(core.dst, core.dst_points()), core.backward, true},
+                    core.edge, false, runs_of(core.src, core.src_points()),
+                    runs_of(core.dst, core.dst_points()), core.backward, true},
                    isa),
           as_rows_(rows) {
-        auto layout = [&](Array array) { return rows ? Layout{0, array.slab, 0} : Layout{array.slab, 0, array.point}; };
+        auto layout = [&](Array array) {
+            return rows ? Layout{0, array.slab, 0} : Layout{array.slab, 0, array.point};
+        };
         const auto [in, out] = arrays_of(core);
         forward_.in = layout(in), forward_.out = layout(out);
         forward_.slabs = rows ? 1 : core.outer;
@@ -52,12 +55,16 @@ bool takes_slabs_as_rows(const Core& core, Isa isa) {
     const size_t tiles = tile_bytes(core, isa) * core.inner;
     if (tiles > (2 * core.inner < width(core, isa) ? kInterleavedBytes : 512 * KiB)) return false;
     // As columns, small slabs would also be tasks too short for their overhead.
-    return share_at_work(core, isa, 1, core.outer) * (tiles <= 64 * KiB ? 1.1 : 0.75) > share_at_work(core, isa, core.outer, core.inner);
+    return share_at_work(core, isa, 1, core.outer) * (tiles <= 64 * KiB ? 1.1 : 0.75) >
+           share_at_work(core, isa, core.outer, core.inner);
 }
 
 bool direct_takes_placements(const Core& core, Isa isa) {
-    auto is_row = [&](const std::optional<Placement>& placed) { return !placed || placed->point == core.inner; };
-    return core.lengths.size() == 1 && (!takes_slabs_as_rows(core, isa) || (is_row(core.src) && is_row(core.dst)));
+    auto is_row = [&](const std::optional<Placement>& placed) {
+        return !placed || placed->point == core.inner;
+    };
+    return core.lengths.size() == 1 &&
+           (!takes_slabs_as_rows(core, isa) || (is_row(core.src) && is_row(core.dst)));
 }
 
 StagePtr make_direct(const Core& core, Isa isa) {

@@ -187,11 +187,12 @@ struct Row {
     bool is_far;      // a filter's response is not in the L2 cache
     size_t reals[2];  // of a row in the source and in the destination, forward
     RowPart in, out;
-    // The twiddles of point k, an element each; a real filter's start with point 1. They are fine[k] if there is
-    // no coarse table, and otherwise the product of coarse[k / width] and fine[k % width].
+    // The twiddles of point k, an element each; a real filter's start with point 1. They are fine[k] if there
+    // is no coarse table, and otherwise the product of coarse[k / width] and fine[k % width].
     const T *coarse, *fine;
     Fold<T> fold;
-    // For point 0 of a real filter. With L columns: an element of exp(-pi i lane / L), and the L x L roots of unity.
+    // For point 0 of a real filter. With L columns: an element of exp(-pi i lane / L), and the L x L roots of
+    // unity.
     const T* lone;
 };
 

@@ -263,9 +263,11 @@ std::array<Array, 2> arrays_of(const Core& core) {
         const size_t reals = core.is_cosine() || (core.is_real() && !is_spectrum) ? 1 : 2;
         const size_t points = placed ? placed->points() : is_spectrum ? core.bins() : core.points();
         const size_t all = points * core.inner * reals;
-        return placed ? Array{placed->slab * reals, placed->point * reals, all} : Array{all, core.inner * reals, all};
+        return placed ? Array{placed->slab * reals, placed->point * reals, all}
+                      : Array{all, core.inner * reals, all};
     };
-    return {array(core.backward ? core.dst : core.src, false), array(core.backward ? core.src : core.dst, !core.is_filter())};
+    return {array(core.backward ? core.dst : core.src, false),
+            array(core.backward ? core.src : core.dst, !core.is_filter())};
 }
 
 std::vector<std::pair<std::string, double>> kernels_for(const Core& core, Isa isa) {

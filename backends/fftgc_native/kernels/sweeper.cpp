@@ -52,7 +52,8 @@ bool hardware_prefetches(const Batch& batch, size_t points, size_t run_bytes) {
 // Columns whose stride has a large power of two in it use few sets of a cache. If the threads' caches hold
 // the array, prefetched lines would only push out those in use. Measured on Xeons alone.
 bool prefetches_evict(const Batch& batch, Isa isa, size_t stride) {
-    if (isa != Isa::avx512 || !is_l3_far() || !batch.has_columns || kind_of(batch.op) != Kind::complex) return false;
+    if (isa != Isa::avx512 || !is_l3_far() || !batch.has_columns || kind_of(batch.op) != Kind::complex)
+        return false;
     return batch.threads > 1 && stride % KiB == 0 && batch.bytes <= batch.threads * l2_bytes() / 2;
 }
 
@@ -87,7 +88,8 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     threads_ = int(std::min<size_t>(batch.threads, tasks(batch.slabs, batch.lanes)));
     needs.scratch = scratch_of_threads(threads_, sweep_.panel * group_bytes + line.spare * element);
     const size_t stride = batch.lanes * group_run / simd_.width;
-    sweep_.prefetches = is_far && !hardware_prefetches(batch, line.n, stride) && !prefetches_evict(batch, isa, stride);
+    sweep_.prefetches =
+        is_far && !hardware_prefetches(batch, line.n, stride) && !prefetches_evict(batch, isa, stride);
     sweep_.look_ahead = sweep_.prefetches &&
                         (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead(batch));
     sweep_.is_shared = threads_ > 1;
@@ -124,7 +126,8 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
         tables.plan(runs, has_bins ? n / 2 + 1 : n, batch.depth * reals, has_rows, needs);
     };
     plan(src_, batch.src, is_reversed_, lists && !batch.src.empty());
-    plan(dst_, batch.dst, !is_reversed_ && !sweep_.is_filter, lists && (sweep_.is_filter || !batch.dst.empty()));
+    plan(dst_, batch.dst, !is_reversed_ && !sweep_.is_filter,
+         lists && (sweep_.is_filter || !batch.dst.empty()));
 }
 
 template <class T>

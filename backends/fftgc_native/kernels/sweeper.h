@@ -17,10 +17,10 @@ struct Batch {
     int threads;
     size_t deal = 1;  // the bins of a line are dealt out in turn to that many consecutive runs
     double edge = 1;
-    bool to_rows = false;  // the columns are stored as rows
+    bool to_rows = false;     // the columns are stored as rows
     Runs src = {}, dst = {};  // the points that those arrays have; none if they have all, in order
-    bool backward = false;  // the direction that they are for
-    bool is_whole = false;  // the sweep is no step of a longer transform
+    bool backward = false;    // the direction that they are for
+    bool is_whole = false;    // the sweep is no step of a longer transform
 };
 
 template <class T>

@@ -78,8 +78,10 @@ public:
             write_element(start + std::min(k, twiddled_ - width), coarse + 2 * k);
         if (T* const lone = lone_.allocate()) {
             const Roots<T> turns(2 * columns);
-            for (size_t lane = 0; lane < width; ++lane) turns.write(std::min(lane, columns - 1), lone + lane, width);
-            for (size_t j = 0; j < columns; ++j) write_element(j * tables_->line.n, lone + 2 * width * (j + 1));
+            for (size_t lane = 0; lane < width; ++lane)
+                turns.write(std::min(lane, columns - 1), lone + lane, width);
+            for (size_t j = 0; j < columns; ++j)
+                write_element(j * tables_->line.n, lone + 2 * width * (j + 1));
         }
         row_.lone = lone_.data();
         list_elements(row_.in, in_rows_.allocate());
@@ -100,7 +102,8 @@ public:
 private:
     void list_elements(RowPart& part, int32_t* rows) const {
         if (!rows) return;
-        const size_t step = 2 * row_.columns, end = part.first + part.reals, whole = ceil_div(part.first, step);
+        const size_t step = 2 * row_.columns, end = part.first + part.reals,
+                     whole = ceil_div(part.first, step);
         std::fill_n(rows, tables_->line.n, Listing::kMissing);
         for (size_t k = whole; k < end / step; ++k) rows[k] = int32_t(k - whole);
         if (end % step) rows[end / step] = RowPart::kTail;
@@ -112,7 +115,7 @@ private:
     size_t points_;  // complex ones
     int threads_;
     size_t task_rows_ = 1;
-    size_t twiddled_ = 0;  // the points of the tile that have twiddles
+    size_t twiddled_ = 0;                  // the points of the tile that have twiddles
     std::optional<LineTables<T>> tables_;  // none for short rows
     std::optional<FoldTables<T>> fold_;
     Table<T> coarse_, fine_, lone_;
@@ -125,7 +128,8 @@ private:
 
 Split row_split(const Core& core, Isa isa) {
     const size_t lanes = width(core, isa);
-    return best_row_split(core.points() / (core.is_real() ? 2 : 1), lanes, fewest_columns(lanes, vector_bytes(isa)), core.op == Op::real_filter);
+    return best_row_split(core.points() / (core.is_real() ? 2 : 1), lanes,
+                          fewest_columns(lanes, vector_bytes(isa)), core.op == Op::real_filter);
 }
 
 // Only the first level of the columns can read a part of a row, and only a filter ends with that level.
@@ -135,7 +139,8 @@ bool whole_rows_take_placements(const Core& core, Isa isa) {
         return !placed || (placed->point == 1 && (in_part ? placed->runs.size() == 1 : placed->is_whole(n)));
     };
     const bool from_bins = core.op == Op::real && core.backward;
-    return takes(core.src, core.src_points(), !from_bins) && takes(core.dst, core.dst_points(), core.is_filter());
+    return takes(core.src, core.src_points(), !from_bins) &&
+           takes(core.dst, core.dst_points(), core.is_filter());
 }
 
 StagePtr make_whole_rows(const Core& core, Isa isa) { return make_stage<WholeRows>(core, isa); }

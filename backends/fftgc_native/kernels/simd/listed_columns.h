@@ -67,8 +67,10 @@ FFTGC_APART void enter_listed(const ListedColumns in, const Line<T>& line, const
             prefetcher.fetch(j, lane);
             const auto lanes = in.group(lane);
             butterfly<R>(
-                [&](size_t i) FFTGC_INLINED { return with_sign(lanes.load(in.at(rows[i * hop], lane)), in.im_scale); },
-                [&](size_t i, C z) FFTGC_INLINED { assign(to[i * stride], i ? z * broadcast(twiddles + 2 * (i - 1)) : z); });
+                [&](size_t i)
+                    FFTGC_INLINED { return with_sign(lanes.load(in.at(rows[i * hop], lane)), in.im_scale); },
+                [&](size_t i, C z)
+                    FFTGC_INLINED { assign(to[i * stride], i ? z * broadcast(twiddles + 2 * (i - 1)) : z); });
         }
 }
 
@@ -90,7 +92,9 @@ FFTGC_APART void return_listed(const ListedColumns out, const Line<T>& line, con
                     const C z{from[i * stride].re, from[i * stride].im};
                     return oriented<true>(i ? rotate<true>(z, broadcast(twiddles + 2 * (i - 1))) : z);
                 },
-                [&](size_t i, C z) FFTGC_INLINED { lanes.store(out.at(rows[i * hop], lane), out.scaled(oriented<true>(z))); });
+                [&](size_t i, C z) FFTGC_INLINED {
+                    lanes.store(out.at(rows[i * hop], lane), out.scaled(oriented<true>(z)));
+                });
         }
 }
 
@@ -106,8 +110,11 @@ FFTGC_APART void leave_listed(const ListedColumns out, const Line<T>& line, cons
             prefetcher.fetch(j, lane);
             const auto lanes = out.group(lane);
             butterfly<R>(
-                [&](size_t i) FFTGC_INLINED { return C{from[i * width].re, from[i * width].im}; },
-                [&](size_t i, C z) FFTGC_INLINED { lanes.store(out.at(out.rows[j + i * hop], lane), out.scaled(z)); });
+                [&](size_t i) FFTGC_INLINED {
+                    return C{from[i * width].re, from[i * width].im};
+                },
+                [&](size_t i, C z)
+                    FFTGC_INLINED { lanes.store(out.at(out.rows[j + i * hop], lane), out.scaled(z)); });
         }
     }
 }

@@ -57,7 +57,8 @@ public:
     }
 
     ListedColumns columns(const T* array, T re_scale, T im_scale) {
-        return {const_cast<T*>(array) + head_, step_, step_ / 2, re_scale, im_scale, part_.rows, stand_ins_ + 3};
+        return {
+            const_cast<T*>(array) + head_, step_, step_ / 2, re_scale, im_scale, part_.rows, stand_ins_ + 3};
     }
 
     void read_ends(const T* array) {
@@ -86,26 +87,30 @@ private:
 FFTGC_INLINE void read_row(const Row<T>& row, PartOfRow& part, const T* src, T sign, const Tile& tile) {
     const Level<T>* const end = row.line.levels + row.line.count;
     if (!row.in.rows)
-        return transform_columns({const_cast<T*>(src), 2 * row.columns, row.columns, 1, sign}, row.line, end, tile);
+        return transform_columns({const_cast<T*>(src), 2 * row.columns, row.columns, 1, sign}, row.line, end,
+                                 tile);
     part.read_ends(src);
     transform_listed(part.columns(src, 1, sign), row.line, end, tile);
 }
 
 // Between the steps of a real transform, the destination holds the complex row.
-void transform_row(const Row<T>& row, PartOfRow& in, const Operands<T>& data, const T* src, T* dst, const Tile& tile) {
+void transform_row(const Row<T>& row, PartOfRow& in, const Operands<T>& data, const T* src, T* dst,
+                   const Tile& tile) {
     const size_t blocks = row.fold.half;  // more than there are
     const bool folds_first = row.is_real && data.backward;
     const T sign = data.backward ? -1 : 1, scale = data.scale;
     if (folds_first) fold_blocks<Folding::backward>(row.fold, src, dst, nullptr, 0, blocks, tile.ahead);
     read_row(row, in, folds_first ? dst : src, sign, tile);
     auto finish = [&](auto columns, auto plain) FFTGC_INLINED {
-        (row.coarse ? across_lanes<columns, true, plain> : across_lanes<columns, false, plain>)(row, tile, dst, scale, sign * scale);
+        (row.coarse ? across_lanes<columns, true, plain>
+                    : across_lanes<columns, false, plain>)(row, tile, dst, scale, sign * scale);
     };
     if (row.columns == W && !data.backward && scale == 1)
         finish(std::integral_constant<size_t, W>(), std::true_type());
     else
         with_columns(row.columns, [&](auto columns) FFTGC_INLINED { finish(columns, std::false_type()); });
-    if (row.is_real && !folds_first) fold_blocks<Folding::forward>(row.fold, dst, dst, nullptr, 0, blocks, tile.ahead);
+    if (row.is_real && !folds_first)
+        fold_blocks<Folding::forward>(row.fold, dst, dst, nullptr, 0, blocks, tile.ahead);
 }
 
 void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, void* scratch) {
@@ -132,7 +137,8 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
         transform_back(out.columns(dst, data.scale, data.scale), line, tile);
         out.write_ends(dst);
     };
-    const size_t in_reals = data.backward ? row.reals[1] : row.reals[0], out_reals = data.backward ? row.reals[0] : row.reals[1];
+    const size_t in_reals = data.backward ? row.reals[1] : row.reals[0],
+                 out_reals = data.backward ? row.reals[0] : row.reals[1];
     const size_t together =
         looks_ahead ? (kRowBytesAhead - 1) / (2 * row.points * sizeof(T)) + 1 : end - begin;
     for (size_t first = begin; first < end; first += together) {

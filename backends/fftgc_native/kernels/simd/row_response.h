@@ -1,9 +1,9 @@
 // Multiplies the spectrum of a row by a filter's response, from the row's tile and back into it. row.h
 // describes the tile and its squares.
 //
-// Each square goes to its bins and back while it is in the L1 cache. The fold of a real row pairs bin k + j m with
-// bin -k - j m, which comes from point m - k of the tile. So a real row takes two squares at a time: one of
-// the points from k up, and one from m - k down. Their twiddles are each other's conjugates. Point 0 pairs
+// Each square goes to its bins and back while it is in the L1 cache. The fold of a real row pairs bin k + j m
+// with bin -k - j m, which comes from point m - k of the tile. So a real row takes two squares at a time: one
+// of the points from k up, and one from m - k down. Their twiddles are each other's conjugates. Point 0 pairs
 // with itself, and is taken alone.
 #pragma once
 
@@ -33,8 +33,11 @@ FFTGC_APART void to_bins(Bins& bins, Lookahead& ahead) {
     transpose(re);
     ahead.step(W);
     transpose(im);
-    butterfly<L>([&](size_t lane) FFTGC_INLINED { return C{re[lane], im[lane]}; },
-                 [&](size_t j, C z) FFTGC_INLINED { assign(bins.x[j], z); });
+    butterfly<L>(
+        [&](size_t lane) FFTGC_INLINED {
+            return C{re[lane], im[lane]};
+        },
+        [&](size_t j, C z) FFTGC_INLINED { assign(bins.x[j], z); });
 }
 
 template <size_t L>
@@ -101,7 +104,8 @@ public:
             unroll<W>([&](auto i) FFTGC_INLINED {
                 low_.points[i] = point(first + i), high_.points[i] = point(m - first - i);
             });
-            for (size_t k = m / 2 + 1; k < first + W; ++k) low_.points[k - first] = high_.points[k - first] = &idle_;
+            for (size_t k = m / 2 + 1; k < first + W; ++k)
+                low_.points[k - first] = high_.points[k - first] = &idle_;
             to_bins_(low_, tile_.ahead), to_bins_(high_, tile_.ahead);
             const C base = fold_factor(row_.fold, first);
             const T *lows = response + 2 * first, *highs = response + 2 * (row_.points - first - (W - 1));
@@ -110,7 +114,8 @@ public:
                 prefetch(lows + kRealsAhead), prefetch(highs - kRealsAhead);
                 C &low = low_.x[j], &high = high_.x[j ? columns - j : 0];
                 const C factor = base * C{broadcast(turns.re[j]), broadcast(turns.im[j])};
-                const Pair pair = filtered({{low.re, low.im}, {high.re, high.im}}, {load_complex(lows), load_reversed(highs)}, factor);
+                const Pair pair = filtered({{low.re, low.im}, {high.re, high.im}},
+                                           {load_complex(lows), load_reversed(highs)}, factor);
                 assign(low, pair.low), assign(high, pair.high);
             }
             from_bins_(low_, tile_.ahead), from_bins_(high_, tile_.ahead);
@@ -123,7 +128,8 @@ private:
     // The hardware does not follow so many runs of the response at once.
     static constexpr size_t kRealsAhead = 512 / sizeof(T);
     FFTGC_INLINE void prefetch(const T* element) const {
-        for (size_t i = 0; row_.is_far && i < 2 * W; i += 64 / sizeof(T)) __builtin_prefetch(element + i, 0, 2);
+        for (size_t i = 0; row_.is_far && i < 2 * W; i += 64 / sizeof(T))
+            __builtin_prefetch(element + i, 0, 2);
     }
 
     // `entry` is where they start in a full table.
@@ -170,7 +176,7 @@ private:
     void (*to_bins_)(Bins&, Lookahead&) = nullptr;
     void (*from_bins_)(const Bins&, Lookahead&) = nullptr;
     Bins low_, high_;
-    C products_[W], idle_;  // the latter stands in for a point that is to be left alone
+    C products_[W], idle_;         // the latter stands in for a point that is to be left alone
     const T* gathered_ = nullptr;  // the response that `by_` is from
     Pair by_;
 };

@@ -29,13 +29,16 @@ struct Side {
     bool prefetches;  // along its columns
     bool claims = false;
 
-    Side(const Sweep<T>& sweep, const T* start, Layout where, bool is_spectrum, const Listing& listed, const Turns<T>* twiddles)
+    Side(const Sweep<T>& sweep, const T* start, Layout where, bool is_spectrum, const Listing& listed,
+         const Turns<T>* twiddles)
         : array(const_cast<T*>(start)),
           layout(where),
           all_points(is_spectrum && sweep.kind == Kind::real ? sweep.n / 2 + 1 : sweep.n),
           points(listed.points ? listed.points : all_points),
           is_real(sweep.kind == Kind::real ? !is_spectrum : sweep.kind != Kind::complex),
-          slots(listed.points ? listed.slots : is_spectrum ? sweep.spectrum_slots : sweep.signal_slots),
+          slots(listed.points ? listed.slots
+                : is_spectrum ? sweep.spectrum_slots
+                              : sweep.signal_slots),
           listing(listed),
           turns(twiddles),
           re_scale(1),
@@ -59,7 +62,9 @@ struct Side {
     }
 
     ListedColumns listed(Task task, Task next, C& stand_in) const {
-        return {start(task), layout.point, task.lanes, re_scale, im_scale, listing.rows, &stand_in + 1, prefetches ? start(next) : nullptr, claims};
+        return {start(task), layout.point, task.lanes,    re_scale,
+                im_scale,    listing.rows, &stand_in + 1, prefetches ? start(next) : nullptr,
+                claims};
     }
 
     // Zeroes the points that the array lacks.
@@ -68,11 +73,13 @@ struct Side {
         const uint32_t *const first = slots + points * each, *const end = slots + all_points * each;
         for (size_t group = 0; group < tile.width; group += depth)
             for (const uint32_t* slot = first; slot < end; ++slot)
-                (layout.lane ? reinterpret_cast<V*>(tile.x + group)[*slot] : part_at(tile, *slot, group)) = V{};
+                (layout.lane ? reinterpret_cast<V*>(tile.x + group)[*slot] : part_at(tile, *slot, group)) =
+                    V{};
     }
 
     Region region(Task task, size_t depth) const {
-        if (layout.lane) return region_of(start(task), rows(task, depth).reals, task.lanes, layout.lane, claims);
+        if (layout.lane)
+            return region_of(start(task), rows(task, depth).reals, task.lanes, layout.lane, claims);
         return region_of(start(task), task.lanes * lane_reals(), points, layout.point, claims);
     }
 
@@ -174,9 +181,11 @@ private:
         const bool writes = !stream_ && data_.src != data_.dst;
         Upcoming found;
         found.count = 0;
-        if (writes && (is_first || sweep_.claims_own)) found.regions[found.count++] = out_.region(task, sweep_.depth);
+        if (writes && (is_first || sweep_.claims_own))
+            found.regions[found.count++] = out_.region(task, sweep_.depth);
         if (next) found.regions[found.count++] = in_.region(*next, sweep_.depth);
-        if (next && writes && !sweep_.claims_own) found.regions[found.count++] = out_.region(*next, sweep_.depth);
+        if (next && writes && !sweep_.claims_own)
+            found.regions[found.count++] = out_.region(*next, sweep_.depth);
         return found;
     }
 
@@ -194,7 +203,8 @@ private:
             return transform_real_columns(sweep_, in_.columns(task, next), out_.columns(task, next),
                                           backward_, tile);
         if (from_columns_) {
-            if (sweep_.src.points || sweep_.dst.points || sweep_.dst.rows) return run_listed(task, next, tile);
+            if (sweep_.src.points || sweep_.dst.points || sweep_.dst.rows)
+                return run_listed(task, next, tile);
             const Columns in = in_.columns(task, next);
             if (!data_.out.lane && !sweep_.is_filter && !stream_ && line.count &&
                 in.suits(line.levels[line.count - 1]))
@@ -226,13 +236,15 @@ private:
         const size_t rest = kMasksStores ? 0 : task.lanes % W, whole = task.lanes - rest;
         if (rest && whole) {
             run_listed({task.slab, task.first, whole}, next, {tile.x, whole / W, tile.spare, tile.ahead});
-            return run_listed({task.slab, task.first + whole, rest}, next, {tile.x, 1, tile.spare, tile.ahead});
+            return run_listed({task.slab, task.first + whole, rest}, next,
+                              {tile.x, 1, tile.spare, tile.ahead});
         }
         const Line<T>& line = sweep_.line;
         const Level<T>* end = line.levels + line.count;
         const Columns out = destination(task, next);
         const bool lists_out = sweep_.dst.rows && !rest && !stream_;
-        const bool leaves = !sweep_.is_filter && !stream_ && line.count && out.suits(end[-1]) && (lists_out || !sweep_.dst.points);
+        const bool leaves = !sweep_.is_filter && !stream_ && line.count && out.suits(end[-1]) &&
+                            (lists_out || !sweep_.dst.points);
         C zeros{}, dropped;
         end -= leaves;
         if (!sweep_.src.points)
@@ -243,7 +255,9 @@ private:
             load(task, next, tile), run_levels<false>(tile.x, line.levels, end, 1, tile);
         if (leaves && !lists_out) return leave_columns(out, line, tile);
         if (leaves) {
-            with_radix(end->radix, [&](auto radix) FFTGC_INLINED { leave_listed<radix>(out_.listed(task, next, dropped), line, tile); });
+            with_radix(end->radix, [&](auto radix) FFTGC_INLINED {
+                leave_listed<radix>(out_.listed(task, next, dropped), line, tile);
+            });
             return;
         }
         if (sweep_.is_filter) {
