@@ -226,7 +226,7 @@ FFTGC_INLINE void store_pieces(void* start, size_t stride, Words words) {
         _mm256_storeu_ps(at(0), _mm512_extractf32x8_ps(words, 0));
         return _mm256_storeu_ps(at(1), _mm512_extractf32x8_ps(words, 1));
     }
-    if constexpr (Count == 4) {
+    if constexpr (Count == 4) {  // the mask does nothing, but without it GCC 12 warns about its own header
         _mm_storeu_ps(at(0), _mm512_maskz_extractf32x4_ps(0xFF, words, 0));
         _mm_storeu_ps(at(1), _mm512_maskz_extractf32x4_ps(0xFF, words, 1));
         _mm_storeu_ps(at(2), _mm512_maskz_extractf32x4_ps(0xFF, words, 2));

@@ -108,6 +108,10 @@ class Rules:
     def caches_tiles(self) -> bool:
         return self.tile_trips < 1
 
+    @property
+    def takes_placements(self) -> bool:
+        return any(each.takes_placements for each in self.solvers)
+
     def names(self) -> list[str]:
         """All that a strategy can ask for."""
         return [each.name for each in (*self.solvers, self.fuser, self.at_once) if each]

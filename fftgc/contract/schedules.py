@@ -31,13 +31,15 @@ class Placement(NamedTuple):
     zero, and a destination's are dropped. The last axis is contiguous. The slabs of a source may overlap.
     """
 
-    slab: int  # the strides of the first two axes, in elements
-    point: int
+    slab_stride: int  # of the first axis, in elements
+    point_stride: int  # of the second
     runs: tuple[range, ...]
 
 
 class Core(NamedTuple):
     """A transform of aligned data that is seen as a C-contiguous ``(outer, *lengths, inner)`` array.
+
+    A side with a ``Placement`` is laid out as that says instead.
 
     ============  ==========================================================================================
     ``c2c``       complex transform over ``lengths``

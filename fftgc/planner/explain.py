@@ -32,9 +32,10 @@ def _pass(step: Pass, scales: bool) -> str:
     else:
         parts = [_core(core, scales)]
         if load.tile or load.maps:
-            parts.insert(0, ", ".join(["load", *_maps(load, scales)]))
+            parts.insert(0, ", ".join(["load" + " in the kernel" * bool(core.src), *_maps(load, scales)]))
         if store.tile or store.maps:
-            parts.append(", ".join([*_maps(store, scales), *_sum(store), "store"]))
+            last = "store" + " in the kernel" * bool(core.dst)
+            parts.append(", ".join([*_maps(store, scales), *_sum(store), last]))
     slabs = math.prod(step.counts)
     places = f"{_place(load.view)} -> {_place(store.view)}" + f", in {slabs} slabs" * (slabs > 1)
     places += f", pipelined in {step.pipeline.slabs} slabs" if step.pipeline else ""

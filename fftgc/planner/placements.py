@@ -54,7 +54,10 @@ def _runs(side: Side, axis: int, is_store: bool) -> tuple[range, ...] | None:
 
 
 def placement(side: Side, axis: int, point: Point, is_store: bool) -> Placement | None:
-    """For a core along ``axis`` that takes or gives the data as ``point``. None if there is no such thing."""
+    """For a core along ``axis`` that takes or gives the data as ``point``.
+
+    None if the side does more than move elements along that axis, or two strides cannot describe its array.
+    """
     view, order = side.view, point.order
     if view.dtype != point.signal.dtype or any(stride % view.dtype.itemsize for stride in view.strides):
         return None

@@ -7,6 +7,7 @@ import math
 
 from fftgc.contract import OUTPUT, Core, Pass, Rules, Schedule, Side, Solver, View
 from fftgc.planner import buffers, edges
+from fftgc.planner.access import has_tiles
 from fftgc.planner.bare import bare_schedule
 from fftgc.planner.fuse import Draft, Point
 from fftgc.planner.fused.lower import FusedLowering, StripingLowering
@@ -160,9 +161,7 @@ class _Plan:
         return [step]
 
     def has_tiles(self) -> bool:
-        return any(
-            each.core and (each.store.tile or (each.load and each.load.tile)) for each in self.schedule.passes
-        )
+        return any(map(has_tiles, self.schedule.passes))
 
     def _solver(self, core: Core, group: list[Pass]) -> tuple[float, Solver]:
         workload = sum(each.core.size * math.prod(each.counts) for each in group if each.core)
@@ -176,7 +175,7 @@ class _Plan:
 
         def is_free(group: list[Pass]) -> bool:
             core = group[0].core
-            if core is None or group[0].store.tile or (group[0].load and group[0].load.tile):
+            if core is None or has_tiles(group[0]):
                 return self.rules.maps_scale_freely
             if core.fusion:
                 return True

@@ -8,6 +8,7 @@ from fftgc.contract import Backend, Queue, Schedule
 from fftgc.errors import BackendError
 from fftgc.layout import Shape
 from fftgc.lifetime.allocator import Request
+from fftgc.planner.access import has_tiles
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.schedule import BY_COST, plain, schedule
 from fftgc.planner.slabs import Part, Slabs
@@ -58,10 +59,7 @@ class Ways:
         if problem.transform.nbytes <= room or problem.ragged or not problem.transform.batch_axes:
             return None
         whole = schedule(problem, self.backend.rules)
-        is_bare = all(
-            each.load and each.core and not (each.load.tile or each.store.tile or each.maps())
-            for each in whole.passes
-        )
+        is_bare = all(each.core and not (has_tiles(each) or each.maps()) for each in whole.passes)
         scratch = whole.work_bytes + max([each.tile_bytes for each in whole.passes])
         if scratch <= (limit // 2 if is_bare else 2 * room) or not (sizes := self.slabs.fast_sizes()):
             return None

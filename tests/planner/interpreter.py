@@ -263,7 +263,7 @@ class Interpreter:
         """The array that a core sees at the start of a view."""
         dtype = np.dtype(("D" if core.double else "F") if is_complex else "d" if core.double else "f")
         memory, offset = self.pointer(view)
-        strides = placed and [dtype.itemsize * each for each in (placed.slab, placed.point, 1)]
+        strides = placed and [dtype.itemsize * each for each in (placed.slab_stride, placed.point_stride, 1)]
         shape = (len(points_of(placed)),) if placed else shape
         array = np.ndarray((core.outer, *shape, core.inner), dtype, memory, offset, strides)
         assert (view.dtype, math.prod(view.shape)) == (dtype, array.size)

@@ -15,8 +15,8 @@ namespace fftgc {
 namespace {
 
 constexpr size_t kRun = 512;
-constexpr size_t kTermsOfMap = 6;
-constexpr size_t kMostAxes = 72;  // NumPy's 64, and those that a chain of steps adds
+constexpr size_t kTermsOfMap = 6;  // of a sum, added in its own precision. So few lose less than an FFT does.
+constexpr size_t kMostAxes = 72;   // NumPy's 64, and those that a chain of steps adds
 
 // Steps through some axes of a box, keeping the address in each array.
 class Odometer {

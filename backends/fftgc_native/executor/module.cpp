@@ -61,7 +61,7 @@ Isa parse_isa(const std::string& name) {
 
 std::optional<Placement> read_placement(nb::handle record) {
     if (record.is_none()) return {};
-    Placement placement{field<size_t>(record, "slab"), field<size_t>(record, "point"), {}};
+    Placement placement{field<size_t>(record, "slab_stride"), field<size_t>(record, "point_stride"), {}};
     for (nb::handle run : record.attr("runs"))
         placement.runs.push_back({field<size_t>(run, "start"), nb::len(run)});
     return placement;

@@ -58,11 +58,12 @@ inline const Upcoming* part_of(const Upcoming* whole, size_t index, size_t count
 // Likewise "cosine" and "sine" are of type 2 forward and of type 3 backward.
 enum class Op { complex, real, filter, real_filter, cosine, sine };
 
+// Like Core, it is described in fftgc/contract/schedules.py.
 struct Placement {
     struct Run {
         size_t first, count;
     };
-    size_t slab, point;
+    size_t slab_stride, point_stride;
     std::vector<Run> runs;
 
     size_t points() const {
@@ -86,7 +87,7 @@ struct Core {
     double edge = 1;
     bool is_cold = false;  // it is part of a larger core, and nothing prefetches its data for it
     std::optional<Placement> src = {}, dst = {};
-    bool backward = false;  // it matters only with those, which make a stage serve one direction
+    bool backward = false;  // a stage with a placement serves this direction alone, and others serve both
 
     bool is_real() const { return op == Op::real || op == Op::real_filter; }
     bool is_filter() const { return op == Op::filter || op == Op::real_filter; }
@@ -100,9 +101,13 @@ struct Core {
     size_t bins() const {
         return is_real() ? points() / lengths.back() * (lengths.back() / 2 + 1) : points();
     }
-    // The points of a line in the source and in the destination, if those have them all.
+    size_t row_points() const { return points() / (is_real() ? 2 : 1); }  // of an even row, taken as complex
+    // The points or bins that the transform takes and gives for each line, of which a placement may have
+    // fewer.
     size_t src_points() const { return backward ? bins() : points(); }
     size_t dst_points() const { return backward || is_filter() ? points() : bins(); }
+    // The real numbers in a point of the signal, or of the spectrum.
+    size_t reals(bool of_spectrum) const { return is_cosine() || (is_real() && !of_spectrum) ? 1 : 2; }
     // Of one slab.
     size_t signal_bytes() const { return points() * inner * item() / (is_real() || is_cosine() ? 2 : 1); }
     size_t spectrum_bytes() const { return is_real() ? bins() * inner * item() : signal_bytes(); }

@@ -9,16 +9,22 @@ Runs runs_of(const std::optional<Placement>& placed, size_t n) {
     return placed && !placed->is_whole(n) ? placed->runs : Runs{};
 }
 
+// With `rows`, each lane takes a slab.
+Batch batch_of(const Core& core, bool rows) {
+    Batch batch{core.op, core.lengths, core.outer,   core.inner,
+                1,       !rows,        core.reach(), core.threads_for(core.outer * core.inner)};
+    if (rows) batch.slabs = 1, batch.lanes = core.outer, batch.depth = core.inner;
+    batch.edge = core.edge;
+    batch.src = runs_of(core.src, core.src_points());
+    batch.dst = runs_of(core.dst, core.dst_points());
+    batch.backward = core.backward;
+    return batch;
+}
+
 template <class T>
 class Direct final : public Stage {
 public:
-    Direct(const Core& core, Isa isa, bool rows)
-        : sweeper_({core.op, core.lengths, rows ? 1 : core.outer, rows ? core.outer : core.inner,
-                    rows ? core.inner : 1, !rows, core.reach(), core.threads_for(core.outer * core.inner), 1,
-                    core.edge, false, runs_of(core.src, core.src_points()),
-                    runs_of(core.dst, core.dst_points()), core.backward, true},
-                   isa),
-          as_rows_(rows) {
+    Direct(const Core& core, Isa isa, bool rows) : sweeper_(batch_of(core, rows), isa), as_rows_(rows) {
         auto layout = [&](Array array) {
             return rows ? Layout{0, array.slab, 0} : Layout{array.slab, 0, array.point};
         };
@@ -61,7 +67,7 @@ bool takes_slabs_as_rows(const Core& core, Isa isa) {
 
 bool direct_takes_placements(const Core& core, Isa isa) {
     auto is_row = [&](const std::optional<Placement>& placed) {
-        return !placed || placed->point == core.inner;
+        return !placed || placed->point_stride == core.inner;
     };
     return core.lengths.size() == 1 &&
            (!takes_slabs_as_rows(core, isa) || (is_row(core.src) && is_row(core.dst)));

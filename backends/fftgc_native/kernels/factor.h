@@ -46,7 +46,7 @@ Split best_split(size_t n, size_t width);
 size_t shared_split(size_t n, size_t width, size_t threads, size_t in_line);
 
 // A row as a matrix whose columns are the lanes of one tile; see simd/row.h. Its `first` is their length.
-// A real filter takes its squares `in_pairs`.
+// With `in_pairs`, the transform across the lanes takes two squares at a time, as a real filter does.
 Split best_row_split(size_t n, size_t width, size_t fewest_columns, bool in_pairs);
 
 // The largest first step that divides the second, or 0 if that leaves the second too long.

@@ -183,9 +183,9 @@ struct Row {
     size_t group;    // rows that share the vectors, if they are short; otherwise 0
     Line<T> line;
     bool is_real, is_filter;
-    bool look_ahead;  // later rows are prefetched
-    bool is_far;      // a filter's response is not in the L2 cache
-    size_t reals[2];  // of a row in the source and in the destination, forward
+    bool look_ahead;              // later rows are prefetched
+    bool is_long;                 // too long for that, so a filter prefetches its response within the row
+    size_t src_reals, dst_reals;  // what a forward call reads and writes of each row, to be prefetched
     RowPart in, out;
     // The twiddles of point k, an element each; a real filter's start with point 1. They are fine[k] if there
     // is no coarse table, and otherwise the product of coarse[k / width] and fine[k % width].

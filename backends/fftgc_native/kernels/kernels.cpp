@@ -177,7 +177,7 @@ enum class Fit { none, poor, best };
 // How well the rows are taken one by one, compared with one sweep if that suits them, and otherwise with two.
 Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
     const size_t lanes = width(core, isa), element = 2 * vector_bytes(isa);
-    const size_t n = core.points() / (core.is_real() ? 2 : 1);
+    const size_t n = core.row_points();
     if (core.inner > 1 || (core.is_real() && core.points() % 2) || !has_dense_response(core))
         return Fit::none;
     if (is_short_row(n, core, isa)) return core.is_real() && n * core.item() < 256 ? Fit::none : Fit::best;
@@ -260,10 +260,10 @@ bool is_worth_keeping(const Core& core, Isa isa, const Kernel& best) {
 
 std::array<Array, 2> arrays_of(const Core& core) {
     auto array = [&](const std::optional<Placement>& placed, bool is_spectrum) {
-        const size_t reals = core.is_cosine() || (core.is_real() && !is_spectrum) ? 1 : 2;
+        const size_t reals = core.reals(is_spectrum);
         const size_t points = placed ? placed->points() : is_spectrum ? core.bins() : core.points();
         const size_t all = points * core.inner * reals;
-        return placed ? Array{placed->slab * reals, placed->point * reals, all}
+        return placed ? Array{placed->slab_stride * reals, placed->point_stride * reals, all}
                       : Array{all, core.inner * reals, all};
     };
     return {array(core.backward ? core.dst : core.src, false),

@@ -115,19 +115,26 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     const bool is_near = !sweep_.stream && sweep_.prefetches == sweep_.look_ahead;
     const bool is_listed = !batch.src.empty() || !batch.dst.empty();
     if (is_usual && has_short_runs && is_unrolled && is_near && !is_listed) signal_rows_.plan(n, needs);
+    // With AVX-512, simd/listed_columns.h also saves a plain filter a pass. Without its masks, a partial
+    // group takes other code, so the groups must not depend on an address.
+    const bool has_masks = isa == Isa::avx512;
+    if (is_listed || (sweep_.is_filter && has_masks)) plan_listings(batch);
+    if (is_listed && kind == Kind::complex && !has_masks) sweep_.may_shift = false;
+}
 
-    // simd/listed_columns.h also saves every filter of complex columns a pass.
+template <class T>
+void Sweeper<T>::plan_listings(const Batch& batch) {
+    const Kind kind = sweep_.kind;
     const bool has_complex_columns = kind == Kind::complex && batch.has_columns;
-    const bool lists = has_complex_columns && batch.is_whole;
-    is_reversed_ = batch.backward && !has_complex_columns;
+    is_reversed_ = batch.backward && !has_complex_columns;  // those run forward either way
     auto plan = [&](ListingTables& tables, const Runs& runs, bool is_spectrum, bool has_rows) {
         const bool has_bins = is_spectrum && kind == Kind::real;
         const size_t reals = has_bins || kind == Kind::complex ? 2 : 1;
-        tables.plan(runs, has_bins ? n / 2 + 1 : n, batch.depth * reals, has_rows, needs);
+        tables.plan(runs, has_bins ? sweep_.n / 2 + 1 : sweep_.n, batch.depth * reals,
+                    has_rows && has_complex_columns, needs);
     };
-    plan(src_, batch.src, is_reversed_, lists && !batch.src.empty());
-    plan(dst_, batch.dst, !is_reversed_ && !sweep_.is_filter,
-         lists && (sweep_.is_filter || !batch.dst.empty()));
+    plan(src_, batch.src, is_reversed_, !batch.src.empty());
+    plan(dst_, batch.dst, !is_reversed_ && !sweep_.is_filter, sweep_.is_filter || !batch.dst.empty());
 }
 
 template <class T>

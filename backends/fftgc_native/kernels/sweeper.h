@@ -20,7 +20,6 @@ struct Batch {
     bool to_rows = false;     // the columns are stored as rows
     Runs src = {}, dst = {};  // the points that those arrays have; none if they have all, in order
     bool backward = false;    // the direction that they are for
-    bool is_whole = false;    // the sweep is no step of a longer transform
 };
 
 template <class T>
@@ -34,6 +33,7 @@ public:
     Needs needs;
 
 private:
+    void plan_listings(const Batch& batch);
     void commit_slots();
     size_t tasks(size_t slabs, size_t lanes) const {
         return slabs * ceil_div(lanes, sweep_.panel * simd_.width);
@@ -48,7 +48,7 @@ private:
     Table<T> fold_, cosine_;
     Table<uint32_t> signal_slots_, spectrum_slots_, signal_rows_;
     ListingTables src_, dst_;
-    bool is_reversed_;  // the source has the slots of the spectrum
+    bool is_reversed_ = false;  // the source has the slots of the spectrum
 };
 
 // The bytes of a tile that is one element wide.

@@ -221,6 +221,8 @@ def test_long_lines_give_the_same_bits_wherever_the_array_starts(kernels, is_dou
 def test_every_radix_gives_the_same_bits_wherever_the_array_starts(kernels, is_double):
     for radix, other in itertools.product(range(2, 17), [1, 13]):
         check_every_alignment(kernels, "one sweep", Case((radix * other, 128), (0,), None, is_double))
+        filtering = Case((radix * other, 128), (0,), None, is_double, varies=(True, False))
+        check_every_alignment(kernels, "one sweep", filtering)
         check_every_alignment(kernels, "one sweep", Case((2 * radix * other, 128), (0,), 0, is_double))
 
 

@@ -103,7 +103,7 @@ class Placed:
         program, given, line = committed(backend, [found]), random(*ends[0]), double(np.zeros(*self.line))
         line[:, self.points[0]] = given
         results = []
-        for offset in 0, 16:
+        for offset in 0, 16, 48:
             source = self.array(ends[0], offset)
             (memory, y), x = source if inplace else self.array(ends[1], offset), source[1]
             x[...] = given
@@ -111,7 +111,7 @@ class Placed:
             assert memory.intact() and np.isnan(memory.array[:, y.shape[1] :]).all()
             assert inplace or np.array_equal(x, given)
         assert_close(results[0], 0.5 * self.function(line)[:, self.points[1]])
-        assert np.array_equal(*results)
+        assert all(np.array_equal(each, results[0]) for each in results[1:])
 
 
 @precisions
@@ -128,7 +128,7 @@ def test_one_sweep(kernels, is_double, op, shape):
 
 @precisions
 def test_every_radix_at_either_end_of_the_columns(kernels, is_double):
-    for radix, other, op in itertools.product(range(2, 17), [1, 13], ["c2c", "filter"]):
+    for radix, other, op in itertools.product(range(2, 17), [1, 7, 13], ["c2c", "filter"]):
         Placed(op, (1, radix * other, 128), is_double, shifted, start).check(kernels, "one sweep")
 
 
@@ -192,3 +192,20 @@ def test_a_sum_after_a_large_core_takes_no_tile(kernels, terms):
     assert not any(step.tile_bytes for step in found.passes)
     y = apply(committed(kernels, [found]), x, np.empty_like(x[0]))
     assert_close(y, np.fft.fft2(double(x)).sum(0))
+
+
+def test_a_core_spares_scratch_that_overlapping_blocks_read_again():
+    require("native")
+    x, h = random((600_000, 3), np.complex64), random((5000, 1), np.complex64, 1)
+    p = fftgc.plan_convolve(x, h, 0, mode="same", backend="native")
+    wanted = require("scipy.signal").signal.fftconvolve(double(x), h, "full", 0)[2499:602_499]
+    assert_close(p(x, out=x), wanted)
+
+
+def test_a_core_spares_scratch_that_is_broadcast_to_several_slabs():
+    require("native")
+    x, h = random((1, 131072), np.float64), random((3, 60000), np.float64, 1)
+    p = fftgc.plan_convolve(x, h, 1, mode="valid", backend="native", threads=1)
+    unchanged = fftgc.plan_filter(x, np.ones((1, 1)), 1, backend="native", threads=1)
+    wanted = require("scipy.signal").signal.fftconvolve(x, h, "full", 1)[:, 59999:131072]
+    assert_close((p @ unchanged).power(x), wanted**2)

@@ -2,7 +2,7 @@
 //
 // As in row.h, a row is a matrix whose columns are the lanes, but it has only L of them, and W / L rows share
 // the vectors. Nothing needs a tile, and the transposed squares are smaller, which saves most of the
-// shuffles.
+// shuffles. mixed_row.h could take these lengths too, but is about 9% slower on them with AVX2.
 //
 // The bits of a real number's place in those rows are, from the lowest: real or imaginary part, column, point
 // of the column, and row. As loaded, the lowest of them choose the lane and the others the vector. Every

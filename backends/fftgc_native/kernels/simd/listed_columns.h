@@ -7,13 +7,16 @@
 namespace fftgc::kernels {
 namespace {
 
-// Where stores have no masks, they must fill whole vectors.
+// The columns of one task. Unless the processor has masks for stores, they must fill whole vectors.
+//
+// A point that is not in the array has a stand-in instead: an element in memory that holds zeros to be read,
+// or takes what is dropped.
 struct ListedColumns {
     T* array;
     size_t step;  // from one row of the array to the next, in real numbers
     size_t lanes;
     T re_scale, im_scale;  // a source has only the latter, which is 1 or -1
-    const int32_t* rows;   // for each point. A negative one counts elements back from `stand_ins`.
+    const int32_t* rows;  // the row of the array for each point. A negative one is an index from `stand_ins`.
     C* stand_ins;
     T* next = nullptr;  // the array of the next task; null if nothing is to be prefetched
     bool claims = false;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "columns.h"
+#include "fold.h"
 #include "listed_columns.h"
 #include "row_response.h"
 #include "short_row.h"
@@ -57,8 +58,8 @@ public:
     }
 
     ListedColumns columns(const T* array, T re_scale, T im_scale) {
-        return {
-            const_cast<T*>(array) + head_, step_, step_ / 2, re_scale, im_scale, part_.rows, stand_ins_ + 3};
+        return {const_cast<T*>(array) + head_, step_, step_ / 2, re_scale, im_scale, part_.rows,
+                stand_ins_ + kStandIns};
     }
 
     void read_ends(const T* array) {
@@ -72,7 +73,9 @@ public:
     }
 
 private:
-    T* stand_in(int32_t row) { return reinterpret_cast<T*>(stand_ins_ + 3 + row); }
+    static constexpr size_t kStandIns = -RowPart::kTail;  // for the missing points, the head and the tail
+
+    T* stand_in(int32_t row) { return reinterpret_cast<T*>(stand_ins_ + kStandIns + row); }
     static void copy(const T* from, T* to, size_t reals) {
         if (reals) __builtin_memcpy(to, from, reals * sizeof(T));
     }
@@ -80,7 +83,7 @@ private:
     const RowPart& part_;
     size_t step_;                               // the real numbers of a point
     size_t skipped_ = 0, head_ = 0, tail_ = 0;  // those before the array in its first point, and at its ends
-    C stand_ins_[3];
+    C stand_ins_[kStandIns];
 };
 
 // Reads a row and transforms its columns. `sign` is -1 to conjugate it.
@@ -137,8 +140,8 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
         transform_back(out.columns(dst, data.scale, data.scale), line, tile);
         out.write_ends(dst);
     };
-    const size_t in_reals = data.backward ? row.reals[1] : row.reals[0],
-                 out_reals = data.backward ? row.reals[0] : row.reals[1];
+    const size_t in_reals = data.backward ? row.dst_reals : row.src_reals,
+                 out_reals = data.backward ? row.src_reals : row.dst_reals;
     const size_t together =
         looks_ahead ? (kRowBytesAhead - 1) / (2 * row.points * sizeof(T)) + 1 : end - begin;
     for (size_t first = begin; first < end; first += together) {

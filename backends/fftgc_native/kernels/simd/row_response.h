@@ -128,7 +128,7 @@ private:
     // The hardware does not follow so many runs of the response at once.
     static constexpr size_t kRealsAhead = 512 / sizeof(T);
     FFTGC_INLINE void prefetch(const T* element) const {
-        for (size_t i = 0; row_.is_far && i < 2 * W; i += 64 / sizeof(T))
+        for (size_t i = 0; row_.is_long && i < 2 * W; i += 64 / sizeof(T))
             __builtin_prefetch(element + i, 0, 2);
     }
 
