@@ -109,6 +109,11 @@ class Rules:
         return self.tile_trips < 1
 
     @property
+    def cached_tile_bytes(self) -> int:
+        """The largest tile that leaves room in a cache for what it is loaded from and stored to."""
+        return 4 * self.tile_bytes
+
+    @property
     def takes_placements(self) -> bool:
         return any(each.takes_placements for each in self.solvers)
 

@@ -87,7 +87,7 @@ class Access:
         elif not reads:
             load, nbytes = load._replace(tile=dense_view(TILE, 0, before)), aligned(before.signal.nbytes)
         # A tile of this size would leave the cache, and so gain nothing over the source itself.
-        is_large = self.rules.caches_tiles and before.signal.nbytes > 4 * self.rules.tile_bytes
+        is_large = self.rules.caches_tiles and before.signal.nbytes > self.rules.cached_tile_bytes
         if not writes and keeps_form and (not reads or (is_spent and is_large and not core.src)):
             store = store._replace(tile=load.tile or load.view)
         elif not writes:

@@ -206,15 +206,13 @@ class _Plan:
             nbytes = math.prod(side.view.shape) * side.view.dtype.itemsize
             if side.tile and rules.caches_tiles:  # in a cache, zeros cost as much to write as data does
                 nbytes = max(nbytes, math.prod(side.tile.shape) * side.tile.dtype.itemsize)
-            cached = side.tile is not None and nbytes <= 16 * rules.tile_bytes
-            prefetched = nbytes <= 4 * rules.tile_bytes
-            trips = 1 if not cached else rules.tile_trips if prefetched else (1 + rules.tile_trips) / 2
+            trips = rules.tile_trips if side.tile and nbytes <= rules.cached_tile_bytes else 1
             self.cost += slabs * (rules.launch_bytes + nbytes * trips)
         if step.core is None:
             return step
         trips, solver = self._solver(step.core, group)
         self.cost += slabs * (rules.launch_bytes + trips * step.core.size * step.core.itemsize)
-        if step.tile_bytes > 4 * rules.tile_bytes:  # scratch the size of the array is worth avoiding
+        if step.tile_bytes > rules.cached_tile_bytes:  # scratch the size of the array is worth avoiding
             self.cost += step.tile_bytes
         return step._replace(core=step.core._replace(solver=solver.name))
 

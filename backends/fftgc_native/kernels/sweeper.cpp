@@ -49,11 +49,13 @@ bool hardware_prefetches(const Batch& batch, size_t points, size_t run_bytes) {
     return points <= 16 && batch.bytes < batch.threads * kInMemory / 2;
 }
 
+// Whether the processor is like those on which the rules that ask for this were measured.
+bool is_xeon(Isa isa) { return isa == Isa::avx512 && is_l3_far(); }
+
 // Columns whose stride has a large power of two in it use few sets of a cache. If the threads' caches hold
-// the array, prefetched lines would only push out those in use. Measured on Xeons alone.
+// the array, prefetched lines would only push out those in use.
 bool prefetches_evict(const Batch& batch, Isa isa, size_t stride) {
-    if (isa != Isa::avx512 || !is_l3_far() || !batch.has_columns || kind_of(batch.op) != Kind::complex)
-        return false;
+    if (!is_xeon(isa) || !batch.has_columns || kind_of(batch.op) != Kind::complex) return false;
     return batch.threads > 1 && stride % KiB == 0 && batch.bytes <= batch.threads * l2_bytes() / 2;
 }
 
@@ -109,12 +111,14 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     if (kind == Kind::cosine || kind == Kind::sine) cosine_.plan(2 * (n / 2 + 1), needs);
     signal_slots_.plan(batch.depth * n * (kind == Kind::complex ? 2 : 1), needs);
     spectrum_slots_.plan(batch.depth * (kind == Kind::complex ? 2 * n : n + 2), needs);
-    const bool is_usual = line.n != n && kind != Kind::sine && !sweep_.is_filter && deal_ == 1;
-    const bool is_unrolled = line.count && line.levels[0].radix <= kLargestUnrolledRadix;
-    // simd/real_columns.h neither streams nor prefetches along the columns.
-    const bool is_near = !sweep_.stream && sweep_.prefetches == sweep_.look_ahead;
     const bool is_listed = !batch.src.empty() || !batch.dst.empty();
-    if (is_usual && has_short_runs && is_unrolled && is_near && !is_listed) signal_rows_.plan(n, needs);
+    const bool is_usual = line.n != n && kind != Kind::sine && !sweep_.is_filter && deal_ == 1 && !is_listed;
+    const bool is_unrolled = line.count && line.levels[0].radix <= kLargestUnrolledRadix;
+    // simd/real_columns.h neither streams nor prefetches along the columns. On a Xeon, it is faster all the
+    // same while much of the array stays in the L2 cache.
+    const bool is_mostly_cached = is_xeon(isa) && batch.threads == 1 && batch.bytes < l2_bytes() * 3 / 2;
+    const bool is_near = !sweep_.stream && (sweep_.prefetches == sweep_.look_ahead || is_mostly_cached);
+    if (is_usual && has_short_runs && is_unrolled && is_near) signal_rows_.plan(n, needs);
     // With AVX-512, simd/listed_columns.h also saves a plain filter a pass. Without its masks, a partial
     // group takes other code, so the groups must not depend on an address.
     const bool has_masks = isa == Isa::avx512;
