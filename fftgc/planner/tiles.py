@@ -40,6 +40,7 @@ class Tiling:
         self.after = self.before.after(self.lines) if self.lines else self.before
         self.load = Side(src, maps_of(problem, draft.load, draft.start.signal))
         self.store = Side(dst, maps_of(problem, draft.store, self.after.signal))
+        self.is_spent = self.access.is_spent(src, self.before)
 
     def passes(self) -> Iterator[Pass]:
         if self.lines is None:
@@ -141,5 +142,4 @@ class Tiling:
         if core is None:
             raise Unsolvable
         step = Pass(side(self.load), core, side(self.store), response, tuple(counts.values()), threads)
-        is_spent = self.access.is_spent(self.load.view, self.before)
-        return self.access.finished(step, self.lines.axes[0], before, after, is_spent)
+        return self.access.finished(step, self.lines.axes[0], before, after, self.is_spent)

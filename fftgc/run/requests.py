@@ -6,6 +6,7 @@ from fftgc.lifetime.allocator import Request
 from fftgc.lifetime.budget import Budget
 from fftgc.lifetime.descriptor import Owner
 from fftgc.lifetime.handle import Key, Reservation, Routine
+from fftgc.planner.access import has_tiles
 from fftgc.planner.problem import Problem, Strategy
 from fftgc.planner.schedule import schedule
 
@@ -33,10 +34,11 @@ def request_for(
 
 def _is_one_line_core(wanted: Schedule) -> bool:
     """Whether it is a Fourier transform over one length, with nothing around it."""
-    load, core, store, response, *_ = wanted.passes[0]
-    if len(wanted.passes) > 1 or core is None or load is None or core.fusion or core.is_placed:
+    step = wanted.passes[0]
+    core = step.core
+    if len(wanted.passes) > 1 or core is None or core.fusion or core.is_placed:
         return False
-    return len(core.lengths) == 1 and not (load.tile or store.tile or response) and core.op != "hermitian"
+    return len(core.lengths) == 1 and not (has_tiles(step) or step.response) and core.op != "hermitian"
 
 
 def on_own_handle(request: Request, budget: Budget) -> Request:

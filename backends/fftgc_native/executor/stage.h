@@ -109,7 +109,7 @@ struct Core {
     // The real numbers in a point of the signal, or of the spectrum.
     size_t reals(bool of_spectrum) const { return is_cosine() || (is_real() && !of_spectrum) ? 1 : 2; }
     // Of one slab.
-    size_t signal_bytes() const { return points() * inner * item() / (is_real() || is_cosine() ? 2 : 1); }
+    size_t signal_bytes() const { return points() * inner * reals(false) * item() / 2; }
     size_t spectrum_bytes() const { return is_real() ? bins() * inner * item() : signal_bytes(); }
     size_t bytes() const { return outer * spectrum_bytes(); }
 

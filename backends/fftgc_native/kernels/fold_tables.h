@@ -20,8 +20,9 @@ public:
         const size_t half = fold.half;
         const Roots<T> roots(4 * half);
         T *const fine = table_.allocate(), *const coarse = fine + 2 * fine_count_;
-        for (size_t i = 0; i < blocks(); ++i) roots.write(2 * (1 + i * kBlock) + half, coarse + 2 * i);
-        for (size_t k = 0; k < fine_count_; ++k) roots.write(2 * k % (4 * half), fine + k, fine_count_);
+        for (size_t i = 0; i < blocks(); ++i) roots.write(2 * i * kBlock, coarse + 2 * i);
+        for (size_t k = 0; k < fine_count_; ++k)
+            roots.write((2 * (k + 1) + half) % (4 * half), fine + k, fine_count_);
         fold = {half, coarse, fine, fine + fine_count_};
     }
 

@@ -123,13 +123,22 @@ struct Operands {
     size_t response_slab = 0, response_lane = 0, response_bin = 0, response_depth = 0;  // in real numbers
 };
 
+// These two describe a line of a sweep's signal, or of its spectrum.
+template <class T>
+static constexpr size_t points_of(const Sweep<T>& sweep, bool is_spectrum) {
+    return is_spectrum && sweep.kind == Kind::real ? sweep.n / 2 + 1 : sweep.n;
+}
+static constexpr bool has_real_points(Kind kind, bool is_spectrum) {
+    return kind == Kind::real ? !is_spectrum : kind != Kind::complex;
+}
+
 // Turns the transform of a long real row, taken as `half` complex points, into its half spectrum or back.
 template <class T>
 struct Fold {
     static constexpr size_t kBlock = 256;
     size_t half;
-    const T* coarse;             // -i exp(-pi i k / half) for k = 1, 1 + kBlock, ...
-    const T *fine_re, *fine_im;  // exp(-pi i k / half) for k < kBlock, and a vector more
+    const T* coarse;             // exp(-pi i k / half) for k = 0, kBlock, ...
+    const T *fine_re, *fine_im;  // -i exp(-pi i k / half) for k from 1 to kBlock, and a vector more
 };
 
 // A filter folds forward, multiplies by the response and folds back.
@@ -140,6 +149,11 @@ constexpr size_t kLongestShortRow = 256, kShortBatchBytes = 4096;
 // Whether simd/binary_row.h takes rows of so many complex points.
 static constexpr bool is_binary_row(size_t n, size_t width) {
     return n >= 4 && n <= kLongestShortRow && n <= 2 * width * width && (n & (n - 1)) == 0;
+}
+
+// Whether it also takes the real rows of twice as many points.
+static constexpr bool folds_in_registers(size_t n, size_t width) {
+    return is_binary_row(n, width) && 2 * n >= width;
 }
 
 // The columns of the matrix that simd/short_row.h takes a row of `n` complex points as. 0 if it cannot.
@@ -155,7 +169,7 @@ static constexpr size_t short_row_columns(size_t n, size_t width, size_t vector_
         if (n % columns || m < columns || m > kMostPoints) continue;
         // The loads, shuffles and stores for each vector. The last square may repeat a part of the one
         // before.
-        const double repeats = double((m + columns - 1) / columns * columns) / m;
+        const double repeats = double(round_up(m, columns)) / m;
         const double cost = pieces + (log2_of(columns) + 2 + pieces) * repeats + (m > kPointsInRegisters);
         if (!best || cost < least) best = columns, least = cost;
     }
@@ -183,6 +197,7 @@ struct Row {
     size_t group;    // rows that share the vectors, if they are short; otherwise 0
     Line<T> line;
     bool is_real, is_filter;
+    bool is_one_step;             // it is short, and needs no separate fold or product
     bool look_ahead;              // later rows are prefetched
     bool is_long;                 // too long for that, so a filter prefetches its response within the row
     size_t src_reals, dst_reals;  // what a forward call reads and writes of each row, to be prefetched

@@ -180,7 +180,11 @@ Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
     const size_t n = core.row_points();
     if (core.inner > 1 || (core.is_real() && core.points() % 2) || !has_dense_response(core))
         return Fit::none;
-    if (is_short_row(n, core, isa)) return core.is_real() && n * core.item() < 256 ? Fit::none : Fit::best;
+    if (is_short_row(n, core, isa)) {
+        // A separate fold needs a row that fills a vector. With narrow ones, a sweep stays ahead for longer.
+        const bool folds_well = isa == Isa::avx512 ? n > lanes : n * core.item() >= 256;
+        return !core.is_real() || is_one_step(core, isa) || folds_well ? Fit::best : Fit::none;
+    }
 
     const Split row = row_split(core, isa);
     const size_t tile = row.first ? tile_length(row.first) * element : 0;

@@ -60,6 +60,12 @@ inline bool is_short_row(size_t n, const Core& core, Isa isa) {
     return short_row_columns(n, width(core, isa), vector_bytes(isa));
 }
 
+// Whether short rows stay in the registers from the source to the destination.
+inline bool is_one_step(const Core& core, Isa isa) {
+    return core.op == Op::complex ||
+           (core.op == Op::real && folds_in_registers(core.row_points(), width(core, isa)));
+}
+
 // The share of the lanes of all threads that have work, in one sweep over `slabs` of so many lines each.
 inline double share_at_work(const Core& core, Isa isa, size_t slabs, size_t lines) {
     const size_t lanes = width(core, isa);

@@ -132,9 +132,8 @@ void Sweeper<T>::plan_listings(const Batch& batch) {
     const bool has_complex_columns = kind == Kind::complex && batch.has_columns;
     is_reversed_ = batch.backward && !has_complex_columns;  // those run forward either way
     auto plan = [&](ListingTables& tables, const Runs& runs, bool is_spectrum, bool has_rows) {
-        const bool has_bins = is_spectrum && kind == Kind::real;
-        const size_t reals = has_bins || kind == Kind::complex ? 2 : 1;
-        tables.plan(runs, has_bins ? sweep_.n / 2 + 1 : sweep_.n, batch.depth * reals,
+        const size_t reals = has_real_points(kind, is_spectrum) ? 1 : 2;
+        tables.plan(runs, points_of(sweep_, is_spectrum), batch.depth * reals,
                     has_rows && has_complex_columns, needs);
     };
     plan(src_, batch.src, is_reversed_, !batch.src.empty());

@@ -19,13 +19,14 @@ public:
         if (const size_t columns = short_row_columns(points_, width, vector_bytes(isa))) {
             row_.group = width / columns;
             task_rows_ = round_up(ceil_div(width * width, points_), row_.group);
-            needs.scratch = scratch_of_threads(threads_, kShortBatchBytes * (core.op != Op::complex));
+            row_.is_one_step = is_one_step(core, isa);
+            needs.scratch = scratch_of_threads(threads_, row_.is_one_step ? 0 : kShortBatchBytes);
         } else {
             tables_.emplace(core, isa, needs);
             needs.scratch = scratch_of_threads(threads_, tables_->tile_bytes());
         }
         row_.points = points_;
-        if (core.is_real()) fold_.emplace(points_, width, needs);
+        if (core.is_real() && !row_.is_one_step) fold_.emplace(points_, width, needs);
         row_.is_real = core.is_real();
         row_.is_filter = core.is_filter();
         // A thread's rows may still be in its L2 cache, although it may share that with another thread.

@@ -68,11 +68,34 @@ def test_short_rows_in_registers(kernels, is_double, n):
 
 
 @precisions
+@pytest.mark.parametrize("n", [16, 32, 64, 128, 256, 512])
+def test_short_real_rows_that_share_vectors_stay_apart(kernels, is_double, n):
+    """The first and last bins are real, and a row that is not finite spoils no other."""
+    for rows in 1, 43, (1 << 17) // n + 3:
+        case = Case((rows, n), (1,), 1, is_double, threads=2)
+        program = committed(kernels, check_kernel(kernels, "row by row", case))
+        x, others = random(*case.signal), np.arange(rows) % 5 != 3
+        wanted = np.fft.rfft(double(x))
+        x[~others, 1] = np.inf
+        y = apply(program, x, np.empty(*case.spectrum))
+        assert_close(y[others], wanted[others])
+        assert not y.imag[:, [0, -1]].any()
+        assert not np.isfinite(y[~others]).any()
+        y.imag[:, [0, -1]] = np.nan
+        assert_close(apply(program, y, np.empty_like(x), which=1)[others], n * double(x[others]))
+
+
+@precisions
 @pytest.mark.parametrize("n", [12, 24, 30])
 def test_short_rows_of_other_lengths_in_registers(kernels, is_double, n):
     for rows in 1, 43, (1 << 17) // n + 3:
         check_rows(kernels, (rows, n), is_double, [None])
         check_rows(kernels, (rows, 8 * n), is_double, [1])
+
+
+@pytest.mark.parametrize(("is_double", "n"), [(False, 36), (False, 40), (False, 60), (True, 18), (True, 30)])
+def test_real_rows_with_fewer_pairs_of_bins_than_lanes(is_double, n):
+    check_rows(load("native", "avx512"), (43, n), is_double, [1])
 
 
 @precisions

@@ -58,8 +58,8 @@ public:
         if (!columns.next) return;
         points_ = {nullptr, radix, 2 * columns.lanes * sizeof(T), hop * columns.step * sizeof(T),
                    columns.claims};
-        const size_t lines = cache_lines(points_), groups = (columns.lanes + W - 1) / W;
-        pace_ = (lines + groups - 1) / groups;
+        const size_t lines = cache_lines(points_), groups = ceil_div(columns.lanes, W);
+        pace_ = ceil_div(lines, groups);
         distance_ = lesser(hop, kLinesAhead / lines + 1);
     }
 
@@ -209,7 +209,7 @@ FFTGC_INLINE void for_each_point(const Columns& columns, size_t points, Lookahea
                 k + distance < points ? array + distance * step : next + (k + distance - points) * step;
             Prefetcher(region_of(later, lanes * Reals, 1, 0, columns.claims)).fetch(~size_t(0));
         }
-        if (k % 4 == 0) ahead.step(2 * Reals * ((lanes + W - 1) / W));
+        if (k % 4 == 0) ahead.step(2 * Reals * ceil_div(lanes, W));
         size_t group = 0;
         for (; (group + 1) * W <= lanes; ++group) move(k, array + Reals * group * W, group, W);
         if (group * W < lanes) move(k, array + Reals * group * W, group, lanes - group * W);

@@ -11,11 +11,13 @@ struct Pair {
     C low, high;
 };
 
-// -i exp(-pi i k / half), for W values from k on.
+// -i exp(-pi i k / half), for W values from k on. This one is for the first block only.
+FFTGC_INLINE C first_fold_factor(const Fold<T>& fold, size_t k) {
+    return {load(fold.fine_re + k - 1), load(fold.fine_im + k - 1)};
+}
 FFTGC_INLINE C fold_factor(const Fold<T>& fold, size_t k) {
-    const size_t fine = (k - 1) % fold.kBlock;
     return broadcast(fold.coarse + 2 * ((k - 1) / fold.kBlock)) *
-           C{load(fold.fine_re + fine), load(fold.fine_im + fine)};
+           first_fold_factor(fold, (k - 1) % fold.kBlock + 1);
 }
 
 // Folds forward, multiplies and folds back. With s and d the sum and the difference of by.low and
@@ -44,9 +46,10 @@ FFTGC_INLINE void fold_ends(size_t half, const T* src, T* dst, const T* response
         dst[0] = zero + nyquist, dst[1] = zero - nyquist;
 }
 
-template <Folding Way>
-FFTGC_APART void fold_blocks(const Fold<T> fold, const T* src, T* dst, const T* response, size_t begin,
-                             size_t end, Lookahead& ahead) {
+// Folds the pairs from `first` up to `stop`, and calls step() for each vector of them.
+template <Folding Way, auto Factor, class Step>
+FFTGC_INLINE void fold_pairs(const Fold<T>& fold, const T* src, T* dst, const T* response, size_t first,
+                             size_t stop, const Step& step) {
     // These take the `count` pairs from k on, which are W or one.
     auto read = [&](const T* row, size_t k, size_t count) FFTGC_INLINED {
         const T* const high = row + 2 * (fold.half - k - (count - 1));
@@ -54,7 +57,7 @@ FFTGC_APART void fold_blocks(const Fold<T> fold, const T* src, T* dst, const T* 
                     count == W ? load_reversed(high) : load_complex(high, 1)};
     };
     auto folded = [&](size_t k, size_t count) FFTGC_INLINED {
-        const C factor = fold_factor(fold, k);
+        const C factor = Factor(fold, k);
         Pair pair = read(src, k, count);
         if (Way == Folding::filter) return filtered(pair, read(response, k, count), factor);
         fold_pair<Way == Folding::backward>(pair.low, pair.high, factor);
@@ -66,18 +69,23 @@ FFTGC_APART void fold_blocks(const Fold<T> fold, const T* src, T* dst, const T* 
         count == W ? store_reversed(high, pair.high) : store_complex(high, pair.high, 1);
     };
 
-    if (begin == 0) fold_ends<Way>(fold.half, src, dst, response);
-    const size_t first = 1 + begin * fold.kBlock, stop = lesser(fold.half / 2, end * fold.kBlock) + 1;
+    if (first == 1) fold_ends<Way>(fold.half, src, dst, response);
     if (stop < first + W) {
         for (size_t k = first; k < stop; ++k) write(k, 1, folded(k, 1));
         return;
     }
+    step();
     const Pair last = folded(stop - W, W);  // it may overlap the one before, so it is read first
-    for (size_t k = first; k + W < stop; k += W) {
-        ahead.step(2);
-        write(k, W, folded(k, W));
-    }
+    for (size_t k = first; k + W < stop; k += W) step(), write(k, W, folded(k, W));
     write(stop - W, W, last);
+}
+
+template <Folding Way>
+FFTGC_APART void fold_blocks(const Fold<T> fold, const T* src, T* dst, const T* response, size_t begin,
+                             size_t end, Lookahead& ahead) {
+    fold_pairs<Way, fold_factor>(fold, src, dst, response, 1 + begin * fold.kBlock,
+                                 lesser(fold.half / 2, end * fold.kBlock) + 1,
+                                 [&]() FFTGC_INLINED { ahead.step(2); });
 }
 
 void fold_row(const Fold<T>& fold, Folding way, const T* src, T* dst, const T* response, size_t begin,

@@ -67,7 +67,7 @@ public:
     FFTGC_INLINE void step(size_t elements) {
         if (pair_.at < pair_.end) return step_pair(elements);
         if (now_.is_done()) return;
-        now_.fetch((elements * pace_ + kUnit - 1) / kUnit);
+        now_.fetch(ceil_div(elements * pace_, kUnit));
         if (__builtin_expect(now_.is_done(), false)) take_next();
     }
 
@@ -119,13 +119,13 @@ private:
 struct Streams {
     const T *reads, *writes;
 
-    FFTGC_INLINE void fetch() {
-        for (size_t i = 0; i < 2 * W; i += 64 / sizeof(T)) __builtin_prefetch(reads + i);
-        advance(reads, 2 * W);
+    FFTGC_INLINE void fetch(size_t reals = 2 * W) {
+        for (size_t i = 0; i < reals; i += 64 / sizeof(T)) __builtin_prefetch(reads + i);
+        advance(reads, reals);
     }
-    FFTGC_INLINE void claim() {
-        for (size_t i = 0; i < 2 * W; i += 64 / sizeof(T)) fftgc::claim(writes + i);
-        advance(writes, 2 * W);
+    FFTGC_INLINE void claim(size_t reals = 2 * W) {
+        for (size_t i = 0; i < reals; i += 64 / sizeof(T)) fftgc::claim(writes + i);
+        advance(writes, reals);
     }
 };
 

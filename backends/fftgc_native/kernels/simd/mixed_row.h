@@ -15,9 +15,9 @@ namespace {
 template <size_t N, size_t L>
 class MixedRows {
     static constexpr size_t M = N / L, kPieces = W / (2 * L), kRowBytes = 2 * N * sizeof(T);
-    static constexpr size_t kSquares = (M + L - 1) / L;
+    static constexpr size_t kSquares = ceil_div(M, L);
     // The elements that each call of Lookahead::step reports.
-    static constexpr size_t kShare = kSquares > 2 ? (M + 2) / 3 : (M + 1) / 2;
+    static constexpr size_t kShare = ceil_div(M, kSquares > 2 ? 3 : 2);
 
 public:
     static constexpr size_t kRows = W / L;  // that are taken together

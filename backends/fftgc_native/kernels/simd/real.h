@@ -11,13 +11,14 @@ namespace fftgc::kernels {
 namespace {
 
 // Bins k and half - k: from those of the even and odd points packed as one complex line to those of the real
-// line, or back.
+// line, or back. Both are (low + conj(high)) +- factor (low - conj(high)), halved on the way forward and
+// conjugated for `high`. Written like this, that takes ten operations where products fuse with sums.
 template <bool Backward>
 FFTGC_INLINE void fold_pair(C& low, C& high, C factor) {
-    const C sum = low + conj(high), turned = rotate<Backward>(low - conj(high), factor);
-    const T weight = Backward ? 1 : 0.5;
-    low = (sum + turned) * weight;
-    high = C{sum.re - turned.re, turned.im - sum.im} * weight;
+    constexpr T kOwn = Backward ? 2 : 1, kShared = kOwn / 2;
+    const C a = low, b = high, d = a - conj(b), shared = plus_product(d, d, Backward ? conj(factor) : factor);
+    low = {b.re * kOwn + shared.re * kShared, shared.im * kShared - b.im * kOwn};
+    high = {a.re * kOwn - shared.re * kShared, shared.im * kShared - a.im * kOwn};
 }
 
 // Between bin k of the real transform and the values k and n - k of the cosine transform.

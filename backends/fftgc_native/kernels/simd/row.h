@@ -116,34 +116,22 @@ void transform_row(const Row<T>& row, PartOfRow& in, const Operands<T>& data, co
         fold_blocks<Folding::forward>(row.fold, dst, dst, nullptr, 0, blocks, tile.ahead);
 }
 
-void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, void* scratch) {
-    const Line<T>& line = row.line;
-    Lookahead ahead;
+// The elements that Lookahead::step will be told of.
+FFTGC_INLINE size_t work_of(const Row<T>& row, size_t rows) {
+    const size_t passes =
+        (row.group ? 1 : passes_of(row.line) + 2) * (1 + row.is_filter) + (row.is_real && !row.is_one_step);
+    return passes * (row.group ? ceil_div(row.points * rows, W) : row.line.n * rows);
+}
+
+// Calls run_row(index, src, dst) for each row, and has the later ones prefetched meanwhile.
+template <class RunRow>
+FFTGC_INLINE void for_each_row(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end,
+                               Lookahead& ahead, const RunRow& run_row) {
     Upcoming upcoming;
-    const Tile tile{static_cast<C*>(scratch) + line.spare, 1, static_cast<C*>(scratch), ahead};
-    const bool is_short = row.group, looks_ahead = row.look_ahead && !data.upcoming;
-    auto work = [&](size_t rows) {
-        const size_t passes = (is_short ? 1 : passes_of(line) + 2) * (1 + row.is_filter) + row.is_real;
-        return passes * (is_short ? (row.points * rows + W - 1) / W : line.n * rows);
-    };
-    if (data.upcoming) ahead.start(*data.upcoming, work(end - begin));
-    if (is_short) return run_short_rows(row, data, begin, end, static_cast<T*>(scratch), ahead);
-    PartOfRow in(row.in, row.columns), out(row.out, row.columns);
-    RowResponse response(row, tile);
-    auto run_row = [&](size_t index) {
-        const T* const src = data.src + index * data.in.lane;
-        T* const dst = data.dst + index * data.out.lane;
-        if (!row.is_filter) return transform_row(row, in, data, src, dst, tile);
-        const T* const by = data.response + index * data.response_lane;
-        read_row(row, in, src, 1, tile);
-        row.is_real ? response.multiply_folded(by) : response.multiply(by);
-        transform_back(out.columns(dst, data.scale, data.scale), line, tile);
-        out.write_ends(dst);
-    };
+    const bool looks_ahead = row.look_ahead && !data.upcoming;
     const size_t in_reals = data.backward ? row.dst_reals : row.src_reals,
                  out_reals = data.backward ? row.src_reals : row.dst_reals;
-    const size_t together =
-        looks_ahead ? (kRowBytesAhead - 1) / (2 * row.points * sizeof(T)) + 1 : end - begin;
+    const size_t together = looks_ahead ? ceil_div(kRowBytesAhead, 2 * row.points * sizeof(T)) : end - begin;
     for (size_t first = begin; first < end; first += together) {
         const size_t stop = lesser(first + together, end), later = lesser(together, end - stop);
         if (looks_ahead && later) {
@@ -153,10 +141,32 @@ void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t e
             if (data.response_lane)
                 upcoming.regions[upcoming.count++] = region_of(data.response + stop * data.response_lane,
                                                                2 * row.points, later, data.response_lane);
-            ahead.start(upcoming, work(together));
+            ahead.start(upcoming, work_of(row, together));
         }
-        for (size_t index = first; index < stop; ++index) run_row(index);
+        for (size_t index = first; index < stop; ++index)
+            run_row(index, data.src + index * data.in.lane, data.dst + index * data.out.lane);
     }
+}
+
+void run_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, void* scratch) {
+    Lookahead ahead;
+    if (data.upcoming) ahead.start(*data.upcoming, work_of(row, end - begin));
+    if (row.group) return run_short_rows(row, data, begin, end, static_cast<T*>(scratch), ahead);
+    const Tile tile{static_cast<C*>(scratch) + row.line.spare, 1, static_cast<C*>(scratch), ahead};
+    PartOfRow in(row.in, row.columns);
+    if (!row.is_filter)
+        return for_each_row(row, data, begin, end, ahead, [&](size_t, const T* src, T* dst) {
+            transform_row(row, in, data, src, dst, tile);
+        });
+    PartOfRow out(row.out, row.columns);
+    RowResponse response(row, tile);
+    for_each_row(row, data, begin, end, ahead, [&](size_t index, const T* src, T* dst) {
+        const T* const by = data.response + index * data.response_lane;
+        read_row(row, in, src, 1, tile);
+        row.is_real ? response.multiply_folded(by) : response.multiply(by);
+        transform_back(out.columns(dst, data.scale, data.scale), row.line, tile);
+        out.write_ends(dst);
+    });
 }
 
 }  // namespace

@@ -9,22 +9,22 @@ namespace fftgc::kernels {
 namespace {
 
 // A group is the rows that share the vectors.
-template <size_t N, bool Backward>
+template <size_t N, bool Backward, bool IsReal>
 FFTGC_APART void binary_groups(const T* src, T* dst, size_t groups, T scale, Streams streams,
                                Lookahead& ahead) {
-    constexpr size_t kReals = 2 * N * BinaryRows<N>::kRows;
-    for (; groups > 0; --groups, src += kReals, dst += kReals)
-        BinaryRows<N>::template transform<Backward>(src, dst, scale, streams, ahead);
+    constexpr size_t kSignal = 2 * N * BinaryRows<N>::kRows, kSpectrum = kSignal / N * (N + IsReal);
+    for (; groups > 0; --groups, src += Backward ? kSpectrum : kSignal, dst += Backward ? kSignal : kSpectrum)
+        BinaryRows<N>::template transform<Backward, IsReal>(src, dst, scale, streams, ahead);
 }
 
-template <size_t N>
+template <size_t N, bool IsReal>
 FFTGC_APART void transform_groups(const T* src, T* dst, size_t groups, bool backward, T scale,
                                   Streams streams, Lookahead& ahead) {
     constexpr size_t kColumns = short_row_columns(N, W, kVectorBytes);
     static_assert(N / kColumns * sizeof(C) <= kShortBatchBytes, "a group must fit the buffers below");
     if constexpr (is_binary_row(N, W)) {
-        (backward ? binary_groups<N, true> : binary_groups<N, false>)(src, dst, groups, scale, streams,
-                                                                      ahead);
+        (backward ? binary_groups<N, true, IsReal> : binary_groups<N, false, IsReal>)(src, dst, groups, scale,
+                                                                                      streams, ahead);
     } else {
         using Rows = MixedRows<N, kColumns>;
         for (; groups > 0; --groups, advance(src, 2 * N * Rows::kRows), advance(dst, 2 * N * Rows::kRows))
@@ -37,69 +37,98 @@ struct ShortKernels {
     void (*of[kLongestShortRow + 1])(const T*, T*, size_t, bool, T, Streams, Lookahead&);
 };
 
-template <size_t... N>
+template <bool IsReal, size_t... N>
 constexpr ShortKernels short_kernels(std::index_sequence<N...>) {
     return {{[] {
-        if constexpr (short_row_columns(N, W, kVectorBytes) != 0)
-            return &transform_groups<N>;
+        if constexpr (IsReal ? folds_in_registers(N, W) : short_row_columns(N, W, kVectorBytes) != 0)
+            return &transform_groups<N, IsReal>;
         else
             return nullptr;
     }()...}};
 }
-constexpr ShortKernels kShortKernels = short_kernels(std::make_index_sequence<kLongestShortRow + 1>());
+template <bool IsReal>
+constexpr ShortKernels kShortKernels =
+    short_kernels<IsReal>(std::make_index_sequence<kLongestShortRow + 1>());
 
 // The rows are adjacent. Those that do not fill a group go through a buffer.
+template <bool IsReal = false>
 void transform_short_rows(const Row<T>& row, const T* src, T* dst, size_t rows, bool backward, T scale,
                           Streams streams, Lookahead& ahead) {
-    const auto kernel = kShortKernels.of[row.points];
-    const size_t groups = rows >> __builtin_ctzl(row.group);
-    const size_t group = 2 * row.points * row.group;  // in real numbers, as the next two are
-    const size_t done = groups * group, left = 2 * row.points * rows - done;
+    const auto kernel = kShortKernels<IsReal>.of[row.points];
+    const size_t groups = rows >> __builtin_ctzl(row.group), done = groups * row.group;
     kernel(src, dst, groups, backward, scale, streams, ahead);
-    if (left == 0) return;
-    T last[kShortBatchBytes / sizeof(T)];
-    __builtin_memcpy(last, src + done, left * sizeof(T));
-    __builtin_memset(last + left, 0, (group - left) * sizeof(T));
+    if (done == rows) return;
+    // The real numbers of a row.
+    const size_t in = 2 * (row.points + (IsReal && backward)), out = 2 * (row.points + (IsReal && !backward));
+    T last[kShortBatchBytes / sizeof(T) + 2 * W];
+    __builtin_memcpy(last, src + done * in, (rows - done) * in * sizeof(T));
+    __builtin_memset(last + (rows - done) * in, 0, (done + row.group - rows) * in * sizeof(T));
     kernel(last, last, 1, backward, scale, {last, last}, ahead);
-    __builtin_memcpy(dst + done, last, left * sizeof(T));
+    __builtin_memcpy(dst + done * out, last, (rows - done) * out * sizeof(T));
 }
 
-// Complex rows all at once. The others go through `between`, a few at a time.
+// Folds adjacent rows. Forward it claims the later bins that `later` points to, and backward it fetches them.
+template <Folding Way>
+FFTGC_APART void fold_short_rows(const Fold<T> fold, const T* src, T* dst, size_t rows, Streams later,
+                                 Lookahead& ahead, const T* response = nullptr, size_t response_step = 0) {
+    static_assert(kLongestShortRow / 2 <= Fold<T>::kBlock, "all pairs must be in the first block");
+    const size_t in = 2 * (fold.half + (Way == Folding::backward)),
+                 out = 2 * (fold.half + (Way == Folding::forward));
+    // One vector may reach past the middle, where it meets the same pairs again.
+    const size_t stop = 1 + (fold.half / 2 < W && fold.half > W ? W : fold.half / 2);
+    for (; rows > 0; --rows, src += in, dst += out, response += response_step) {
+        Streams within = later;
+        fold_pairs<Way, first_fold_factor>(fold, src, dst, response, 1, stop, [&]() FFTGC_INLINED {
+            ahead.step(2);
+            if (Way == Folding::forward) within.claim(4 * W);
+            if (Way == Folding::backward) within.fetch(4 * W);
+        });
+        later.reads += in, later.writes += out;
+    }
+}
+
+// Multiplies the spectra of adjacent complex rows.
+FFTGC_INLINE void multiply_short_rows(size_t n, T* bins, size_t rows, const T* response,
+                                      size_t response_step) {
+    for (; rows > 0; --rows, bins += 2 * n, response += response_step)
+        for (size_t k = 0; k < n; k += W) {
+            const size_t some = lesser(W, n - k);
+            store_complex(bins + 2 * k,
+                          load_complex(bins + 2 * k, some) * load_complex(response + 2 * k, some), some);
+        }
+}
+
+// Rows that need one step go all at once. The others go through `between`, a few at a time. The fold
+// and the transform then prefetch one array each, so that the memory is never idle.
 void run_short_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, T* between,
                     Lookahead& ahead) {
     const size_t n = row.points, batch = kShortBatchBytes / (2 * n * row.group * sizeof(T)) * row.group;
     for (size_t count; begin < end; begin += count) {
-        count = row.is_real || row.is_filter ? lesser(batch, end - begin) : end - begin;
-        const T* src = data.src + begin * data.in.lane;
-        T* dst = data.dst + begin * data.out.lane;
-        // A batch that goes through `between` claims its own destination before it is written.
+        count = row.is_one_step ? end - begin : lesser(batch, end - begin);
+        const T* const src = data.src + begin * data.in.lane;
+        T* const dst = data.dst + begin * data.out.lane;
         const size_t distance = row.look_ahead ? kShortBatchBytes / sizeof(T) : 0;
-        const Streams later{src + distance, dst + distance}, entering{later.reads, dst};
-        if (row.is_filter) {
-            transform_short_rows(row, src, between, count, false, 1, entering, ahead);
-            for (size_t i = 0; i < count; ++i) {
-                T* const bins = between + 2 * n * i;
-                const T* const by = data.response + (begin + i) * data.response_lane;
-                if (row.is_real) fold_blocks<Folding::filter>(row.fold, bins, bins, by, 0, 1, ahead);
-                for (size_t k = 0; !row.is_real && k < n; k += W) {
-                    const size_t some = lesser(W, n - k);
-                    store_complex(bins + 2 * k,
-                                  load_complex(bins + 2 * k, some) * load_complex(by + 2 * k, some), some);
-                }
-            }
-            const T* const next_response =
-                data.response_lane ? data.response + (begin + count) * data.response_lane : src;
+        const Streams later{src + distance, dst + distance};
+        if (row.is_one_step) {
+            (row.is_real ? transform_short_rows<true>
+                         : transform_short_rows<false>)(row, src, dst, count, data.backward, data.scale,
+                                                        later, ahead);
+        } else if (row.is_filter) {
+            const T* const response = data.response + begin * data.response_lane;
+            transform_short_rows(row, src, between, count, false, 1, {later.reads, dst}, ahead);
+            if (row.is_real)
+                fold_short_rows<Folding::filter>(row.fold, between, between, count, later, ahead, response,
+                                                 data.response_lane);
+            else
+                multiply_short_rows(n, between, count, response, data.response_lane);
+            const T* const next_response = data.response_lane ? response + count * data.response_lane : src;
             transform_short_rows(row, between, dst, count, true, data.scale, {next_response, dst}, ahead);
-        } else if (!row.is_real) {
-            transform_short_rows(row, src, dst, count, data.backward, data.scale, later, ahead);
         } else if (data.backward) {
-            for (size_t i = 0; i < count; ++i, src += data.in.lane)
-                fold_blocks<Folding::backward>(row.fold, src, between + 2 * n * i, nullptr, 0, 1, ahead);
-            transform_short_rows(row, between, dst, count, true, data.scale, {src, later.writes}, ahead);
+            fold_short_rows<Folding::backward>(row.fold, src, between, count, later, ahead);
+            transform_short_rows(row, between, dst, count, true, data.scale, {between, later.writes}, ahead);
         } else {
-            transform_short_rows(row, src, between, count, false, data.scale, entering, ahead);
-            for (size_t i = 0; i < count; ++i, dst += data.out.lane)
-                fold_blocks<Folding::forward>(row.fold, between + 2 * n * i, dst, nullptr, 0, 1, ahead);
+            transform_short_rows(row, src, between, count, false, data.scale, {later.reads, between}, ahead);
+            fold_short_rows<Folding::forward>(row.fold, between, dst, count, later, ahead);
         }
     }
 }

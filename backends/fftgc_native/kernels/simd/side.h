@@ -31,9 +31,9 @@ struct Side {
          const Turns<T>* twiddles)
         : array(const_cast<T*>(start)),
           layout(where),
-          all_points(is_spectrum && sweep.kind == Kind::real ? sweep.n / 2 + 1 : sweep.n),
+          all_points(points_of(sweep, is_spectrum)),
           points(listed.points ? listed.points : all_points),
-          is_real(sweep.kind == Kind::real ? !is_spectrum : sweep.kind != Kind::complex),
+          is_real(has_real_points(sweep.kind, is_spectrum)),
           slots(listed.points ? listed.slots
                 : is_spectrum ? sweep.spectrum_slots
                               : sweep.signal_slots),

@@ -30,7 +30,7 @@ public:
 
     void run(size_t begin, size_t end, C* scratch) {
         const Line<T>& line = sweep_.line;
-        const size_t most = sweep_.panel * W, per_slab = (data_.lanes + most - 1) / most;
+        const size_t most = sweep_.panel * W, per_slab = ceil_div(data_.lanes, most);
         auto task_at = [&](size_t slab, size_t first) {
             if (first >= data_.lanes) ++slab, first = shift_;
             return Task{slab, first, lesser(most, data_.lanes - first)};
@@ -39,7 +39,7 @@ public:
         Upcoming upcoming;
         const bool looks_ahead = sweep_.look_ahead && !data_.upcoming;
         const size_t work = looks_ahead || data_.upcoming ? steps_for_each_group() : 0;
-        if (data_.upcoming) ahead.start(*data_.upcoming, work * data_.slabs * ((data_.lanes + W - 1) / W));
+        if (data_.upcoming) ahead.start(*data_.upcoming, work * data_.slabs * ceil_div(data_.lanes, W));
         if (looks_ahead) in_.prefetches = out_.prefetches = false;
 
         Task task = begin ? task_at(begin / per_slab, shift_ + begin % per_slab * most) : task_at(0, shift_);
@@ -52,7 +52,7 @@ public:
                               : index == end
                                   ? task
                                   : task_at(task.slab, task.first < shift_ ? data_.lanes : task.first + most);
-            const size_t groups = (task.lanes + W - 1) / W;
+            const size_t groups = ceil_div(task.lanes, W);
             if (looks_ahead) {
                 upcoming = to_fetch(task, is_first, wraps || index < end ? &next : nullptr);
                 ahead.start(upcoming, work * groups);

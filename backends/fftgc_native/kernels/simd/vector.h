@@ -143,6 +143,11 @@ FFTGC_INLINE C operator*(C a, C b) { return {a.re * b.re - a.im * b.im, a.re * b
 FFTGC_INLINE C conj(C a) { return {a.re, -a.im}; }
 FFTGC_INLINE C broadcast(const T* z) { return {broadcast(z[0]), broadcast(z[1])}; }
 
+// z + a * b, in an order that lets every product fuse with a sum.
+FFTGC_INLINE C plus_product(C z, C a, C b) {
+    return {z.re + a.re * b.re - a.im * b.im, z.im + a.re * b.im + a.im * b.re};
+}
+
 // z, or its conjugate if `sign` is -1. It flips a bit. A product could be fused with a later sum in one copy
 // of the code and not in another, and the copy that a column takes depends on where the array starts.
 FFTGC_INLINE C with_sign(C z, T sign) { return {z.re, V(Indices(z.im) ^ Indices(broadcast(sign * T(0))))}; }
