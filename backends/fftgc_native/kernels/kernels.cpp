@@ -172,6 +172,14 @@ bool gains_by_blocks(const Core& core, Isa isa) {
     return core.points() * core.inner >= 1024 && core.is_smooth() && moves_in_blocks(core, isa);
 }
 
+// Whether short real rows are faster one by one than in a sweep, which folds them without shuffles. Narrow
+// vectors favour the sweep, as they are cheap to transpose. A separate fold needs a row that fills a vector.
+bool folds_quickly(const Core& core, Isa isa) {
+    const size_t n = core.row_points();
+    if (is_one_step(core, isa) && (isa != Isa::simd128 || n <= 8)) return true;
+    return isa == Isa::avx512 ? n > width(core, isa) : n * core.item() >= 256;
+}
+
 enum class Fit { none, poor, best };
 
 // How well the rows are taken one by one, compared with one sweep if that suits them, and otherwise with two.
@@ -180,11 +188,8 @@ Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
     const size_t n = core.row_points();
     if (core.inner > 1 || (core.is_real() && core.points() % 2) || !has_dense_response(core))
         return Fit::none;
-    if (is_short_row(n, core, isa)) {
-        // A separate fold needs a row that fills a vector. With narrow ones, a sweep stays ahead for longer.
-        const bool folds_well = isa == Isa::avx512 ? n > lanes : n * core.item() >= 256;
-        return !core.is_real() || is_one_step(core, isa) || folds_well ? Fit::best : Fit::none;
-    }
+    if (is_short_row(n, core, isa))
+        return !core.is_real() || folds_quickly(core, isa) ? Fit::best : Fit::none;
 
     const Split row = row_split(core, isa);
     const size_t tile = row.first ? tile_length(row.first) * element : 0;
