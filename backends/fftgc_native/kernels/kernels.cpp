@@ -177,7 +177,7 @@ bool gains_by_blocks(const Core& core, Isa isa) {
 bool folds_quickly(const Core& core, Isa isa) {
     const size_t n = core.row_points();
     if (is_one_step(core, isa) && (isa != Isa::simd128 || n <= 8)) return true;
-    return isa == Isa::avx512 ? n > width(core, isa) : n * core.item() >= 256;
+    return isa == Isa::avx512 && !core.is_filter() ? n > width(core, isa) : n * core.item() >= 256;
 }
 
 enum class Fit { none, poor, best };
@@ -188,8 +188,10 @@ Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
     const size_t n = core.row_points();
     if (core.inner > 1 || (core.is_real() && core.points() % 2) || !has_dense_response(core))
         return Fit::none;
-    if (is_short_row(n, core, isa))
-        return !core.is_real() || folds_quickly(core, isa) ? Fit::best : Fit::none;
+    if (is_short_row(n, core, isa)) {
+        if (!core.is_real() || folds_quickly(core, isa)) return Fit::best;
+        return is_one_step(core, isa) ? Fit::poor : Fit::none;
+    }
 
     const Split row = row_split(core, isa);
     const size_t tile = row.first ? tile_length(row.first) * element : 0;
