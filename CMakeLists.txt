@@ -98,6 +98,7 @@ nanobind_add_module(_executor NOMINSIZE ${keep_symbols}
   ${source}/kernels/in_cache.cpp
   ${source}/kernels/kernels.cpp
   ${source}/kernels/line_tables.cpp
+  ${source}/kernels/panels.cpp
   ${source}/kernels/real_row.cpp
   ${source}/kernels/sweeper.cpp
   ${source}/kernels/two_step.cpp

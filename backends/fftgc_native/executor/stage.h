@@ -57,6 +57,7 @@ inline const Upcoming* part_of(const Upcoming* whole, size_t index, size_t count
 // "real" is r2c forward and c2r backward: the direction belongs to the call, so that both share a stage.
 // Likewise "cosine" and "sine" are of type 2 forward and of type 3 backward.
 enum class Op { complex, real, filter, real_filter, cosine, sine };
+constexpr bool is_filter(Op op) { return op == Op::filter || op == Op::real_filter; }
 
 // Like Core, it is described in fftgc/contract/schedules.py.
 struct Placement {
@@ -90,7 +91,7 @@ struct Core {
     bool backward = false;  // a stage with a placement serves this direction alone, and others serve both
 
     bool is_real() const { return op == Op::real || op == Op::real_filter; }
-    bool is_filter() const { return op == Op::filter || op == Op::real_filter; }
+    bool is_filter() const { return fftgc::is_filter(op); }
     bool is_cosine() const { return op == Op::cosine || op == Op::sine; }
     size_t item() const { return is_double ? 16 : 8; }  // bytes in a complex number
     size_t points() const {                             // in one transform

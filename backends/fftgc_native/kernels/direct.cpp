@@ -14,7 +14,7 @@ Batch batch_of(const Core& core, bool rows) {
     Batch batch{core.op, core.lengths, core.outer,   core.inner,
                 1,       !rows,        core.reach(), core.threads_for(core.outer * core.inner)};
     if (rows) batch.slabs = 1, batch.lanes = core.outer, batch.depth = core.inner;
-    batch.edge = core.edge;
+    batch.edge = core.edge, batch.in_place = core.in_place;
     batch.src = runs_of(core.src, core.src_points());
     batch.dst = runs_of(core.dst, core.dst_points());
     batch.backward = core.backward;

@@ -2,12 +2,10 @@
 
 #include "../executor/pool.h"
 #include "kernels.h"
+#include "panels.h"
 
 namespace fftgc::kernels {
 namespace {
-
-// The array size from which data mostly comes from memory.
-constexpr size_t kInMemory = 8 * MiB;
 
 Kind kind_of(Op op) {
     return op == Op::cosine                        ? Kind::cosine
@@ -19,44 +17,6 @@ Kind kind_of(Op op) {
 std::vector<size_t> complex_lengths(Op op, std::vector<size_t> lengths) {
     if (kind_of(op) != Kind::complex && lengths[0] % 2 == 0) lengths[0] /= 2;
     return lengths;
-}
-
-// Up to this size of a tile, the whole of the next task is prefetched. Columns whose stride is a power of two
-// can use only a part of the cache, so with more they would push each other out. Threads also keep
-// their share of the array there.
-size_t largest_looking_ahead(const Batch& batch) { return l2_bytes() / (batch.threads > 1 ? 32 : 16); }
-
-// Groups of lanes in a task. Short rows need several to outweigh a task's overhead. Columns that come from
-// memory need several so that each visit to a row of the array moves a run of cache lines.
-size_t panel_size(const Batch& batch, bool is_far, size_t group_bytes, size_t group_run) {
-    // Real columns have runs of half the length.
-    const bool has_real_columns = batch.has_columns && kind_of(batch.op) != Kind::complex;
-    const size_t small = (has_real_columns ? 16 : 8) * KiB / group_bytes;
-    if (!batch.has_columns || !is_far) return small;
-    auto groups = [&](size_t run, size_t room) { return std::min(run / group_run, room / group_bytes); };
-    const size_t short_runs = 1 * KiB / group_run;
-    if (short_runs * group_bytes <= largest_looking_ahead(batch)) return std::max(small, short_runs);
-    const size_t near = groups(2 * KiB, std::max(270 * KiB, l2_bytes() / 4 + 28 * KiB));
-    if (batch.bytes < kInMemory) return near;
-    // Runs of less than 256 bytes cost more than a panel in the L3 cache does.
-    return std::max({near, groups(512, 1080 * KiB), groups(256, 2160 * KiB)});
-}
-
-// The processor follows a few long runs by itself, fast enough while they come from a cache.
-bool hardware_prefetches(const Batch& batch, size_t points, size_t run_bytes) {
-    if (!batch.has_columns || run_bytes < 4 * KiB) return false;
-    if (batch.threads == 1) return points <= 32 && batch.bytes < 2 * kInMemory;
-    return points <= 16 && batch.bytes < batch.threads * kInMemory / 2;
-}
-
-// Whether the processor is like those on which the rules that ask for this were measured.
-bool is_xeon(Isa isa) { return isa == Isa::avx512 && is_l3_far(); }
-
-// Columns whose stride has a large power of two in it use few sets of a cache. If the threads' caches hold
-// the array, prefetched lines would only push out those in use.
-bool prefetches_evict(const Batch& batch, Isa isa, size_t stride) {
-    if (!is_xeon(isa) || !batch.has_columns || kind_of(batch.op) != Kind::complex) return false;
-    return batch.threads > 1 && stride % KiB == 0 && batch.bytes <= batch.threads * l2_bytes() / 2;
 }
 
 }  // namespace
@@ -74,26 +34,21 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     const Line<T>& line = tables_.line;
     const Kind kind = sweep_.kind = kind_of(batch.op);
     const size_t n = sweep_.n = kind == Kind::complex ? line.n : batch.lengths[0];
-    sweep_.is_filter = batch.op == Op::filter || batch.op == Op::real_filter;
+    sweep_.is_filter = is_filter(batch.op);
     sweep_.depth = batch.depth;
     sweep_.edge = T(batch.edge);
-    // With several threads, data that is not in memory is mostly in the caches of other cores.
-    const bool is_far = batch.bytes > l2_bytes() / (batch.threads > 1 ? 4 : 2);
 
     const size_t element = 2 * vector_bytes(isa), groups = ceil_div(batch.lanes, simd_.width);
     const size_t group_bytes = batch.depth * (line.n + (n != line.n)) * element;  // with the Nyquist bin
-    // Several tasks for each thread even out their speeds, and leave more of a cache to the array.
-    const size_t share = batch.threads > 1 ? batch.slabs * groups / (4 * batch.threads) : groups;
     const size_t group_run = kind == Kind::complex ? element : element / 2;
-    sweep_.panel = even_part(groups, std::min(share, panel_size(batch, is_far, group_bytes, group_run)));
+    const Panel panel = choose_panel(batch,
+                                     {groups, line.n, group_bytes, group_run,
+                                      batch.lanes * group_run / simd_.width, kind == Kind::complex},
+                                     isa);
+    sweep_.panel = panel.groups, sweep_.prefetches = panel.prefetches, sweep_.look_ahead = panel.looks_ahead;
     slots_width_ = batch.has_columns && !batch.to_rows ? 1 : sweep_.panel * batch.depth;
     threads_ = int(std::min<size_t>(batch.threads, tasks(batch.slabs, batch.lanes)));
     needs.scratch = scratch_of_threads(threads_, sweep_.panel * group_bytes + line.spare * element);
-    const size_t stride = batch.lanes * group_run / simd_.width;
-    sweep_.prefetches =
-        is_far && !hardware_prefetches(batch, line.n, stride) && !prefetches_evict(batch, isa, stride);
-    sweep_.look_ahead = sweep_.prefetches &&
-                        (!batch.has_columns || sweep_.panel * group_bytes <= largest_looking_ahead(batch));
     sweep_.is_shared = threads_ > 1;
     // Stores to many rows in turn wait for each line that is only in the L2 cache. Measured with AVX-512
     // alone.

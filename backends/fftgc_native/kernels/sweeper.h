@@ -20,6 +20,7 @@ struct Batch {
     bool to_rows = false;     // the columns are stored as rows
     Runs src = {}, dst = {};  // the points that those arrays have; none if they have all, in order
     bool backward = false;    // the direction that they are for
+    bool in_place = false;
 };
 
 template <class T>

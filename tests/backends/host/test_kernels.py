@@ -175,6 +175,14 @@ def test_threads_share_a_tile_of_few_long_columns(kernels, is_double, shape):
 
 
 @precisions
+@pytest.mark.parametrize("shape", [(1, 32, 5003), (1, 32, 8192), (9, 60, 601), (1, 400, 701), (1, 50, 22001)])
+def test_short_columns_in_long_rows(kernels, is_double, shape):
+    """Their tasks are wider or narrower than usual, and are left to the processor's prefetcher."""
+    for (halved, inplace), threads in itertools.product([(None, False), (None, True), (1, False)], [1, 3]):
+        check_kernel(kernels, "one sweep", Case(shape, (1,), halved, is_double, inplace, threads=threads))
+
+
+@precisions
 @pytest.mark.parametrize("n", [7, 16, 60, 384])
 def test_every_number_of_columns_in_the_last_vector(kernels, is_double, n):
     for columns, halved in itertools.product(range(33, 49), [None, 1]):
