@@ -11,9 +11,12 @@ constexpr size_t kFarPanel = 1080 * KiB;
 // their share of the array there.
 size_t largest_looking_ahead(const Batch& batch) { return l2_bytes() / (batch.threads > 1 ? 32 : 16); }
 
+// Whether all points of a column fall into the same set of the L1 cache.
+bool shares_sets(const Groups& groups) { return groups.stride % (4 * KiB) == 0; }
+
 // Groups of lanes in a task. Short rows need several to outweigh a task's overhead. Columns that come from
 // memory need several so that each visit to a row of the array moves a run of cache lines.
-size_t usual_panel(const Batch& batch, const Groups& groups, bool is_far) {
+size_t usual_panel(const Batch& batch, const Groups& groups, Isa isa, bool is_far) {
     // Real columns have runs of half the length.
     const bool has_real_columns = batch.has_columns && !groups.is_complex;
     const size_t small = (has_real_columns ? 16 : 8) * KiB / groups.bytes;
@@ -21,6 +24,10 @@ size_t usual_panel(const Batch& batch, const Groups& groups, bool is_far) {
     auto fitting = [&](size_t run, size_t room) { return std::min(run / groups.run, room / groups.bytes); };
     const size_t short_runs = 1 * KiB / groups.run;
     if (short_runs * groups.bytes <= largest_looking_ahead(batch)) return std::max(small, short_runs);
+    // A Xeon's L3 cache holds a mid-sized array, and from there short runs cost less than a large tile does.
+    const bool is_in_l3 = is_xeon(isa) && batch.threads == 1 && batch.bytes < 4 * kInMemory;
+    if (is_in_l3 && groups.points >= (shares_sets(groups) ? 512 : groups.is_complex ? 256 : 384))
+        return std::clamp<size_t>(160 * KiB / groups.bytes, 2, 4);
     const size_t near = fitting(2 * KiB, std::max(270 * KiB, l2_bytes() / 4 + 28 * KiB));
     if (batch.bytes < kInMemory) return near;
     // Runs of less than 256 bytes cost more than a panel in the L3 cache does.
@@ -50,9 +57,9 @@ size_t unaided_panel(const Batch& batch, const Groups& groups, Isa isa) {
     }
     if (!is_xeon(isa) || batch.threads > 1 || batch.op != Op::complex) return 0;
     // The processor follows a few rows all the time, so there a narrow task can stay in the L1 cache.
-    const bool shares_sets = groups.stride % (4 * KiB) == 0;
-    if (hardware_prefetches(batch, groups) && groups.points > kLargestUnrolledRadix && !shares_sets) return 3;
-    if (groups.points > 64 || is_in_memory || (shares_sets && batch.in_place)) return 0;
+    if (hardware_prefetches(batch, groups) && groups.points > kLargestUnrolledRadix && !shares_sets(groups))
+        return 3;
+    if (groups.points > 64 || is_in_memory || (shares_sets(groups) && batch.in_place)) return 0;
     return wide(64, l2_bytes() / 8, 2 * KiB);
 }
 
@@ -72,7 +79,7 @@ Panel choose_panel(const Batch& batch, const Groups& groups, Isa isa) {
     const size_t share = batch.threads > 1 ? batch.slabs * groups.count / (4 * batch.threads) : groups.count;
     const size_t unaided = is_far ? unaided_panel(batch, groups, isa) : 0;
     const size_t count =
-        even_part(groups.count, std::min(share, unaided ? unaided : usual_panel(batch, groups, is_far)));
+        even_part(groups.count, std::min(share, unaided ? unaided : usual_panel(batch, groups, isa, is_far)));
     const bool prefetches =
         is_far && !unaided && !hardware_prefetches(batch, groups) && !prefetches_evict(batch, groups, isa);
     return {count, prefetches,
