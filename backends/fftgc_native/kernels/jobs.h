@@ -132,7 +132,7 @@ static constexpr bool has_real_points(Kind kind, bool is_spectrum) {
     return kind == Kind::real ? !is_spectrum : kind != Kind::complex;
 }
 
-// Turns the transform of a long real row, taken as `half` complex points, into its half spectrum or back.
+// Turns the transform of a real row, taken as `half` complex points, into its half spectrum or back.
 template <class T>
 struct Fold {
     static constexpr size_t kBlock = 256;
@@ -156,11 +156,17 @@ static constexpr bool folds_in_registers(size_t n, size_t width) {
     return is_binary_row(n, width) && 2 * n >= width;
 }
 
+// Whether simd/odd_row.h takes them. In double precision, simd/mixed_row.h has the longer ones.
+static constexpr bool is_odd_row(size_t n, size_t width, size_t vector_bytes) {
+    return n % 2 && n >= 3 && n <= (vector_bytes == 4 * width ? 15 : 3);
+}
+
 // The columns of the matrix that simd/short_row.h takes a row of `n` complex points as. 0 if it cannot.
 // A group of such rows has at most kShortBatchBytes.
 static constexpr size_t short_row_columns(size_t n, size_t width, size_t vector_bytes) {
     constexpr size_t kMostPoints = 32, kPointsInRegisters = 16, kSmallestPiece = 16;
     if (is_binary_row(n, width)) return size_t(1) << log2_of(n) / 2;
+    if (is_odd_row(n, width, vector_bytes)) return 1;
     if (n < 4 || n > kLongestShortRow || rough_part(n, 7) > 1) return 0;
     size_t best = 0;
     double least = 0;

@@ -189,6 +189,8 @@ Fit fit_of_whole_rows(const Core& core, Isa isa, bool could_sweep) {
     if (core.inner > 1 || (core.is_real() && core.points() % 2) || !has_dense_response(core))
         return Fit::none;
     if (is_short_row(n, core, isa)) {
+        // A sweep moves the rows into the lanes once for both transforms of a filter.
+        if (core.op == Op::filter && is_odd_row(n, lanes, vector_bytes(isa))) return Fit::poor;
         if (!core.is_real() || folds_quickly(core, isa)) return Fit::best;
         return is_one_step(core, isa) ? Fit::poor : Fit::none;
     }

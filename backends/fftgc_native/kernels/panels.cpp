@@ -41,8 +41,9 @@ bool hardware_prefetches(const Batch& batch, const Groups& groups) {
     return groups.points <= 16 && batch.bytes < batch.threads * kInMemory / 2;
 }
 
-// The groups of lanes in a task whose columns are faster without our prefetches, and otherwise 0. A wide task
-// stays in each row of the array for so long that the processor's own prefetcher catches up.
+// The groups of lanes in a task whose columns are faster without our prefetches, and otherwise 0. Most such
+// tasks are wide: they stay in each row of the array until the processor's own prefetcher has caught up.
+// Threads may narrow them again. Two threads were still faster without our prefetches then.
 size_t unaided_panel(const Batch& batch, const Groups& groups, Isa isa) {
     if (!batch.has_columns || batch.to_rows || is_filter(batch.op)) return 0;
     auto wide = [&](size_t most, size_t room, size_t least_run) {
@@ -52,7 +53,7 @@ size_t unaided_panel(const Batch& batch, const Groups& groups, Isa isa) {
     const bool is_in_memory = batch.bytes >= kInMemory;
     if (!is_l3_far()) {
         if (!is_in_memory) return wide(64, kFarPanel, 2 * KiB);
-        // A result that can be streamed leaves only the source to prefetch, which is then worth it.
+        // With aligned rows, the result is streamed or in place. Our prefetches repay for one array alone.
         return groups.stride % kCacheLine ? wide(128, kFarPanel, 4 * KiB) : 0;
     }
     if (!is_xeon(isa) || batch.threads > 1 || batch.op != Op::complex) return 0;

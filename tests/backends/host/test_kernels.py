@@ -93,6 +93,12 @@ def test_short_rows_of_other_lengths_in_registers(kernels, is_double, n):
         check_rows(kernels, (rows, 8 * n), is_double, [1])
 
 
+@pytest.mark.parametrize(("is_double", "n"), [*((False, n) for n in range(3, 16, 2)), (True, 3)])
+def test_rows_of_a_few_odd_points_in_registers(kernels, is_double, n):
+    for rows in 1, 43, (1 << 17) // n + 3:
+        check_rows(kernels, (rows, n), is_double, [None])
+
+
 @pytest.mark.parametrize(("is_double", "n"), [(False, 36), (False, 40), (False, 60), (True, 18), (True, 30)])
 def test_real_rows_with_fewer_pairs_of_bins_than_lanes(is_double, n):
     check_rows(load("native", "avx512"), (43, n), is_double, [1])

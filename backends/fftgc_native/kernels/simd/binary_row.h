@@ -81,7 +81,8 @@ private:
     }
     // In real numbers. Where each row has a Nyquist bin too, no vector may span two rows.
     template <size_t Index, bool HasNyquist>
-    static constexpr size_t kOffset = W* in_memory(Index) + HasNyquist * 2 * (W * in_memory(Index) / (2 * N));
+    static constexpr size_t kOffset = in_memory(Index) * W
+                                      + HasNyquist * 2 * (in_memory(Index) * W / (2 * N));
 
     // Leaves only columns and rows in the lanes, or undoes that.
     FFTGC_INLINE static void sort(V (&x)[2 * M]) {

@@ -4,6 +4,7 @@
 #include "binary_row.h"
 #include "fold.h"
 #include "mixed_row.h"
+#include "odd_row.h"
 
 namespace fftgc::kernels {
 namespace {
@@ -26,7 +27,7 @@ FFTGC_APART void transform_groups(const T* src, T* dst, size_t groups, bool back
         (backward ? binary_groups<N, true, IsReal> : binary_groups<N, false, IsReal>)(src, dst, groups, scale,
                                                                                       streams, ahead);
     } else {
-        using Rows = MixedRows<N, kColumns>;
+        using Rows = std::conditional_t<is_odd_row(N, W, kVectorBytes), OddRows<N>, MixedRows<N, kColumns>>;
         for (; groups > 0; --groups, advance(src, 2 * N * Rows::kRows), advance(dst, 2 * N * Rows::kRows))
             Rows::transform(src, dst, backward, scale, streams, ahead);
     }
@@ -67,7 +68,7 @@ void transform_short_rows(const Row<T>& row, const T* src, T* dst, size_t rows, 
     __builtin_memcpy(dst + done * out, last, (rows - done) * out * sizeof(T));
 }
 
-// Folds adjacent rows. Forward it claims the later bins that `later` points to, and backward it fetches them.
+// Folds adjacent rows. Meanwhile it prefetches the half spectra of later rows, which start at `later`.
 template <Folding Way>
 FFTGC_APART void fold_short_rows(const Fold<T> fold, const T* src, T* dst, size_t rows, Streams later,
                                  Lookahead& ahead, const T* response = nullptr, size_t response_step = 0) {
@@ -87,9 +88,11 @@ FFTGC_APART void fold_short_rows(const Fold<T> fold, const T* src, T* dst, size_
     }
 }
 
-// Multiplies the spectra of adjacent complex rows.
-FFTGC_INLINE void multiply_short_rows(size_t n, T* bins, size_t rows, const T* response,
-                                      size_t response_step) {
+// Multiplies the spectra of adjacent complex rows. If their responses are adjacent too, they count as one
+// row, which fills the vectors.
+FFTGC_APART void multiply_short_rows(size_t n, T* bins, size_t rows, const T* response,
+                                     size_t response_step) {
+    if (response_step == 2 * n) n *= rows, rows = 1;
     for (; rows > 0; --rows, bins += 2 * n, response += response_step)
         for (size_t k = 0; k < n; k += W) {
             const size_t some = lesser(W, n - k);
@@ -98,11 +101,21 @@ FFTGC_INLINE void multiply_short_rows(size_t n, T* bins, size_t rows, const T* r
         }
 }
 
+// Fills `total` real numbers with copies of a row of `reals`.
+FFTGC_INLINE void repeat_row(const T* row, size_t reals, T* copies, size_t total) {
+    __builtin_memcpy(copies, row, reals * sizeof(T));
+    for (size_t done = reals; done < total; done *= 2)
+        __builtin_memcpy(copies + done, copies, lesser(done, total - done) * sizeof(T));
+}
+
 // Rows that need one step go all at once. The others go through `between`, a few at a time. The fold
 // and the transform then prefetch one array each, so that the memory is never idle.
 void run_short_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, T* between,
                     Lookahead& ahead) {
     const size_t n = row.points, batch = kShortBatchBytes / (2 * n * row.group * sizeof(T)) * row.group;
+    T copies[kShortBatchBytes / sizeof(T)];  // of a response that all rows share, if they do not fill vectors
+    const bool has_copies = row.is_filter && !row.is_real && !data.response_lane && n % W;
+    if (has_copies) repeat_row(data.response, 2 * n, copies, 2 * n * lesser(batch, end - begin));
     for (size_t count; begin < end; begin += count) {
         count = row.is_one_step ? end - begin : lesser(batch, end - begin);
         const T* const src = data.src + begin * data.in.lane;
@@ -119,6 +132,8 @@ void run_short_rows(const Row<T>& row, const Operands<T>& data, size_t begin, si
             if (row.is_real)
                 fold_short_rows<Folding::filter>(row.fold, between, between, count, later, ahead, response,
                                                  data.response_lane);
+            else if (has_copies)
+                multiply_short_rows(n, between, count, copies, 2 * n);
             else
                 multiply_short_rows(n, between, count, response, data.response_lane);
             const T* const next_response = data.response_lane ? response + count * data.response_lane : src;
