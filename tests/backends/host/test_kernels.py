@@ -101,7 +101,10 @@ def test_rows_of_a_few_odd_points_in_registers(kernels, is_double, n):
 
 @pytest.mark.parametrize(("is_double", "n"), [(False, 36), (False, 40), (False, 60), (True, 18), (True, 30)])
 def test_real_rows_with_fewer_pairs_of_bins_than_lanes(is_double, n):
-    check_rows(load("native", "avx512"), (43, n), is_double, [1])
+    """Their filters are faster in a sweep."""
+    backend = load("native", "avx512")
+    check_kernel(backend, "row by row", Case((43, n), (1,), 1, is_double, threads=2))
+    check_kernel(backend, "one sweep", Case((43, n), (1,), 1, is_double, varies=(False, True)))
 
 
 @precisions
