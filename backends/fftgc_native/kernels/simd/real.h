@@ -12,13 +12,19 @@ namespace {
 
 // Bins k and half - k: from those of the even and odd points packed as one complex line to those of the real
 // line, or back. Both are (low + conj(high)) +- factor (low - conj(high)), halved on the way forward and
-// conjugated for `high`. Written like this, that takes ten operations where products fuse with sums.
+// conjugated for `high`. The forward one is rearranged, so that the halving fuses with a sum.
 template <bool Backward>
 FFTGC_INLINE void fold_pair(C& low, C& high, C factor) {
-    constexpr T kOwn = Backward ? 2 : 1, kShared = kOwn / 2;
-    const C a = low, b = high, d = a - conj(b), shared = plus_product(d, d, Backward ? conj(factor) : factor);
-    low = {b.re * kOwn + shared.re * kShared, shared.im * kShared - b.im * kOwn};
-    high = {a.re * kOwn - shared.re * kShared, shared.im * kShared - a.im * kOwn};
+    const C a = low, b = high, d = a - conj(b);
+    if constexpr (Backward) {
+        const C sum = a + conj(b), turned = rotate<true>(d, factor);
+        low = sum + turned;
+        high = {sum.re - turned.re, turned.im - sum.im};
+    } else {
+        const C shared = plus_product(d, d, factor) * T(0.5);
+        low = {b.re + shared.re, shared.im - b.im};
+        high = {a.re - shared.re, shared.im - a.im};
+    }
 }
 
 // Between bin k of the real transform and the values k and n - k of the cosine transform.
