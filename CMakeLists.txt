@@ -100,6 +100,7 @@ nanobind_add_module(_executor NOMINSIZE ${keep_symbols}
   ${source}/kernels/line_tables.cpp
   ${source}/kernels/panels.cpp
   ${source}/kernels/real_row.cpp
+  ${source}/kernels/short_columns.cpp
   ${source}/kernels/sweeper.cpp
   ${source}/kernels/two_step.cpp
   ${source}/kernels/whole_rows.cpp

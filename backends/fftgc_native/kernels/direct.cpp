@@ -74,6 +74,7 @@ bool direct_takes_placements(const Core& core, Isa isa) {
 }
 
 StagePtr make_direct(const Core& core, Isa isa) {
+    if (suits_short_columns(core, isa)) return make_short_columns(core, isa);
     return make_stage<Direct>(core, isa, takes_slabs_as_rows(core, isa));
 }
 

@@ -79,28 +79,37 @@ private:
     std::vector<Part> parts_;  // the last axis first
 };
 
+// Whether an axis should join the later ones, which are `last`. Short complex axes share a tile as long as
+// that fits the L1 cache, or the lanes would otherwise be idle. But what is transformed in registers stays
+// alone, if it fills the lanes of the next axis.
+bool shares_tile(const Core& axis, const Core& last, Isa isa) {
+    if (last.op != Op::complex) return false;
+    const size_t lanes = width(axis, isa), inner = axis.inner, fits = 40 * KiB / (2 * vector_bytes(isa));
+    const bool is_short = suits_short_columns(axis, isa), is_narrow = 4 * inner < 3 * round_up(inner, lanes);
+    if (last.lengths.size() == 1) {
+        if (is_short && suits_short_columns(last, isa)) return false;
+        const bool fills = is_short ? 5 * inner >= 4 * round_up(inner, lanes / 2) : inner >= 16 && !is_narrow;
+        if (last.inner == 1 && is_short_row(inner, axis, isa) && fills) return false;
+    }
+    return last.points() * axis.points() <= fits * (is_narrow && !is_short ? 4 : 1);
+}
+
 }  // namespace
 
-// Short complex axes share a tile as long as that fits the L1 cache, or the lanes would otherwise be idle.
-// But rows that are transformed in registers stay alone, if they fill the lanes of the next axis.
 std::vector<Core> parts_of(const Core& core, Isa isa) {
-    const size_t lanes = width(core, isa), fits = 40 * KiB / (2 * vector_bytes(isa));
     std::vector<Core> parts;
     size_t outer = core.points(), inner = core.inner;
     for (size_t axis = core.lengths.size(); axis-- > 0;) {
         const size_t n = core.lengths[axis];
         Core* const last = parts.empty() ? nullptr : &parts.back();
         outer /= n;
-        const bool is_narrow = 4 * inner < 3 * round_up(inner, lanes);
-        const bool is_alone = parts.size() == 1 && core.inner == 1 && is_short_row(inner, core, isa) &&
-                              inner >= 16 && !is_narrow;
-        if (last && !is_alone && last->op == Op::complex &&
-            last->points() * n <= fits * (is_narrow ? 4 : 1)) {
+        const Op op = last && core.is_real() ? Op::complex : core.op;
+        const Core part{op, outer, {n}, inner, {}, core.is_double, op != Op::real, 1, true, core.edge};
+        if (last && shares_tile(part, *last, isa)) {
             last->lengths.insert(last->lengths.begin(), n);
             last->outer = outer;
         } else {
-            const Op op = last && core.is_real() ? Op::complex : core.op;
-            parts.push_back({op, outer, {n}, inner, {}, core.is_double, op != Op::real, 1, true, core.edge});
+            parts.push_back(part);
         }
         inner *= core.is_real() && !last ? n / 2 + 1 : n;
     }

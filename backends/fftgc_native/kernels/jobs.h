@@ -217,6 +217,22 @@ struct Row {
     const T* lone;
 };
 
+constexpr size_t kLongestShortColumn = 64;
+
+// Whether simd/short_columns.h takes complex columns of so many points. Only AVX-512 gains on the longer
+// ones.
+static constexpr bool is_short_column(size_t n, size_t vector_bytes) {
+    if (n <= 32) return n >= 2 && rough_part(n, 13) == 1;
+    return vector_bytes == 64 && n <= kLongestShortColumn && rough_part(n, 7) == 1;
+}
+
+// Such columns, in dense slabs.
+struct ShortColumns {
+    size_t points;
+    size_t task_lanes;  // the columns of a task
+    size_t together;  // slabs that are prefetched at once, if they are small and each is a task. Otherwise 0.
+};
+
 // An array of a Map. Its rows are contiguous, or else repeat their first number.
 template <class T>
 struct Rows {
@@ -241,9 +257,10 @@ struct Map {
 template <class T>
 struct Simd {
     size_t width;
-    // These two run the tasks, or the rows, from `begin` to `end`.
+    // These three run the tasks, or the rows, from `begin` to `end`.
     void (*sweep)(const Sweep<T>&, const Operands<T>&, size_t begin, size_t end, void* scratch);
     void (*rows)(const Row<T>&, const Operands<T>&, size_t begin, size_t end, void* scratch);
+    void (*short_columns)(const ShortColumns&, const Operands<T>&, size_t begin, size_t end);
     // Folds the pairs of bins (k, half - k) for the blocks of k from `begin` to `end`.
     void (*fold)(const Fold<T>&, Folding, const T* src, T* dst, const T* response, size_t begin, size_t end);
     // Exchanges the blocks (i, j) and (j, i) of a complex matrix, transposed, for every j >= i. A block has

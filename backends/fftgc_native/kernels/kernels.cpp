@@ -219,7 +219,8 @@ Kernels for_one_length(const Core& core, Isa isa) {
         found = core.inner == 1 ? for_long_rows(core, isa) : for_long_columns(core, isa);
     const bool yields =
         found[0].make == kTwoSweeps.make && (is_crowding(core, isa, tile) || gains_by_blocks(core, isa));
-    const bool leads = sweeps ? !yields : is_worth_large_tile(core, isa, tile);
+    const bool leads =
+        suits_short_columns(core, isa) || (sweeps ? !yields : is_worth_large_tile(core, isa, tile));
     if (found[0].make != make_direct && tile <= kLargestColumnTile)
         found.insert(leads ? found.begin() : found.end(), kOneSweep);
     if (const Fit fit = fit_of_whole_rows(core, isa, sweeps); fit != Fit::none)
@@ -231,7 +232,8 @@ Kernels for_one_length(const Core& core, Isa isa) {
 bool has_awkward_rows(const Core& core, Isa isa) {
     const size_t n = core.lengths.back(), lanes = width(core, isa);
     if (core.inner > 1 || core.outer < 4 * lanes * core.threads_for(core.outer)) return false;
-    return n % (isa == Isa::avx512 ? 4 : 16);
+    if (isa != Isa::avx512) return n % 16;
+    return n % (is_short_row(n, core, isa) && n * core.item() >= 256 ? 2 : 4);
 }
 
 Kernels for_several_lengths(const Core& core, Isa isa) {

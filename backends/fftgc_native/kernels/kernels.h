@@ -27,19 +27,24 @@ constexpr size_t kSpareBytes = 8 * MiB;
 constexpr double kTwoSweepsSlowdown = 1.3;
 
 // The kernels themselves.
-StagePtr make_direct(const Core& core, Isa isa);        // lines that fit a tile, in one sweep
-StagePtr make_whole_rows(const Core& core, Isa isa);    // rows that fit a tile by themselves
-StagePtr make_in_cache(const Core& core, Isa isa);      // several axes of slabs that fit a cache
-StagePtr make_two_step(const Core& core, Isa isa);      // one slab of long complex lines, in two sweeps
-StagePtr make_square_steps(const Core& core, Isa isa);  // one such row, in place and without scratch
-StagePtr make_long_filter(const Core& core, Isa isa);   // one long complex row, in three sweeps
-StagePtr make_bluestein(const Core& core, Isa isa);     // one complex row of any length
-StagePtr make_rader(const Core& core, Isa isa);         // one complex row of a prime length
-StagePtr make_real_row(const Core& core, Isa isa);      // one long real row
+StagePtr make_direct(const Core& core, Isa isa);         // lines that fit a tile, in one sweep
+StagePtr make_whole_rows(const Core& core, Isa isa);     // rows that fit a tile by themselves
+StagePtr make_short_columns(const Core& core, Isa isa);  // complex columns, in registers
+StagePtr make_in_cache(const Core& core, Isa isa);       // several axes of slabs that fit a cache
+StagePtr make_two_step(const Core& core, Isa isa);       // one slab of long complex lines, in two sweeps
+StagePtr make_square_steps(const Core& core, Isa isa);   // one such row, in place and without scratch
+StagePtr make_long_filter(const Core& core, Isa isa);    // one long complex row, in three sweeps
+StagePtr make_bluestein(const Core& core, Isa isa);      // one complex row of any length
+StagePtr make_rader(const Core& core, Isa isa);          // one complex row of a prime length
+StagePtr make_real_row(const Core& core, Isa isa);       // one long real row
 
 // Whether each lane of make_direct takes a whole slab as a row. That costs transposes, but fills the vectors
 // when there are too few columns to do so.
 bool takes_slabs_as_rows(const Core& core, Isa isa);
+
+// Whether make_short_columns can run a core, and is faster than a tile. make_direct then hands the core to
+// it.
+bool suits_short_columns(const Core& core, Isa isa);
 
 // Whether make_two_step fills its vectors with several points of a few columns.
 bool moves_in_blocks(const Core& core, Isa isa);

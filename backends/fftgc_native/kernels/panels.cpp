@@ -57,9 +57,6 @@ size_t unaided_panel(const Batch& batch, const Groups& groups, Isa isa) {
         return groups.stride % kCacheLine ? wide(128, kFarPanel, 4 * KiB) : 0;
     }
     if (!is_xeon(isa) || batch.threads > 1 || batch.op != Op::complex) return 0;
-    // The processor follows a few rows all the time, so there a narrow task can stay in the L1 cache.
-    if (hardware_prefetches(batch, groups) && groups.points > kLargestUnrolledRadix && !shares_sets(groups))
-        return 3;
     if (groups.points > 64 || is_in_memory || (shares_sets(groups) && batch.in_place)) return 0;
     return wide(64, l2_bytes() / 8, 2 * KiB);
 }

@@ -131,7 +131,16 @@ def test_few_columns_move_in_blocks(kernels, is_double, n):
 
 @precisions
 @pytest.mark.parametrize(
-    "shape", [(37, 40, 50, 1), (3, 8, 9, 64, 1), (2, 53, 83, 1), (5, 36, 48, 3), (300, 2, 1024, 1)]
+    "shape",
+    [
+        (37, 40, 50, 1),
+        (3, 8, 9, 64, 1),
+        (2, 53, 83, 1),
+        (5, 36, 48, 3),
+        (300, 2, 1024, 1),
+        (45, 20, 20, 20, 1),
+        (9, 14, 10, 23),
+    ],
 )
 def test_all_axes_in_cache(kernels, is_double, shape):
     dims = tuple(range(1, len(shape) - 1))
@@ -189,6 +198,48 @@ def test_short_columns_in_long_rows(kernels, is_double, shape):
     """Their tasks are wider or narrower than usual, and are left to the processor's prefetcher."""
     for (halved, inplace), threads in itertools.product([(None, False), (None, True), (1, False)], [1, 3]):
         check_kernel(kernels, "one sweep", Case(shape, (1,), halved, is_double, inplace, threads=threads))
+
+
+@precisions
+def test_every_length_of_short_columns(kernels, is_double):
+    """Those with small factors have code of their own. Their slabs are small, large, or shared by threads."""
+    for n in range(2, 65):
+        for shape, threads in ((70, n, 11), 1), ((3, n, 203), 1), ((1, n, 40000 // n), 3):
+            for inplace in False, True:
+                check_kernel(
+                    kernels, "one sweep", Case(shape, (1,), None, is_double, inplace, threads=threads)
+                )
+
+
+@precisions
+@pytest.mark.parametrize("n", [3, 8, 20, 32, 45])
+def test_short_columns_in_narrow_rows_stay_apart(kernels, is_double, n):
+    """A column that is not finite spoils no other, although a vector reaches into the next row."""
+    for columns in range(2, 18):
+        case = Case((67, n, columns), (1,), None, is_double, inplace=True, threads=2)
+        program = committed(kernels, check_kernel(kernels, "one sweep", case))
+        x = random(*case.signal)
+        wanted = np.fft.fft(double(x), axis=1)
+        x[:, 1, 0] = np.inf
+        apply(program, x, x)
+        assert_close(x[..., 1:], wanted[..., 1:])
+        assert not np.isfinite(x[..., 0]).any()
+
+
+@precisions
+def test_short_columns_that_share_the_sets_of_a_cache(kernels, is_double):
+    """Most of these take a tile, or go through the butterflies of one."""
+    for n in *range(2, 17), 32, 64:
+        check_every_alignment(kernels, "one sweep", Case((2, n, 1024), (1,), None, is_double, threads=2))
+
+
+@precisions
+@pytest.mark.parametrize("shape", [(1, 30, 2000), (5, 32, 200), (2, 48, 1000), (40, 6, 72)])
+def test_short_columns_give_the_same_bits_wherever_the_array_starts(kernels, is_double, shape):
+    for inplace, threads in itertools.product([False, True], [1, 4]):
+        check_every_alignment(
+            kernels, "one sweep", Case(shape, (1,), None, is_double, inplace, threads=threads)
+        )
 
 
 @precisions

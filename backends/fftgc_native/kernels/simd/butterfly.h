@@ -1,5 +1,5 @@
 // Forward transforms of a few elements, in registers. Each reads through get(j), all before the first
-// put(k, value), so it can work in place.
+// put(k, value), so it can work in place. The unrolled ones take values of type C or Adjacent.
 #pragma once
 
 #include <numeric>
@@ -44,6 +44,21 @@ FFTGC_INLINE C turn(C z) {
 FFTGC_INLINE C minus_i(C even, C odd) { return {even.re + odd.im, even.im - odd.re}; }
 FFTGC_INLINE C plus_i(C even, C odd) { return {even.re - odd.im, even.im + odd.re}; }
 
+// The same three for numbers whose parts lie side by side.
+template <size_t K, size_t N>
+FFTGC_INLINE Adjacent turn(Adjacent z) {
+    if constexpr (K == 0)
+        return z;
+    else if constexpr (4 * K == N)
+        return z.times_minus_i(1);
+    else if constexpr (2 * K == N)
+        return {-z.parts};
+    else
+        return z * kCos<K, N> + z.times_minus_i(kSin<K, N>);
+}
+FFTGC_INLINE Adjacent minus_i(Adjacent even, Adjacent odd) { return even + odd.times_minus_i(1); }
+FFTGC_INLINE Adjacent plus_i(Adjacent even, Adjacent odd) { return even - odd.times_minus_i(1); }
+
 constexpr size_t first_factor(size_t r) {
     if (r > 4 && r % 4 == 0) return 4;
     for (size_t p = 2; r != 4 && p < r; ++p)
@@ -62,11 +77,12 @@ FFTGC_INLINE void butterfly(const Get& get, const Put& put);
 
 template <size_t R, class Get, class Put>
 FFTGC_INLINE void odd_prime_butterfly(const Get& get, const Put& put) {
+    using Z = decltype(get(0));
     constexpr size_t H = R / 2;
-    const C first = get(0);
-    C sums[H], differences[H], total = first;
+    const Z first = get(0);
+    Z sums[H], differences[H], total = first;
     unroll<H>([&](auto j) FFTGC_INLINED {
-        const C a = get(j + 1), b = get(R - 1 - j);
+        const Z a = get(j + 1), b = get(R - 1 - j);
         sums[j] = a + b;
         differences[j] = a - b;
         total = total + sums[j];
@@ -74,7 +90,7 @@ FFTGC_INLINE void odd_prime_butterfly(const Get& get, const Put& put) {
     put(0, total);
     unroll<H>([&](auto bin) FFTGC_INLINED {
         constexpr size_t k = bin + 1;
-        C even = first, odd = differences[0] * kSin<k, R>;
+        Z even = first, odd = differences[0] * kSin<k, R>;
         unroll<H>([&](auto j) FFTGC_INLINED {
             even = even + sums[j] * kCos<k*(j + 1), R>;
             if constexpr (j > 0) odd = odd + differences[j] * kSin<k*(j + 1), R>;
@@ -87,22 +103,23 @@ FFTGC_INLINE void odd_prime_butterfly(const Get& get, const Put& put) {
 // Coprime factors need no twiddles between them, only other indices (Good and Thomas).
 template <size_t A, size_t B, class Get, class Put>
 FFTGC_INLINE void composite_butterfly(const Get& get, const Put& put) {
+    using Z = decltype(get(0));
     constexpr bool coprime = std::gcd(A, B) == 1;
-    C middle[B][A];
+    Z middle[B][A];
     unroll<B>([&](auto b) FFTGC_INLINED {
         butterfly<A>([&](size_t a)
                          FFTGC_INLINED { return get(coprime ? (a * B + b * A) % (A * B) : a * B + b); },
-                     [&](size_t k, C z) FFTGC_INLINED { middle[b][k] = z; });
+                     [&](size_t k, Z z) FFTGC_INLINED { middle[b][k] = z; });
     });
     unroll<A>([&](auto ka) FFTGC_INLINED {
         constexpr size_t a = ka;
-        C column[B];
+        Z column[B];
         unroll<B>([&](auto b) FFTGC_INLINED {
             constexpr size_t power = coprime ? 0 : a * b;
             column[b] = turn<power, A * B>(middle[b][a]);
         });
         butterfly<B>([&](size_t b) FFTGC_INLINED { return column[b]; },
-                     [&](size_t k, C z) FFTGC_INLINED { column[k] = z; });
+                     [&](size_t k, Z z) FFTGC_INLINED { column[k] = z; });
         unroll<B>([&](auto b) FFTGC_INLINED {
             constexpr size_t k = coprime ? with_remainders(a, A, b, B) : a + A * b;
             put(k, column[b]);
@@ -115,12 +132,12 @@ FFTGC_INLINE void butterfly(const Get& get, const Put& put) {
     if constexpr (R == 1) {
         put(0, get(0));
     } else if constexpr (R == 2) {
-        const C a = get(0), b = get(1);
+        const auto a = get(0), b = get(1);
         put(0, a + b);
         put(1, a - b);
     } else if constexpr (R == 4) {
-        const C a = get(0), c = get(2), sum = a + c, difference = a - c;
-        const C b = get(1), d = get(3), odd_sum = b + d, odd_difference = b - d;
+        const auto a = get(0), c = get(2), sum = a + c, difference = a - c;
+        const auto b = get(1), d = get(3), odd_sum = b + d, odd_difference = b - d;
         put(0, sum + odd_sum);
         put(2, sum - odd_sum);
         put(1, minus_i(difference, odd_difference));

@@ -70,6 +70,8 @@ FFTGC_INLINE void fold_pairs(const Fold<T>& fold, const T* src, T* dst, const T*
     };
 
     if (first == 1) fold_ends<Way>(fold.half, src, dst, response);
+    // In a short row, one vector may reach past the middle, where it meets the same pairs again.
+    if (first == 1 && stop <= W && fold.half > W) stop = 1 + W;
     if (stop < first + W) {
         for (size_t k = first; k < stop; ++k) write(k, 1, folded(k, 1));
         return;

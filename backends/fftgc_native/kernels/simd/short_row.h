@@ -75,15 +75,14 @@ FFTGC_APART void fold_short_rows(const Fold<T> fold, const T* src, T* dst, size_
     static_assert(kLongestShortRow / 2 <= Fold<T>::kBlock, "all pairs must be in the first block");
     const size_t in = 2 * (fold.half + (Way == Folding::backward)),
                  out = 2 * (fold.half + (Way == Folding::forward));
-    // One vector may reach past the middle, where it meets the same pairs again.
-    const size_t stop = 1 + (fold.half / 2 < W && fold.half > W ? W : fold.half / 2);
     for (; rows > 0; --rows, src += in, dst += out, response += response_step) {
         Streams within = later;
-        fold_pairs<Way, first_fold_factor>(fold, src, dst, response, 1, stop, [&]() FFTGC_INLINED {
-            ahead.step(2);
-            if (Way == Folding::forward) within.claim(4 * W);
-            if (Way == Folding::backward) within.fetch(4 * W);
-        });
+        fold_pairs<Way, first_fold_factor>(fold, src, dst, response, 1, 1 + fold.half / 2,
+                                           [&]() FFTGC_INLINED {
+                                               ahead.step(2);
+                                               if (Way == Folding::forward) within.claim(4 * W);
+                                               if (Way == Folding::backward) within.fetch(4 * W);
+                                           });
         later.reads += in, later.writes += out;
     }
 }
@@ -108,44 +107,67 @@ FFTGC_INLINE void repeat_row(const T* row, size_t reals, T* copies, size_t total
         __builtin_memcpy(copies + done, copies, lesser(done, total - done) * sizeof(T));
 }
 
+// Calls run_batch(first, count, src, dst, later) for the rows, `batch` at a time.
+template <class RunBatch>
+FFTGC_INLINE void for_each_batch(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end,
+                                 size_t batch, const RunBatch& run_batch) {
+    const size_t distance = row.look_ahead ? kShortBatchBytes / sizeof(T) : 0;
+    for (; begin < end; begin += batch) {
+        const T* const src = data.src + begin * data.in.lane;
+        T* const dst = data.dst + begin * data.out.lane;
+        run_batch(begin, lesser(batch, end - begin), src, dst, Streams{src + distance, dst + distance});
+    }
+}
+
+// The rows that fit the scratch between two steps.
+FFTGC_INLINE size_t batch_of(const Row<T>& row) {
+    return kShortBatchBytes / (2 * row.points * row.group * sizeof(T)) * row.group;
+}
+
+void filter_short_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, T* between,
+                       Lookahead& ahead) {
+    const size_t n = row.points, batch = batch_of(row), step = data.response_lane;
+    T copies[kShortBatchBytes / sizeof(T)];  // of a response that all rows share, if they do not fill vectors
+    const bool has_copies = !row.is_real && !step && n % W;
+    if (has_copies) repeat_row(data.response, 2 * n, copies, 2 * n * lesser(batch, end - begin));
+    for_each_batch(
+        row, data, begin, end, batch,
+        [&](size_t first, size_t count, const T* src, T* dst, Streams later) FFTGC_INLINED {
+            const T* const response = data.response + first * step;
+            transform_short_rows(row, src, between, count, false, 1, {later.reads, dst}, ahead);
+            if (row.is_real)
+                fold_short_rows<Folding::filter>(row.fold, between, between, count, later, ahead, response,
+                                                 step);
+            else
+                multiply_short_rows(n, between, count, has_copies ? copies : response,
+                                    has_copies ? 2 * n : step);
+            const T* const next_response = step ? response + count * step : src;
+            transform_short_rows(row, between, dst, count, true, data.scale, {next_response, dst}, ahead);
+        });
+}
+
 // Rows that need one step go all at once. The others go through `between`, a few at a time. The fold
 // and the transform then prefetch one array each, so that the memory is never idle.
 void run_short_rows(const Row<T>& row, const Operands<T>& data, size_t begin, size_t end, T* between,
                     Lookahead& ahead) {
-    const size_t n = row.points, batch = kShortBatchBytes / (2 * n * row.group * sizeof(T)) * row.group;
-    T copies[kShortBatchBytes / sizeof(T)];  // of a response that all rows share, if they do not fill vectors
-    const bool has_copies = row.is_filter && !row.is_real && !data.response_lane && n % W;
-    if (has_copies) repeat_row(data.response, 2 * n, copies, 2 * n * lesser(batch, end - begin));
-    for (size_t count; begin < end; begin += count) {
-        count = row.is_one_step ? end - begin : lesser(batch, end - begin);
-        const T* const src = data.src + begin * data.in.lane;
-        T* const dst = data.dst + begin * data.out.lane;
-        const size_t distance = row.look_ahead ? kShortBatchBytes / sizeof(T) : 0;
-        const Streams later{src + distance, dst + distance};
-        if (row.is_one_step) {
-            (row.is_real ? transform_short_rows<true>
-                         : transform_short_rows<false>)(row, src, dst, count, data.backward, data.scale,
-                                                        later, ahead);
-        } else if (row.is_filter) {
-            const T* const response = data.response + begin * data.response_lane;
-            transform_short_rows(row, src, between, count, false, 1, {later.reads, dst}, ahead);
-            if (row.is_real)
-                fold_short_rows<Folding::filter>(row.fold, between, between, count, later, ahead, response,
-                                                 data.response_lane);
-            else if (has_copies)
-                multiply_short_rows(n, between, count, copies, 2 * n);
-            else
-                multiply_short_rows(n, between, count, response, data.response_lane);
-            const T* const next_response = data.response_lane ? response + count * data.response_lane : src;
-            transform_short_rows(row, between, dst, count, true, data.scale, {next_response, dst}, ahead);
-        } else if (data.backward) {
-            fold_short_rows<Folding::backward>(row.fold, src, between, count, later, ahead);
-            transform_short_rows(row, between, dst, count, true, data.scale, {between, later.writes}, ahead);
-        } else {
-            transform_short_rows(row, src, between, count, false, data.scale, {later.reads, between}, ahead);
-            fold_short_rows<Folding::forward>(row.fold, between, dst, count, later, ahead);
-        }
-    }
+    if (row.is_filter) return filter_short_rows(row, data, begin, end, between, ahead);
+    const size_t batch = row.is_one_step ? end - begin : batch_of(row);
+    for_each_batch(row, data, begin, end, batch,
+                   [&](size_t, size_t count, const T* src, T* dst, Streams later) FFTGC_INLINED {
+                       if (row.is_one_step) {
+                           const auto transform_all =
+                               row.is_real ? transform_short_rows<true> : transform_short_rows<false>;
+                           transform_all(row, src, dst, count, data.backward, data.scale, later, ahead);
+                       } else if (data.backward) {
+                           fold_short_rows<Folding::backward>(row.fold, src, between, count, later, ahead);
+                           transform_short_rows(row, between, dst, count, true, data.scale,
+                                                {between, later.writes}, ahead);
+                       } else {
+                           transform_short_rows(row, src, between, count, false, data.scale,
+                                                {later.reads, between}, ahead);
+                           fold_short_rows<Folding::forward>(row.fold, between, dst, count, later, ahead);
+                       }
+                   });
 }
 
 }  // namespace

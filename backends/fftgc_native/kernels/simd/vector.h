@@ -159,6 +159,25 @@ FFTGC_INLINE C rotate(C a, C b) {
     return a * b;
 }
 
+// W / 2 complex numbers, with their parts side by side as in an array.
+struct Adjacent {
+    V parts;
+
+    FFTGC_INLINE Adjacent times_minus_i(T factor) const {
+        return {shuffle<OtherPart>(parts, parts) *
+                shuffle<Exchange<1, 0>>(broadcast(factor), broadcast(-factor))};
+    }
+
+private:
+    struct OtherPart {
+        static constexpr size_t at(size_t i) { return i ^ 1; }
+    };
+};
+
+FFTGC_INLINE Adjacent operator+(Adjacent a, Adjacent b) { return {a.parts + b.parts}; }
+FFTGC_INLINE Adjacent operator-(Adjacent a, Adjacent b) { return {a.parts - b.parts}; }
+FFTGC_INLINE Adjacent operator*(Adjacent a, T b) { return {a.parts * b}; }
+
 // W interleaved complex numbers.
 struct Interleaved {
     V low, high;
