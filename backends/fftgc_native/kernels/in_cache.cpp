@@ -85,13 +85,15 @@ private:
 bool shares_tile(const Core& axis, const Core& last, Isa isa) {
     if (last.op != Op::complex) return false;
     const size_t lanes = width(axis, isa), inner = axis.inner, fits = 40 * KiB / (2 * vector_bytes(isa));
+    const size_t points = last.points() * axis.points();
     const bool is_short = suits_short_columns(axis, isa), is_narrow = 4 * inner < 3 * round_up(inner, lanes);
     if (last.lengths.size() == 1) {
-        if (is_short && suits_short_columns(last, isa)) return false;
+        if (is_short && suits_short_columns(last, isa))
+            return points <= 16;  // so few are not worth two passes
         const bool fills = is_short ? 5 * inner >= 4 * round_up(inner, lanes / 2) : inner >= 16 && !is_narrow;
         if (last.inner == 1 && is_short_row(inner, axis, isa) && fills) return false;
     }
-    return last.points() * axis.points() <= fits * (is_narrow && !is_short ? 4 : 1);
+    return points <= fits * (is_narrow && !is_short ? 4 : 1);
 }
 
 }  // namespace

@@ -37,12 +37,14 @@ FFTGC_APART void transform_strip(const Strip& given, Lookahead& ahead) {
         const T* from = strip.src + slab * N * step;
         T* to = strip.dst + slab * N * step;
         for (ptrdiff_t left = strip.reals; left > 0; left -= W, advance(from, W), advance(to, W)) {
-            ahead.step((N + 1) / 2);
             const size_t count = kMasksStores ? lesser(W, left) : W;
             const ptrdiff_t lead = strip.lead + (size_t(left) > strip.lead ? 0 : strip.jump);
             const T *reads = from + lead, *writes = to + lead;
+            size_t loaded = 0;
             butterfly<N>(
                 [&](ptrdiff_t j) FFTGC_INLINED {
+                    if (loaded % 8 == 0) ahead.step(lesser(8, N - loaded));
+                    ++loaded;
                     __builtin_prefetch(reads), advance(reads, step);
                     return Adjacent{kMasksStores ? load(from + j * step, count) : load(from + j * step)};
                 },
@@ -91,8 +93,7 @@ void run_strip(size_t n, Strip strip, Lookahead& ahead) {
 void run_short_columns(const ShortColumns& job, const Operands<T>& data, size_t begin, size_t end) {
     const size_t n = job.points, row = 2 * data.lanes, slab = n * row, task = 2 * job.task_lanes;
     Lookahead ahead;
-    if (data.upcoming)
-        ahead.start(*data.upcoming, (n + 1) / 2 * ceil_div(lesser(row, task), W) * (end - begin));
+    if (data.upcoming) ahead.start(*data.upcoming, n * ceil_div(lesser(row, task), W) * (end - begin));
     auto run = [&](size_t at, size_t reals, size_t slabs, size_t lead, ptrdiff_t jump) {
         run_strip(n, {data.src + at, data.dst + at, reals, row, slabs, lead, jump, data.scale, data.backward},
                   ahead);
