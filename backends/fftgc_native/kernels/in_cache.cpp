@@ -79,14 +79,17 @@ private:
     std::vector<Part> parts_;  // the last axis first
 };
 
-// Whether an axis should join the later ones, which are `last`. Short complex axes share a tile as long as
-// that fits the L1 cache, or the lanes would otherwise be idle. But what is transformed in registers stays
-// alone, if it fills the lanes of the next axis.
-bool shares_tile(const Core& axis, const Core& last, Isa isa) {
+// Whether an axis of the core should join the later ones, which are `last`. Short complex axes share a tile
+// as long as that fits the L1 cache, or the lanes would otherwise be idle. But two axes of short columns are
+// faster apart, and so are short rows that fill the lanes of the next axis.
+bool shares_tile(const Core& core, const Core& axis, const Core& last, Isa isa) {
     if (last.op != Op::complex) return false;
     const size_t lanes = width(axis, isa), inner = axis.inner, fits = 40 * KiB / (2 * vector_bytes(isa));
     const size_t points = last.points() * axis.points();
-    const bool is_short = suits_short_columns(axis, isa), is_narrow = 4 * inner < 3 * round_up(inner, lanes);
+    // Threads share out the columns of one tile, but only whole slabs of several parts.
+    const bool needs_one_tile = core.inner > 1 && core.busy(core.outer) < kWellFilled;
+    const bool is_short = !needs_one_tile && suits_short_columns(axis, isa);
+    const bool is_narrow = 4 * inner < 3 * round_up(inner, lanes);
     if (last.lengths.size() == 1) {
         if (is_short && suits_short_columns(last, isa))
             return points <= 16;  // so few are not worth two passes
@@ -107,7 +110,7 @@ std::vector<Core> parts_of(const Core& core, Isa isa) {
         outer /= n;
         const Op op = last && core.is_real() ? Op::complex : core.op;
         const Core part{op, outer, {n}, inner, {}, core.is_double, op != Op::real, 1, true, core.edge};
-        if (last && shares_tile(part, *last, isa)) {
+        if (last && shares_tile(core, part, *last, isa)) {
             last->lengths.insert(last->lengths.begin(), n);
             last->outer = outer;
         } else {

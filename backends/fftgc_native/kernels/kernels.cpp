@@ -11,7 +11,6 @@ constexpr size_t kShortestSplit = 64;  // below this length even a single line g
 // One sweep with a tile in the L3 cache is faster than two sweeps over memory.
 constexpr size_t kLargestColumnTile = 6 * MiB;
 constexpr size_t kLongestRader = size_t(1) << 22;
-constexpr double kWellFilled = 0.8;  // the least share_at_work() at which idle lanes hardly matter
 
 struct Kernel {
     const char* name;  // fftgc_native/rules.py has a solver for each
@@ -233,6 +232,7 @@ bool has_awkward_rows(const Core& core, Isa isa) {
     const size_t n = core.lengths.back(), lanes = width(core, isa);
     if (core.inner > 1 || core.outer < 4 * lanes * core.threads_for(core.outer)) return false;
     if (isa != Isa::avx512) return n % 16;
+    // A partial vector costs little at the end of a longer row, if that row is transformed in registers.
     return n % (is_short_row(n, core, isa) && n * core.item() >= 256 ? 2 : 4);
 }
 

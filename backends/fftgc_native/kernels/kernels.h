@@ -26,9 +26,12 @@ constexpr size_t kSpareBytes = 8 * MiB;
 // Two sweeps over a row that fits the L2 cache take this many times as long as "row by row".
 constexpr double kTwoSweepsSlowdown = 1.3;
 
+// The least share of the lanes or the threads that must have work, for the idle ones hardly to matter.
+constexpr double kWellFilled = 0.8;
+
 // The kernels themselves.
-StagePtr make_direct(const Core& core, Isa isa);         // lines that fit a tile, in one sweep
-StagePtr make_whole_rows(const Core& core, Isa isa);     // rows that fit a tile by themselves
+StagePtr make_direct(const Core& core, Isa isa);      // lines that fit a tile or the registers, in one sweep
+StagePtr make_whole_rows(const Core& core, Isa isa);  // rows that fit a tile by themselves
 StagePtr make_short_columns(const Core& core, Isa isa);  // complex columns, in registers
 StagePtr make_in_cache(const Core& core, Isa isa);       // several axes of slabs that fit a cache
 StagePtr make_two_step(const Core& core, Isa isa);       // one slab of long complex lines, in two sweeps
@@ -42,8 +45,7 @@ StagePtr make_real_row(const Core& core, Isa isa);       // one long real row
 // when there are too few columns to do so.
 bool takes_slabs_as_rows(const Core& core, Isa isa);
 
-// Whether make_short_columns can run a core, and is faster than a tile. make_direct then hands the core to
-// it.
+// Whether make_direct hands a core to make_short_columns, which can run it and is faster than a tile.
 bool suits_short_columns(const Core& core, Isa isa);
 
 // Whether make_two_step fills its vectors with several points of a few columns.

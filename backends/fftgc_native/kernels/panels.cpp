@@ -12,7 +12,7 @@ constexpr size_t kFarPanel = 1080 * KiB;
 size_t largest_looking_ahead(const Batch& batch) { return l2_bytes() / (batch.threads > 1 ? 32 : 16); }
 
 // Whether all points of a column fall into the same set of the L1 cache.
-bool shares_sets(const Groups& groups) { return groups.stride % (4 * KiB) == 0; }
+bool shares_sets(const Groups& groups) { return groups.stride % kAllSets == 0; }
 
 // Groups of lanes in a task. Short rows need several to outweigh a task's overhead. Columns that come from
 // memory need several so that each visit to a row of the array moves a run of cache lines.
@@ -57,6 +57,9 @@ size_t unaided_panel(const Batch& batch, const Groups& groups, Isa isa) {
         return groups.stride % kCacheLine ? wide(128, kFarPanel, 4 * KiB) : 0;
     }
     if (!is_xeon(isa) || batch.threads > 1 || batch.op != Op::complex) return 0;
+    // The processor follows a few rows all the time, so there a narrow task can stay in the L1 cache.
+    if (hardware_prefetches(batch, groups) && groups.points > kLargestUnrolledRadix && !shares_sets(groups))
+        return 3;
     if (groups.points > 64 || is_in_memory || (shares_sets(groups) && batch.in_place)) return 0;
     return wide(64, l2_bytes() / 8, 2 * KiB);
 }

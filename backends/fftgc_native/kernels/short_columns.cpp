@@ -1,6 +1,7 @@
 // Complex columns that need no tile. simd/short_columns.h describes how.
 #include "../executor/pool.h"
 #include "kernels.h"
+#include "panels.h"
 
 namespace fftgc::kernels {
 namespace {
@@ -19,8 +20,6 @@ public:
         forward_.slabs = core.outer, forward_.lanes = core.inner;
     }
 
-    void commit() override {}
-
     void run(const Call& call) const override {
         const Operands<T> operands = called(forward_, call);
         parallel(threads_, call.outer_or(forward_.slabs) * ceil_div(forward_.lanes, job_.task_lanes),
@@ -36,7 +35,6 @@ private:
 
 // The points of a column that lie within two sets of the L1 cache from its first, that one included.
 size_t points_in_near_sets(size_t points, size_t row) {
-    constexpr size_t kAllSets = 4 * KiB;
     size_t count = 0;
     for (size_t j = 0; j < points; ++j)
         count += (j * row + 2 * kCacheLine - 1) % kAllSets < 4 * kCacheLine - 1;
@@ -52,9 +50,12 @@ bool suits_short_columns(const Core& core, Isa isa) {
     if (!is_short_column(n, vector)) return false;
     // The stores would push out each other's cache lines, the sooner the less of one a vector fills.
     if (n * row > 4 * KiB && points_in_near_sets(n, row) > vector / 8) return false;
+    const int threads = core.threads_for(core.outer * core.inner);
     // The longer columns spill from the registers. One thread then does as well with a tile that they fill.
-    if (n > 32 && core.inner % width(core, isa) == 0 && core.threads_for(core.outer * core.inner) == 1)
-        return false;
+    if (n > 32 && core.inner % width(core, isa) == 0 && threads == 1) return false;
+    // Only a tile streams its result, which takes runs of whole cache lines.
+    const bool could_stream = !core.in_place && row % kCacheLine == 0 && row >= 4 * kCacheLine;
+    if (could_stream && repays_streaming(core.bytes(), 2 * kInMemory, threads)) return false;
     if (isa == Isa::avx512) return 2 * row > vector || (2 * row == vector && n > 6);
     // Without masks a partial vector is slow. With the narrowest vectors, long rows gain nothing.
     return (row % vector == 0 || row > kCacheLine) && (isa == Isa::avx2 || row < 4 * KiB);

@@ -55,12 +55,11 @@ Sweeper<T>::Sweeper(const Batch& batch, Isa isa)
     sweep_.claims_own = isa == Isa::avx512 && !batch.has_columns && sweep_.panel * group_bytes <= 16 * KiB;
     // A shift adds a group of lanes to each slab.
     const bool shares_slabs = batch.slabs < size_t(threads_) && groups > 1;
-    // It also decides whether a column gets masks. GCC rounds a lone radix of 3 differently with those.
-    sweep_.may_shift = (shares_slabs || groups >= 8) && line.n != 3;
+    // It also decides whether a column gets masks. GCC rounds a last radix of 3 differently with those.
+    sweep_.may_shift = (shares_slabs || groups >= 8) && line.last_axis != 3;
     // Columns gain by streaming sooner, since each of their short runs would be read before it is written.
     const bool has_short_runs = batch.has_columns && !batch.to_rows;
-    sweep_.stream =
-        batch.bytes >= std::max((has_short_runs ? 1 : 2) * kInMemory, 2 * batch.threads * l2_bytes());
+    sweep_.stream = repays_streaming(batch.bytes, (has_short_runs ? 1 : 2) * kInMemory, batch.threads);
 
     if (line.n != n) fold_.plan(2 * (line.n / 2 + 1), needs);
     if (kind == Kind::cosine || kind == Kind::sine) cosine_.plan(2 * (n / 2 + 1), needs);

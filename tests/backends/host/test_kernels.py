@@ -200,6 +200,28 @@ def test_short_columns_in_long_rows(kernels, is_double, shape):
         check_kernel(kernels, "one sweep", Case(shape, (1,), halved, is_double, inplace, threads=threads))
 
 
+@pytest.mark.parametrize(
+    ("shape", "inplace", "needs_tile"),
+    [
+        ((50, 32, 20), False, False),
+        ((1, 7, 301), False, False),
+        ((50, 17, 20), False, True),
+        ((1, 32, 4096), False, True),
+        ((1000, 24, 96), False, True),
+        ((1000, 24, 96), True, False),
+    ],
+)
+def test_short_columns_need_no_tile_unless_it_is_faster(kernels, shape, inplace, needs_tile):
+    """A tile takes a large prime factor, points that share the sets of a cache, and a streamed result."""
+    schedules = Case(shape, (1,), inplace=inplace).schedules(kernels.rules)
+    assert (committed(kernels, schedules)._shared_out(schedules[0]).area > 0) == needs_tile
+
+
+def test_threads_share_the_columns_of_one_small_plane(kernels):
+    [only, _] = Case((1, 8, 8, 4008), (1, 2), threads=8).schedules(kernels.rules)
+    assert [core.solver for core in only.cores()] == ["fftgc kernel, one sweep"]
+
+
 @precisions
 def test_every_length_of_short_columns(kernels, is_double):
     """Those with small factors have code of their own. Their slabs are small, large, or shared by threads."""
@@ -315,6 +337,14 @@ def test_every_radix_gives_the_same_bits_wherever_the_array_starts(kernels, is_d
         filtering = Case((radix * other, 128), (0,), None, is_double, varies=(True, False))
         check_every_alignment(kernels, "one sweep", filtering)
         check_every_alignment(kernels, "one sweep", Case((2 * radix * other, 128), (0,), 0, is_double))
+
+
+@precisions
+@pytest.mark.parametrize("lengths", [(2, 3), (5, 3), (3, 5), (4, 2), (2, 7), (9, 13, 3)])
+def test_several_axes_give_the_same_bits_wherever_the_array_starts(kernels, is_double, lengths):
+    dims = tuple(range(len(lengths)))
+    for inplace in False, True:
+        check_every_alignment(kernels, "one sweep", Case((*lengths, 1024), dims, None, is_double, inplace))
 
 
 def test_streamed_columns_give_the_same_bits_wherever_the_array_starts(kernels):

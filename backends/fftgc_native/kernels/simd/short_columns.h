@@ -25,8 +25,8 @@ struct Strip {
     bool backward;
 };
 
-// Without masks, the strip must be whole vectors. With them it always has one, so that a column is rounded
-// the same wherever the array starts.
+// Without masks, the strip must be whole vectors. With them every access is masked, so that a column is
+// rounded the same wherever the array starts.
 template <size_t N>
 FFTGC_APART void transform_strip(const Strip& given, Lookahead& ahead) {
     const Strip strip = given;  // which the stores below cannot change
