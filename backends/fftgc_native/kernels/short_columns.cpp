@@ -48,8 +48,8 @@ bool suits_short_columns(const Core& core, Isa isa) {
         return false;
     const size_t n = core.points(), row = core.inner * core.item(), vector = vector_bytes(isa);
     if (!is_short_column(n, vector)) return false;
-    // The stores would push out each other's cache lines, the sooner the less of one a vector fills.
-    if (n * row > 4 * KiB && points_in_near_sets(n, row) > vector / 8) return false;
+    // The stores would push out each other's cache lines, and sooner where a vector fills only part of one.
+    if (n * row > 4 * KiB && points_in_near_sets(n, row) > (isa == Isa::avx512 ? 8 : 4)) return false;
     const int threads = core.threads_for(core.outer * core.inner);
     // The longer columns spill from the registers. One thread then does as well with a tile that they fill.
     if (n > 32 && core.inner % width(core, isa) == 0 && threads == 1) return false;
