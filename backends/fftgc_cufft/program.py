@@ -9,6 +9,7 @@ from typing import Any
 from cuda.bindings import driver
 
 from fftgc.contract import INPUT, OUTPUT, WORK, Core, Execute, Pass, Schedule, aligned
+from fftgc.devices.cuda import CudaQueue
 from fftgc.toolkit.boxes import Box
 from fftgc.toolkit.stack import with_stack
 from fftgc.toolkit.stepwise import Launch, StepwiseProgram, moves_of
@@ -31,6 +32,8 @@ def _free_bytes() -> int:
 
 class CufftProgram(StepwiseProgram):
     """The scratch of a core is that of its stage, and then cuFFT's work area."""
+
+    queue: CudaQueue
 
     def __init__(self, schedules: Iterable[Schedule], queue: Any, chip: Chip) -> None:
         self._recipe = functools.cache(functools.partial(Recipe, chip=chip))
@@ -82,6 +85,7 @@ class CufftProgram(StepwiseProgram):
         with_stack(self._commit)
 
     def _commit(self) -> None:
+        self.queue.watch()
         with self.queue.current():
             if self._kernels.launches:  # before the lock, so that other threads need not wait for a compile
                 self._kernels.compile()
@@ -166,7 +170,7 @@ class CufftProgram(StepwiseProgram):
         if not self.queue.idle():
             return False
         with self.queue.current():
-            sentinel.wait_for_device(self.queue.scope)  # for the streams that fftgc has never seen
+            sentinel.wait_for_device(self.queue.scope)  # for the streams that are not watched
         return True
 
     def destroy(self) -> None:

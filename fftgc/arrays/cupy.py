@@ -54,8 +54,7 @@ class CupyAdapter(Adapter):
         return (x.shape, x.dtype, x._c_contiguous or x.strides, data.device_id), data.ptr
 
     def ready(self, x: Array, device: str) -> Queue | None:
-        stream = _current_stream(x.data.device_id)
-        return self._find_ready(stream.ptr, device, stream)
+        return self._find_ready(_current_stream(x.data.device_id).ptr, device)
 
     def matcher(self, pattern: Pattern) -> Match | None:
         """For C-ordered arrays. A small transform takes less time than the calls that this saves."""

@@ -6,7 +6,6 @@ import os
 import sys
 import time
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 from cuda.bindings import driver
@@ -49,19 +48,9 @@ class Context:
         self.handle = handle
         self.id = call("cuCtxGetId", handle)
         self.device = f"cuda:{index}"
-        # The streams that fftgc has run on, each with a weak reference to what keeps it from being destroyed.
-        # Not the default one: asking about that could break a capture that is beginning on a blocking stream.
-        self.streams: dict[int, Callable[[], Any]] = {}
-
-    def remember(self, stream: int, owner: Any) -> None:
-        known = self.streams.get(stream)
-        if (known and known()) or is_borrowed(owner) or stream == PER_THREAD:
-            return
-        if len(self.streams) % 64 == 0:
-            for old, alive in self.streams.copy().items():
-                if not alive():
-                    self.streams.pop(old, None)
-        self.streams[stream] = weakref.ref(owner)
+        # The queues that handles are committed on. Weak references to the streams themselves would not do:
+        # such a reference still works while another thread is in the finalizer that destroys the stream.
+        self.watched: weakref.WeakValueDictionary[int, CudaQueue] = weakref.WeakValueDictionary()
 
     def alive(self) -> bool:
         """The caller may destroy a context of its own, and all our handles in it, without telling us."""
@@ -105,7 +94,7 @@ def primary_context(index: int) -> Context:
 
 
 class CudaQueue(Queue):
-    __slots__ = ("capture", "context", "stream")
+    __slots__ = ("__weakref__", "capture", "context", "stream")
 
     def __init__(self, context: Context, native: Any, stream: int) -> None:
         self.device = context.device
@@ -118,8 +107,6 @@ class CudaQueue(Queue):
             status, capturing = is_capturing(stream)
             if not status and capturing:
                 self.capture = int(driver.cuStreamGetCaptureInfo(stream)[2]), stream  # cuuint64_t has no ==
-            if native is not None:
-                context.remember(stream, native)
 
     def current(self) -> contextlib.AbstractContextManager[Any]:
         return Entered(self.context)
@@ -131,11 +118,22 @@ class CudaQueue(Queue):
     def alive(self) -> bool:
         return self.context.alive()
 
+    def watch(self) -> None:
+        """Let ``idle`` ask about this stream for as long as this queue lives, if that keeps the stream alive.
+
+        Not about a default stream: that could break a capture that is beginning on a blocking stream.
+        """
+        if self.stream not in (0, LEGACY, PER_THREAD) and not (
+            self.native is None or is_borrowed(self.native)
+        ):
+            self.context.watched[id(self)] = self
+
     def idle(self) -> bool:
+        """Whether all watched streams of the context have finished their work."""
+        # Holding the queues keeps their streams from being destroyed while we ask.
+        queues = {queue.stream: queue for each in self.context.watched.valuerefs() if (queue := each())}
         with self.current():
-            # Holding each owner keeps its stream from being destroyed while we ask.
-            streams = {stream: owner() for stream, owner in self.context.streams.copy().items()}
-            fences = [Fence.after(stream) for stream, owner in streams.items() if owner]
+            fences = [Fence.after(stream) for stream in queues]
             time.sleep(0.0005)  # even an idle stream takes a moment to reach an event
             return all(fence and fence.passed() for fence in fences)
 
@@ -143,13 +141,13 @@ class CudaQueue(Queue):
 class ReadyQueues:
     """Finds the queue for a call that can be launched at once.
 
-    The last one is kept, since making one is slow.
+    The last one is kept, since making one is slow. It has no ``native``, which would keep the stream alive.
     """
 
     def __init__(self) -> None:
         self._last: tuple[Any, ...] = (None, None, None, None)
 
-    def find(self, stream: int, device: str, native: Any = None) -> CudaQueue | None:
+    def find(self, stream: int, device: str) -> CudaQueue | None:
         """None unless a context of that device is current, and the stream is not being captured."""
         queue, last_stream, last_device, context = self._last
         if (
@@ -160,9 +158,8 @@ class ReadyQueues:
         ):
             return None if stream and any(is_capturing(stream)) else queue
         current = current_context(int(device.partition(":")[2]))
-        if current is None or (queue := CudaQueue(current, native, stream)).capture:
+        if current is None or (queue := CudaQueue(current, None, stream)).capture:
             return None
-        queue.native = None  # remembering the queue must not keep the stream alive
         self._last = queue, stream, device, current.id
         return queue
 

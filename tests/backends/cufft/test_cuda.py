@@ -157,6 +157,32 @@ def test_threads_streams_and_plans_that_die_together(gpu, cupy):
     assert gpu.stats().handles == 0
 
 
+def test_a_stream_is_not_asked_while_its_finalizer_destroys_it(gpu, cupy, monkeypatch):
+    """The background thread can run at that moment, since CuPy lets go of the GIL. Asking would crash."""
+    from fftgc.arrays import adapt
+    from fftgc.devices.cuda import Fence
+
+    x, asked, asked_at_the_end = gpu.put(random((4, 256))), set(), []
+    other = adapt(x)[0].queue(x)
+    monkeypatch.setattr(Fence, "after", lambda stream: asked.add(stream) or Fence())
+
+    class Stream(cupy.cuda.Stream):
+        def __del__(self):
+            asked.clear()
+            other.idle()
+            asked_at_the_end.append(self.ptr in asked)
+            super().__del__()
+
+    with Stream(non_blocking=True) as stream:
+        plan = fftgc.plan_fft(x, 1)
+        other.idle()
+        assert stream.ptr in asked
+    del plan, stream
+    fftgc.memory.reclaim(x)
+    wait_until(lambda: asked_at_the_end)
+    assert asked_at_the_end == [False]
+
+
 def test_each_call_runs_on_the_current_stream(gpu, cupy, spin):
     values = random((16, 128))
     source, wanted = gpu.put(values), np.fft.fft(values)
