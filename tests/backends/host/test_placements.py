@@ -132,6 +132,14 @@ def test_every_radix_at_either_end_of_the_columns(kernels, is_double):
         Placed(op, (1, radix * other, 128), is_double, shifted, start).check(kernels, "one sweep")
 
 
+@precisions
+@pytest.mark.parametrize("n", [7, 16, 60])
+def test_every_number_of_short_columns_in_the_last_vector_of_a_tile(kernels, is_double, n):
+    """Without the gaps, these would need no tile."""
+    for op, columns in itertools.product(["c2c", "bfft"], range(33, 49)):
+        Placed(op, (2, n, columns), is_double, whole, whole, gap=3).check(kernels, "one sweep")
+
+
 @pytest.mark.parametrize("shape", [(1, 2048, 200), (1, 250, 8448)], ids=["prefetched", "streamed"])
 def test_columns_that_come_from_memory(kernels, shape):
     for op, dst in ("c2c", shifted), ("bfft", whole), ("filter", middle):
